@@ -1,0 +1,16 @@
+<!-- The build fills in the package name. An AAR's own manifest is never merged: it asks for the network. -->
+<manifest xmlns:android="http://schemas.android.com/apk/res/android"
+    package="${package}" android:versionCode="1" android:versionName="1">
+  <uses-sdk android:minSdkVersion="24" android:targetSdkVersion="34"/>
+  <uses-permission android:name="android.permission.WAKE_LOCK"/>
+  <instrumentation android:name="dev.phonerack.app.Runner" android:targetPackage="${package}"/>
+  <application android:label="phonerack runner" android:allowBackup="false" android:extractNativeLibs="false">
+    <profileable android:shell="true"/>
+    <uses-native-library android:name="libOpenCL.so" android:required="false"/>
+    <uses-native-library android:name="libvndksupport.so" android:required="false"/>
+    <!-- Handling these changes keeps a rotation or a dark-mode switch from pausing the activity. -->
+    <activity android:name="dev.phonerack.app.FrontActivity" android:exported="false"
+        android:theme="@android:style/Theme.Black.NoTitleBar.Fullscreen"
+        android:configChanges="orientation|screenSize|screenLayout|smallestScreenSize|keyboard|keyboardHidden|uiMode"/>
+  </application>
+</manifest>

@@ -1,0 +1,27 @@
+package dev.phonerack.core;
+
+import java.io.IOException;
+import java.util.List;
+import java.util.Map;
+
+/** An inference runtime. Its methods are called in the order in which they stand here. */
+public interface Backend {
+  String name();
+
+  /** Loads the runtime's native library, and returns its version. */
+  String start() throws Failure;
+
+  List<String> providers();
+
+  /** Does all that can be done before the model loads, so that it is not timed. */
+  void prepare(Request request, Map<String, Tensor> inputs, Platform platform) throws Failure;
+
+  void load() throws Failure;
+
+  /** One inference. Its outputs are held until {@link #release}. */
+  void infer() throws Failure;
+
+  void writeOutputs(ValuesWriter out) throws Failure, IOException;
+
+  void release();
+}

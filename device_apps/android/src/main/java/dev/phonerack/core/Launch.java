@@ -1,0 +1,141 @@
+package dev.phonerack.core;
+
+import java.io.BufferedOutputStream;
+import java.io.File;
+import java.io.FileInputStream;
+import java.io.FileOutputStream;
+import java.io.IOException;
+import java.io.InputStream;
+import java.io.OutputStream;
+import java.io.PrintWriter;
+import java.io.StringWriter;
+import org.json.JSONArray;
+import org.json.JSONException;
+import org.json.JSONObject;
+
+/** One launch, from the request to the last message. */
+public final class Launch {
+  private final Platform platform;
+  private final Backend backend;
+  private final Channel channel;
+
+  public Launch(Platform platform, Backend backend) {
+    this.platform = platform;
+    this.backend = backend;
+    channel = new Channel(platform);
+  }
+
+  public void run(String requestPath) {
+    try {
+      channel.send(
+          "hello", new JSONObject().put("protocol", Request.PROTOCOL).put("pid", platform.pid()));
+      Request request = Request.read(requestPath);
+      Thread watchdog = startWatchdog(request.deadlineMs);
+      channel.end(measure(request));
+      watchdog.interrupt();
+    } catch (Failure e) {
+      fail(e.kind, e.getMessage());
+    } catch (OutOfMemoryError e) {
+      long heapMb = Runtime.getRuntime().maxMemory() / 1_000_000;
+      fail("heap", "the Java heap of " + heapMb + " MB ran out: " + e.getMessage());
+    } catch (Exception | LinkageError e) {
+      StringWriter stack = new StringWriter();
+      e.printStackTrace(new PrintWriter(stack));
+      fail("exception", stack.toString());
+    }
+  }
+
+  private JSONObject measure(Request request)
+      throws Failure, IOException, InterruptedException, JSONException {
+    Files.probe(request.model);
+    Files.probe(request.inputs);
+    for (String path : request.sideFiles) {
+      Files.probe(path);
+    }
+    // First, because a runtime sizes its thread pool by the cores that it may use when it starts.
+    platform.comeToFront();
+    JSONObject runtime = new JSONObject().put("name", backend.name());
+    runtime.put("version", backend.start()).put("providers", new JSONArray(backend.providers()));
+    channel.send("runtime", runtime);
+    backend.prepare(request, ValuesReader.read(request.inputs), platform);
+
+    channel.stage("load");
+    long start = System.nanoTime();
+    backend.load();
+    long loadNs = System.nanoTime() - start;
+
+    channel.stage("first-inference");
+    Phase first = new Phase(1, 1, 0);
+    first.run(backend);
+
+    channel.stage("timing");
+    request.warmup.run(backend);
+    request.timed.run(backend);
+
+    JSONObject result = new JSONObject().put("in_front", platform.stayedInFront());
+    Proc.addTo(result);
+    JSONArray latenciesNs = new JSONArray();
+    for (long latencyNs : request.timed.latenciesNs()) {
+      latenciesNs.put(latencyNs);
+    }
+    result.put("load_ns", loadNs).put("first_inference_ns", first.latenciesNs()[0]);
+    result.put("warmup_runs", request.warmup.runs()).put("latencies_ns", latenciesNs);
+    if (request.captures > 0) {
+      channel.stage("outputs");
+      result.put("outputs_sha256", sendOutputs(request));
+    }
+    return result;
+  }
+
+  /** Goes through a file, so that the heap holds one output at a time. */
+  private String sendOutputs(Request request) throws Failure, IOException, JSONException {
+    File file = new File(platform.scratchDir(), "outputs");
+    try {
+      String sha256;
+      try (OutputStream stream = new BufferedOutputStream(new FileOutputStream(file))) {
+        ValuesWriter out = new ValuesWriter(stream);
+        for (int i = 0; i < request.captures; i++) {
+          backend.infer();
+          backend.writeOutputs(out);
+          backend.release();
+        }
+        sha256 = out.sha256();
+      }
+      if (!request.knownOutputs.contains(sha256)) {
+        try (InputStream in = new FileInputStream(file)) {
+          channel.blob("outputs", in);
+        }
+      }
+      return sha256;
+    } finally {
+      file.delete();
+    }
+  }
+
+  /** The runtime cannot be interrupted inside a kernel or a load, so the process ends instead. */
+  private Thread startWatchdog(long deadlineMs) {
+    Thread watchdog =
+        new Thread(
+            () -> {
+              try {
+                Thread.sleep(deadlineMs);
+              } catch (InterruptedException finishedInTime) {
+                return;
+              }
+              fail("timeout", "the launch passed its deadline of " + deadlineMs + " ms");
+            },
+            "phonerack-watchdog");
+    watchdog.setDaemon(true);
+    watchdog.start();
+    return watchdog;
+  }
+
+  private void fail(String kind, String message) {
+    try {
+      JSONObject error = new JSONObject().put("kind", kind).put("message", message);
+      channel.end(new JSONObject().put("error", error));
+    } catch (IOException | JSONException e) {
+      throw new IllegalStateException(message, e);
+    }
+  }
+}

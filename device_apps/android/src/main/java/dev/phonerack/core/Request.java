@@ -1,0 +1,90 @@
+package dev.phonerack.core;
+
+import java.io.File;
+import java.io.IOException;
+import java.nio.charset.StandardCharsets;
+import java.util.ArrayList;
+import java.util.Iterator;
+import java.util.List;
+import java.util.Map;
+import java.util.TreeMap;
+import org.json.JSONArray;
+import org.json.JSONException;
+import org.json.JSONObject;
+
+/** What the host asked for. PROTOCOL.md explains the fields. */
+public final class Request {
+  static final int PROTOCOL = 1;
+
+  public final String model;
+  public final List<String> outputs;
+  public final String provider;
+  public final Map<String, String> providerOptions;
+  public final Map<String, String> sessionConfig;
+  public final Map<String, String> dimensions;
+  public final int threads;
+  final List<String> sideFiles;
+  final String inputs;
+  final Phase warmup;
+  final Phase timed;
+  final int captures;
+  final List<String> knownOutputs;
+  final long deadlineMs;
+
+  private Request(JSONObject json) throws JSONException {
+    model = json.getString("model");
+    outputs = list(json.getJSONArray("outputs"));
+    provider = json.getString("provider");
+    providerOptions = map(json.getJSONObject("provider_options"));
+    sessionConfig = map(json.getJSONObject("session_config"));
+    dimensions = map(json.getJSONObject("dimensions"));
+    threads = json.getInt("threads");
+    sideFiles = list(json.getJSONArray("side_files"));
+    inputs = json.getString("inputs");
+    warmup = phase(json.getJSONObject("warmup"));
+    timed = phase(json.getJSONObject("timed"));
+    captures = json.getInt("captures");
+    knownOutputs = list(json.getJSONArray("known_outputs"));
+    deadlineMs = json.getLong("deadline_ms");
+  }
+
+  static Request read(String path) throws Failure, IOException {
+    if (path == null) {
+      throw new Failure("request", "no request: start the runner with -e request FILE");
+    }
+    Files.probe(path);
+    try {
+      JSONObject json =
+          new JSONObject(new String(Files.read(new File(path)), StandardCharsets.UTF_8));
+      int protocol = json.getInt("protocol");
+      if (protocol != PROTOCOL) {
+        throw new Failure(
+            "request", "the host speaks protocol " + protocol + ", this runner " + PROTOCOL);
+      }
+      return new Request(json);
+    } catch (JSONException e) {
+      throw new Failure("request", "malformed request: " + e.getMessage());
+    }
+  }
+
+  private static Phase phase(JSONObject json) throws JSONException {
+    return new Phase(json.getInt("min_runs"), json.getInt("max_runs"), json.getLong("budget_ms"));
+  }
+
+  private static List<String> list(JSONArray json) throws JSONException {
+    List<String> items = new ArrayList<>();
+    for (int i = 0; i < json.length(); i++) {
+      items.add(json.getString(i));
+    }
+    return items;
+  }
+
+  private static Map<String, String> map(JSONObject json) throws JSONException {
+    Map<String, String> entries = new TreeMap<>();
+    for (Iterator<String> keys = json.keys(); keys.hasNext(); ) {
+      String key = keys.next();
+      entries.put(key, json.getString(key));
+    }
+    return entries;
+  }
+}

@@ -1,0 +1,81 @@
+package dev.phonerack.ort;
+
+import ai.onnxruntime.OrtEnvironment;
+import ai.onnxruntime.OrtException;
+import ai.onnxruntime.OrtProvider;
+import ai.onnxruntime.OrtSession.SessionOptions;
+import ai.onnxruntime.providers.NNAPIFlags;
+import dev.phonerack.core.Failure;
+import dev.phonerack.core.Platform;
+import dev.phonerack.core.Request;
+import java.lang.reflect.InvocationTargetException;
+import java.util.ArrayList;
+import java.util.EnumSet;
+import java.util.List;
+import java.util.Locale;
+import java.util.Map;
+
+/** Adds an execution provider to a session's options. */
+final class Providers {
+  /** Older releases ignore CPU_DISABLED, and NNAPI's CPU device shows in no profile. */
+  private static final int NNAPI_MIN_API_LEVEL = 29;
+
+  private Providers() {}
+
+  static List<String> available() {
+    List<String> names = new ArrayList<>();
+    for (OrtProvider provider : OrtEnvironment.getAvailableProviders()) {
+      names.add(provider.name().toLowerCase(Locale.ROOT));
+    }
+    return names;
+  }
+
+  static void add(SessionOptions options, Request request, Platform platform) throws Failure {
+    if (!available().contains(request.provider)) {
+      throw new Failure("provider", "this build of the runtime has only " + available());
+    }
+    try {
+      switch (request.provider) {
+        case "cpu":
+          break;
+        case "xnnpack":
+          options.addXnnpack(request.providerOptions);
+          break;
+        case "nnapi":
+          options.addNnapi(nnapiFlags(request.providerOptions, platform.apiLevel()));
+          break;
+        case "webgpu":
+          // By reflection, so that the runner still compiles against releases that lack the call.
+          SessionOptions.class
+              .getMethod("addWebGPU", Map.class)
+              .invoke(options, request.providerOptions);
+          break;
+        default:
+          throw new Failure("provider", "the runner cannot set up " + request.provider);
+      }
+    } catch (InvocationTargetException e) {
+      throw new Failure("provider", e.getCause().getMessage());
+    } catch (OrtException | ReflectiveOperationException e) {
+      throw new Failure("provider", e.getMessage());
+    }
+  }
+
+  private static EnumSet<NNAPIFlags> nnapiFlags(Map<String, String> options, int apiLevel)
+      throws Failure {
+    if (apiLevel < NNAPI_MIN_API_LEVEL) {
+      throw new Failure(
+          "provider",
+          "NNAPI's own CPU device can be turned off only from API level "
+              + NNAPI_MIN_API_LEVEL
+              + ", and this phone has "
+              + apiLevel);
+    }
+    EnumSet<NNAPIFlags> flags = EnumSet.of(NNAPIFlags.CPU_DISABLED);
+    for (Map.Entry<String, String> option : options.entrySet()) {
+      if (option.getValue().equals("1")) {
+        flags.add(NNAPIFlags.valueOf(option.getKey().toUpperCase(Locale.ROOT)));
+      }
+    }
+    return flags;
+  }
+}

@@ -1,0 +1,399 @@
+"""The runner for this machine and for Linux boards. ../PROTOCOL.md says what it reads and writes.
+
+One file that needs only numpy and onnxruntime, so that any interpreter that has them can run it.
+"""
+
+from __future__ import annotations
+
+import base64
+import ctypes
+import faulthandler
+import functools
+import gc
+import hashlib
+import io
+import json
+import math
+import os
+import struct
+import sys
+import threading
+import time
+import traceback
+from array import array
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, BinaryIO, NoReturn
+
+PROTOCOL = 1
+CHUNK_BYTES = 48_000
+ALIGNMENT_BYTES = 64
+NONE, TENSOR, SEQUENCE, MAP = range(4)
+STRING = 8
+# ONNX's type numbers, for the types that numpy has too. The others travel as the runtime's own values.
+DTYPES = {
+    1: "float32", 2: "uint8", 3: "int8", 4: "uint16", 5: "int16", 6: "int32", 7: "int64", 9: "bool",
+    10: "float16", 11: "float64", 12: "uint32", 13: "uint64", 14: "complex64", 15: "complex128",
+}  # fmt: skip
+TYPE_NUMBERS = {name: number for number, name in DTYPES.items()}
+PROVIDERS = {
+    "cpu": "CPUExecutionProvider",
+    "xnnpack": "XnnpackExecutionProvider",
+    "nnapi": "NnapiExecutionProvider",
+    "webgpu": "WebGpuExecutionProvider",
+}
+REQUEST_FIELDS = (
+    "model", "side_files", "inputs", "outputs", "provider", "provider_options", "session_config", "threads",
+    "dimensions", "warmup", "timed", "captures", "known_outputs", "deadline_ms",
+)  # fmt: skip
+
+Json = dict[str, Any]
+
+
+class Failure(Exception):
+    def __init__(self, kind: str, message: object) -> None:
+        super().__init__(str(message).strip())
+        self.kind = kind
+
+
+class Channel:
+    """Messages to the host. The launch and its watchdog share it, and the first to end it wins."""
+
+    def __init__(self) -> None:
+        # Whatever a library prints goes to the log, and not into a message.
+        self._out = os.fdopen(os.dup(1), "wb")
+        os.dup2(2, 1)
+        self._lock = threading.RLock()
+        self._blobs: Json = {}
+
+    def send(self, event: str, **fields: object) -> None:
+        with self._lock:
+            self._out.write(json.dumps({"event": event, **fields}).encode() + b"\n")
+            self._out.flush()
+
+    def blob(self, name: str, data: bytes) -> None:
+        starts = range(0, len(data), CHUNK_BYTES)
+        for index, start in enumerate(starts):
+            text = base64.b64encode(data[start : start + CHUNK_BYTES]).decode()
+            self.send("chunk", blob=name, index=index, data=text)
+        self._blobs[name] = {"chunks": len(starts), "sha256": hashlib.sha256(data).hexdigest()}
+
+    def end(self, result: Json) -> NoReturn:
+        with self._lock:
+            self.blob("result", json.dumps(result).encode())
+            self.send("end", blobs=self._blobs)
+            os._exit(0)  # the runtime cannot be interrupted, and its teardown is of no use
+
+    def fail(self, kind: str, message: str) -> NoReturn:
+        self.end({"error": {"kind": kind, "message": message}})
+
+
+class ValuesReader:
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+
+    def read_set(self) -> Json:
+        try:
+            if self._take(4) != b"PRV1":
+                raise Failure("request", f"{self._file.name} is not a values file")
+            return {self._text(): self._value() for _ in range(self._number("I"))}
+        except EOFError:
+            raise Failure("request", f"{self._file.name} is cut short") from None
+
+    def _take(self, size_bytes: int) -> bytes:
+        data = self._file.read(size_bytes)
+        if len(data) < size_bytes:
+            raise EOFError
+        return data
+
+    def _number(self, code: str) -> int:
+        return int(struct.unpack("<" + code, self._take(struct.calcsize(code)))[0])
+
+    def _text(self) -> str:
+        return self._take(self._number("I")).decode()
+
+    def _value(self) -> Any:
+        tag = self._number("B")
+        if tag == SEQUENCE:
+            return [self._value() for _ in range(self._number("I"))]
+        if tag == MAP:
+            keys, values = self._tensor().tolist(), self._tensor().tolist()
+            return {key: values[index] for index, key in enumerate(keys)}
+        return self._tensor() if tag == TENSOR else None
+
+    def _tensor(self) -> Any:
+        import numpy as np
+        import onnxruntime as ort
+
+        element_type = self._number("I")
+        shape = [self._number("q") for _ in range(self._number("I"))]
+        if element_type == STRING:
+            return np.array([self._text() for _ in range(math.prod(shape))], dtype=object).reshape(shape)
+        size_bytes = self._number("Q")
+        self._take(-self._file.tell() % ALIGNMENT_BYTES)
+        data = self._take(size_bytes)
+        if element_type in DTYPES:
+            return np.frombuffer(data, DTYPES[element_type]).reshape(shape)
+        try:
+            value = ort.OrtValue.ortvalue_from_shape_and_type(shape, element_type)
+        except Exception as error:
+            raise Failure("type", f"an input has ONNX type number {element_type}: {error}") from None
+        ctypes.memmove(value.data_ptr(), data, min(size_bytes, value.tensor_size_in_bytes()))
+        return value
+
+
+class ValuesWriter:
+    def __init__(self) -> None:
+        self.file = io.BytesIO()
+        self.file.write(b"PRV1")
+
+    def write_set(self, names: list[str], values: list[Any]) -> None:
+        self._pack("I", len(names))
+        for index, name in enumerate(names):
+            self._text(name)
+            self._value(values[index])
+
+    def _pack(self, code: str, *numbers: int) -> None:
+        self.file.write(struct.pack("<" + code, *numbers))
+
+    def _text(self, text: str) -> None:
+        self._pack("I", len(text.encode()))
+        self.file.write(text.encode())
+
+    def _value(self, value: Any) -> None:
+        import numpy as np
+
+        if value is None:
+            self._pack("B", NONE)
+        elif isinstance(value, list):
+            self._pack("BI", SEQUENCE, len(value))
+            for item in value:
+                self._value(item)
+        elif isinstance(value, dict):
+            self._pack("B", MAP)
+            keys = sorted(value)
+            for column in keys, [value[key] for key in keys]:
+                kind = type(column[0]) if column else str
+                self._tensor(np.array(column, {str: "object", int: "int64", float: "float32"}[kind]))
+        else:
+            self._pack("B", TENSOR)
+            self._tensor(value)
+
+    def _tensor(self, value: Any) -> None:
+        if not hasattr(value, "dtype"):  # one of the runtime's own values
+            if not value.is_tensor():
+                raise Failure("type", f"{value.data_type()} stands beside a type that numpy lacks")
+            if value.element_type() not in {*DTYPES, STRING}:
+                data = ctypes.string_at(value.data_ptr(), value.tensor_size_in_bytes())
+                self._header(value.element_type(), value.shape())
+                self._bytes(data)
+                return
+            value = value.numpy()
+        self._header(TYPE_NUMBERS.get(value.dtype.name, STRING), value.shape)
+        if value.dtype.name in TYPE_NUMBERS:
+            self._bytes(value.tobytes())
+        else:
+            for text in value.flat:
+                self._text(text)
+
+    def _header(self, element_type: int, shape: list[int]) -> None:
+        self._pack(f"II{len(shape)}q", element_type, len(shape), *shape)
+
+    def _bytes(self, data: bytes) -> None:
+        self._pack("Q", len(data))
+        self.file.write(bytes(-self.file.tell() % ALIGNMENT_BYTES))
+        self.file.write(data)
+
+
+def start_runtime(channel: Channel) -> None:
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read once, as the library loads
+    try:
+        import onnxruntime as ort
+    except ImportError as error:
+        raise Failure("runtime", f"{sys.executable} cannot import onnxruntime: {error}") from None
+    ort.disable_telemetry_events()  # Windows does not read the variable
+    libraries = [
+        path
+        for path in (Path(ort.__file__).parent / "capi").iterdir()
+        if {".so", ".dylib", ".dll", ".pyd"} & set(path.suffixes) and not path.is_symlink()
+    ]
+    channel.send(
+        "runtime",
+        name="onnxruntime",
+        version=ort.__version__,
+        providers=available_providers(),
+        size_bytes=sum(path.stat().st_size for path in libraries),
+    )
+
+
+def available_providers() -> list[str]:
+    import onnxruntime as ort
+
+    return [name for name, long_name in PROVIDERS.items() if long_name in ort.get_available_providers()]
+
+
+def session_loader(request: Json) -> Callable[[], Any]:
+    """Does all that can be done before the model loads, so that it is not timed."""
+    import onnxruntime as ort
+
+    if request["provider"] not in available_providers():  # the runtime itself would only warn
+        raise Failure("provider", f"this build of the runtime has only [{', '.join(available_providers())}]")
+    options = ort.SessionOptions()
+    options.intra_op_num_threads = request["threads"]
+    for key, value in request["session_config"].items():
+        options.add_session_config_entry(key, value)
+    for name, size in request["dimensions"].items():
+        options.add_free_dimension_override_by_name(name, size)
+    providers = [(PROVIDERS[request["provider"]], request["provider_options"])]
+    # Left on, the fallback retries on the CPU when a provider fails.
+    return functools.partial(ort.InferenceSession, request["model"], options, providers, enable_fallback=0)
+
+
+def inference(session: Any, request: Json, feeds: Json) -> Callable[[], Any]:
+    import onnxruntime as ort
+
+    session.disable_fallback()
+    if PROVIDERS[request["provider"]] not in session.get_providers():
+        raise Failure("provider", f"it did not start, and the session has only {session.get_providers()}")
+    names = request["outputs"]
+    plain = {f"tensor({name})" for name in (*DTYPES.values(), "float", "double", "string")}
+    types = [output.type for output in session.get_outputs() if output.name in names]
+    if all(name in plain or not name.startswith("tensor(") for name in types):
+        return functools.partial(session.run, names, feeds)
+    try:
+        values = {
+            name: value if isinstance(value, ort.OrtValue) else ort.OrtValue.ortvalue_from_numpy(value)
+            for name, value in feeds.items()
+        }
+    except (RuntimeError, TypeError):
+        raise Failure("type", f"outputs of {types} need inputs that are all numeric tensors") from None
+    return functools.partial(session.run_with_ort_values, names, values)
+
+
+def run_phase(infer: Callable[[], Any], min_runs: int, max_runs: int, budget_ms: int) -> array[int]:
+    """The timed loop. Its array is allocated up front."""
+    latencies_ns = array("q", bytes(8 * max(min_runs, max_runs)))
+    clock = time.perf_counter_ns
+    end = clock()
+    stop_at = end + budget_ms * 1_000_000
+    for done in range(len(latencies_ns)):
+        if done >= min_runs and end >= stop_at:
+            return latencies_ns[:done]
+        start = clock()
+        outputs = infer()
+        end = clock()
+        del outputs
+        latencies_ns[done] = end - start
+    return latencies_ns
+
+
+def process_facts() -> Json:
+    if sys.platform == "win32":
+        counters = (ctypes.c_size_t * 10)()  # PROCESS_MEMORY_COUNTERS: two 32-bit fields, then the peak
+        read = ctypes.windll.psapi.GetProcessMemoryInfo(ctypes.c_void_p(-1), counters, ctypes.sizeof(counters))
+        return {"peak_rss_bytes": counters[8 // ctypes.sizeof(ctypes.c_size_t)]} if read else {}
+    if sys.platform != "linux":
+        import resource
+
+        return {"peak_rss_bytes": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss}
+    # Not getrusage: on Linux it starts at the parent's peak.
+    status = dict(line.split(":", 1) for line in Path("/proc/self/status").read_text().splitlines())
+    facts: Json = {}
+    if "VmHWM" in status:
+        facts["peak_rss_bytes"] = int(status["VmHWM"].split()[0]) * 1024
+    if "Cpus_allowed_list" in status:
+        facts["cpus_allowed"] = status["Cpus_allowed_list"].strip()
+    return facts
+
+
+def read_request(line: bytes) -> Json:
+    try:
+        request: Json = json.loads(line)
+        if request["protocol"] != PROTOCOL:
+            raise Failure("request", f"the host speaks protocol {request['protocol']}, this runner {PROTOCOL}")
+        for field in REQUEST_FIELDS:
+            request[field]
+    except (ValueError, KeyError, TypeError) as error:
+        raise Failure("request", f"malformed request: {error}") from None
+    return request
+
+
+def start_watchdog(channel: Channel, deadline_ms: int) -> None:
+    message = f"the launch passed its deadline of {deadline_ms} ms"
+    threading.Timer(deadline_ms / 1000, channel.fail, ["timeout", message]).start()
+    # A load holds the interpreter's lock, which the timer needs and this does not.
+    faulthandler.dump_traceback_later(deadline_ms / 1000 + 1, exit=True)
+
+
+def exit_with_host() -> None:
+    while os.read(0, 4096):
+        pass
+    os._exit(1)
+
+
+def measure(channel: Channel, request: Json) -> Json:
+    for path in request["model"], request["inputs"], *request["side_files"]:
+        try:
+            Path(path).open("rb").close()
+        except OSError as error:
+            raise Failure("unreadable", error) from None
+    start_runtime(channel)
+    # After the imports: on Windows a pending read of stdin blocks the loading of libraries.
+    threading.Thread(target=exit_with_host, daemon=True).start()
+    with Path(request["inputs"]).open("rb") as file:
+        feeds = ValuesReader(file).read_set()
+    load = session_loader(request)
+    gc.disable()
+
+    channel.send("stage", stage="load")
+    start = time.perf_counter_ns()
+    try:
+        session = load()
+    except Exception as error:
+        raise Failure("load", error) from None
+    result: Json = {"load_ns": time.perf_counter_ns() - start}
+    infer = inference(session, request, feeds)
+
+    try:
+        channel.send("stage", stage="first-inference")
+        result["first_inference_ns"] = run_phase(infer, 1, 1, 0)[0]
+        channel.send("stage", stage="timing")
+        result["warmup_runs"] = len(run_phase(infer, **request["warmup"]))
+        latencies_ns = run_phase(infer, **request["timed"])
+        result.update(process_facts(), latencies_ns=latencies_ns.tolist())
+        if request["captures"]:
+            channel.send("stage", stage="outputs")
+        captures = [infer() for _ in range(request["captures"])]
+    except MemoryError:
+        raise
+    except Exception as error:
+        raise Failure("run", error) from None
+
+    if captures:
+        writer = ValuesWriter()
+        for outputs in captures:
+            writer.write_set(request["outputs"], outputs)
+        result["outputs_sha256"] = hashlib.sha256(writer.file.getbuffer()).hexdigest()
+        if result["outputs_sha256"] not in request["known_outputs"]:
+            channel.blob("outputs", writer.file.getvalue())
+    return result
+
+
+def main() -> NoReturn:
+    channel = Channel()
+    faulthandler.enable()
+    channel.send("hello", protocol=PROTOCOL, pid=os.getpid())
+    try:
+        request = read_request(sys.stdin.buffer.readline())
+        start_watchdog(channel, request["deadline_ms"])
+        channel.end(measure(channel, request))
+    except Failure as failure:
+        channel.fail(failure.kind, str(failure))
+    except MemoryError:
+        channel.fail("heap", "Python ran out of memory")
+    except Exception:
+        channel.fail("exception", traceback.format_exc())
+
+
+if __name__ == "__main__":
+    main()
