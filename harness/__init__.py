@@ -1,0 +1,34 @@
+"""Gate ML models on Android phones and on this machine.
+
+Only the names in `__all__` are public. They load on first use, because pytest imports this package in every run.
+"""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from harness.errors import CheckFailed, HarnessError, MetricUnavailable
+    from harness.gate.on_device import OnDevice
+    from harness.gate.rack import Rack
+    from harness.gate.votes import judge_limit
+    from harness.verdict.result import Result
+
+__all__ = ["CheckFailed", "HarnessError", "MetricUnavailable", "OnDevice", "Rack", "Result", "judge_limit"]
+
+_HOMES = {
+    "CheckFailed": "errors",
+    "HarnessError": "errors",
+    "MetricUnavailable": "errors",
+    "OnDevice": "gate.on_device",
+    "Rack": "gate.rack",
+    "Result": "verdict.result",
+    "judge_limit": "gate.votes",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'harness' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"harness.{_HOMES[name]}"), name)

@@ -1,0 +1,1 @@
+"""What is in a model, its inputs, and whether its outputs are right."""

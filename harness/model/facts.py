@@ -1,0 +1,104 @@
+"""What a test needs to know of a model. It is cached by content, so a warm run never parses the model."""
+
+from __future__ import annotations
+
+import functools
+import re
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel
+
+from harness.cache import cache_dir, digest, file_sha256, made_once, tree_sha256
+from harness.model.graph import BrokenModel, Graph
+from harness.model.ranges import Range, input_ranges
+from harness.model.types import ValueType, element_name
+
+Format = Literal["onnx", "ort"]
+Precision = Literal["full", "half", "quantised"]
+
+_QUANTISED_OP = re.compile(r"Quantize|Integer|^QLinear|^Q[A-Z]|NBits|Bnb4")
+_OTHER_FORMATS = {
+    b"PK\x03\x04": "a zip archive, such as a PyTorch checkpoint",
+    b"\x80\x02": "a pickle",
+    b"\x80\x03": "a pickle",
+    b"\x80\x04": "a pickle",
+    b"\x80\x05": "a pickle",
+    b"GGUF": "a GGUF file",
+    b"\x89HDF": "a Keras file",
+}
+
+
+class Facts(BaseModel, frozen=True):
+    format: Format
+    ir_version: int
+    opsets: dict[str, int]
+    inputs: dict[str, ValueType]
+    defaults: dict[str, ValueType]
+    outputs: dict[str, ValueType]
+    ranges: dict[str, Range]
+    side_files: dict[str, int]
+    precision: Precision
+
+
+def code_sha256() -> str:
+    """Part of every key of this package's cache, so that an upgrade never reads an older one's entries."""
+    return tree_sha256(Path(__file__).parent, ".py")
+
+
+def is_lfs_pointer(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(24).startswith(b"version https://git-lfs")
+
+
+def read_graph(path: Path) -> Graph:
+    if format_of(path) == "ort":
+        from harness.model.ort_file import read_ort
+
+        return read_ort(path)
+    from harness.model.onnx_file import read_onnx
+
+    return read_onnx(path)
+
+
+def format_of(path: Path) -> Format:
+    with path.open("rb") as file:
+        start = file.read(8)
+    if start[4:] == b"ORTM":
+        return "ort"
+    for magic, what in _OTHER_FORMATS.items():
+        if start.startswith(magic):
+            raise BrokenModel(f"is {what}, not an ONNX model")
+    return "onnx"
+
+
+def facts_of(path: Path) -> Facts:
+    def write(target: Path) -> None:
+        graph = read_graph(path)
+        facts = Facts(
+            format=format_of(path),
+            ir_version=graph.ir_version,
+            opsets=graph.opsets,
+            inputs=graph.inputs,
+            defaults=graph.defaults,
+            outputs=graph.outputs,
+            ranges=input_ranges(graph),
+            side_files=graph.side_files,
+            precision=_precision(graph),
+        )
+        target.write_text(facts.model_dump_json(), encoding="utf-8")
+
+    return _load(made_once(cache_dir("facts") / f"{digest(code_sha256(), file_sha256(path))}.json", write))
+
+
+@functools.cache
+def _load(path: Path) -> Facts:
+    return Facts.model_validate_json(path.read_bytes())
+
+
+def _precision(graph: Graph) -> Precision:
+    numbers = graph.element_types | {value.leaf.element for value in graph.types.values()}
+    names = {element_name(number) for number in numbers}
+    if any(_QUANTISED_OP.search(node.op) for node in graph.nodes):
+        return "quantised"
+    return "half" if names & {"float16", "bfloat16"} else "full"

@@ -1,0 +1,40 @@
+"""A model's graph without its weights, the same for every file format."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from harness.model.types import ValueType
+
+
+class BrokenModel(Exception):
+    """The file is not a whole model. The message continues a sentence that begins with its name."""
+
+
+@dataclass(frozen=True)
+class Node:
+    name: str
+    op: str
+    domain: str
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+    axis: int = 0
+
+
+@dataclass
+class Graph:
+    ir_version: int
+    opsets: dict[str, int]
+    inputs: dict[str, ValueType] = field(default_factory=dict)
+    """Those that need a value."""
+    defaults: dict[str, ValueType] = field(default_factory=dict)
+    """Inputs that a weight of the same name fills unless they are given."""
+    outputs: dict[str, ValueType] = field(default_factory=dict)
+    nodes: list[Node] = field(default_factory=list)
+    """Those of subgraphs too."""
+    types: dict[str, ValueType] = field(default_factory=dict)
+    """Every value whose type the file states, weights included."""
+    element_types: set[int] = field(default_factory=set)
+    """Of weights and casts."""
+    side_files: dict[str, int] = field(default_factory=dict)
+    """External data, with the bytes that each file must have."""

@@ -1,0 +1,1 @@
+"""devices.yaml and SLO files, as frozen and validated objects."""

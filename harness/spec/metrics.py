@@ -1,0 +1,31 @@
+"""The metrics, each with its one spelling."""
+
+from __future__ import annotations
+
+PERCENTILES = {"latency_p50_ms": 50, "latency_p90_ms": 90, "latency_p95_ms": 95, "latency_p99_ms": 99}
+
+METRICS = (
+    *PERCENTILES,
+    "latency_mean_ms",
+    "load_ms",
+    "first_inference_ms",
+    "peak_memory_mb",
+    "model_size_mb",
+    "runtime_size_mb",
+    "battery_temperature_c",
+    "battery_drain_percent_per_hour",
+    "energy_per_inference_mj",
+    "power_mw",
+    "cpu_fallback_nodes",
+    "partitions",
+    "sustained_slowdown_percent",
+    "first_token_ms",
+    "tokens_per_s",
+)
+
+# A test has one value of each of these, so a limit on it is judged without a vote.
+SINGLE_VALUED = frozenset(
+    {"model_size_mb", "runtime_size_mb", "battery_temperature_c", "cpu_fallback_nodes", "partitions"}
+)
+
+BYTES_PER_MB = 1_000_000

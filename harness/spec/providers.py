@@ -1,0 +1,23 @@
+"""Execution providers, by our short names."""
+
+from __future__ import annotations
+
+from harness.errors import suggest
+
+PROVIDERS = ("cpu", "xnnpack", "nnapi", "webgpu", "qnn")
+NNAPI_OPTIONS = ("use_fp16", "use_nchw")
+
+
+def short_name(name: str) -> str:
+    """`CPU` and `CPUExecutionProvider` are both `cpu`."""
+    return name.strip().lower().removesuffix("executionprovider")
+
+
+def known_provider(name: str) -> str:
+    if short_name(name) not in PROVIDERS:
+        raise ValueError(f"unknown provider '{name}'. {suggest(short_name(name), PROVIDERS)}")
+    return short_name(name)
+
+
+def default_providers(device_kind: str) -> tuple[str, ...]:
+    return ("cpu", "xnnpack", "nnapi", "webgpu") if device_kind == "android" else ("cpu",)
