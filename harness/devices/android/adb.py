@@ -1,0 +1,214 @@
+"""The only module that talks to adb.
+
+adbutils opens the connections. Its shell and push calls are not used: their timeouts restart with every byte, they
+return partial output from a phone that died, and they drop the phone's reason for a failed write.
+"""
+
+from __future__ import annotations
+
+import os
+import platform
+import re
+import socket
+import struct
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import adbutils
+from filelock import FileLock
+
+from harness.cache import cache_dir
+from harness.devices.android.listing import Attached, parse_devices
+from harness.errors import DeviceError, DeviceTimeout, InputError
+
+CALL_TIMEOUT_S = 20.0
+_CONNECT_TIMEOUT_S = 5.0
+_STDIN, _STDOUT, _STDERR, _EXIT, _CLOSE_STDIN = range(5)
+_SYNC_BLOCK_BYTES = 64 * 1024
+_STDIN_BLOCK_BYTES = 4000  # within the smallest buffer that any adbd has
+_MAX_COMMAND_BYTES = 3000
+
+
+class NoAdb(DeviceError):
+    """No server is running, and there is no adb to start one with."""
+
+
+class _Connection(adbutils.AdbConnection):
+    def __init__(self, host: str, port: int, timeout_s: float) -> None:
+        self._deadline = time.monotonic() + timeout_s
+        self._address = (host, port)
+        super().__init__(host, port)
+
+    def _safe_connect(self) -> socket.socket:
+        # adbutils would answer a refusal by starting a server on the default port, whichever was asked for.
+        connected = socket.create_connection(self._address, _CONNECT_TIMEOUT_S)
+        connected.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        return connected
+
+    def _read_fully(self, n: int) -> bytes:
+        data = bytearray()
+        while len(data) < n:
+            if not (block := self._armed().recv(n - len(data))):
+                raise EOFError("the connection closed")
+            data += block
+        return bytes(data)
+
+    def write(self, data: bytes) -> None:
+        self._armed().sendall(data)
+
+    def ask(self, service: str) -> None:
+        self.write(b"%04x" % len(service.encode()) + service.encode())
+        self.check_okay()  # type: ignore[no-untyped-call]
+
+    def _armed(self) -> socket.socket:
+        if (left_s := self._deadline - time.monotonic()) <= 0:
+            raise TimeoutError
+        self.conn.settimeout(left_s)
+        return self.conn
+
+
+@dataclass(frozen=True)
+class Server:
+    host: str
+    port: int
+
+    @classmethod
+    def from_environment(cls) -> Server:
+        """The one that the adb command would use."""
+        env = os.environ
+        host = env.get("ANDROID_ADB_SERVER_ADDRESS") or env.get("ANDROID_ADB_SERVER_HOST") or "127.0.0.1"
+        address = env.get("ADB_SERVER_SOCKET") or f"tcp:{host}:{env.get('ANDROID_ADB_SERVER_PORT') or 5037}"
+        found = re.fullmatch(r"tcp:(?:(.+):)?(\d{1,5})", address)
+        if not found or not 0 < int(found[2]) < 65536:
+            raise InputError(
+                f"the adb server's address, {address}, is not tcp:HOST:PORT."
+                " Check ADB_SERVER_SOCKET and ANDROID_ADB_SERVER_PORT."
+            )
+        return cls(found[1] or "127.0.0.1", int(found[2]))
+
+    def __str__(self) -> str:
+        return f"{self.host}:{self.port}"
+
+    def attached(self) -> list[Attached]:
+        if self.host in ("127.0.0.1", "localhost") and not self._is_listening():
+            self._start()
+        with self.connection(f"the adb server at {self}", "listing phones", CALL_TIMEOUT_S) as connection:
+            connection.ask("host:devices-l")
+            return parse_devices(connection.read_string_block())
+
+    @contextmanager
+    def connection(self, who: str, doing: str, timeout_s: float) -> Iterator[_Connection]:
+        try:
+            connection = _Connection(self.host, self.port, timeout_s)
+        except (adbutils.AdbError, OSError) as error:
+            raise DeviceError(f"cannot reach the adb server at {self}: {error}. Check that it runs.") from None
+        try:
+            yield connection
+        except (adbutils.AdbTimeout, TimeoutError):
+            raise DeviceTimeout(f"{who} did not answer within {timeout_s:.0f} s while {doing}. Restart it.") from None
+        except (adbutils.AdbError, OSError, EOFError) as error:
+            raise DeviceError(f"{who} was lost while {doing}: {error}. Check its connection.") from None
+        finally:
+            connection.conn.close()  # adbutils' own close sleeps
+
+    def _is_listening(self) -> bool:
+        try:
+            socket.create_connection((self.host, self.port), _CONNECT_TIMEOUT_S).close()
+        except OSError:
+            return False
+        return True
+
+    def _start(self) -> None:
+        # Only when nothing listens: `adb start-server` kills a server of another version, and with it others' jobs.
+        with FileLock(cache_dir("locks") / "adb-server.lock"), tempfile.TemporaryFile() as log:
+            if self._is_listening():
+                return
+            try:
+                argv = [adbutils.adb_path(), "-P", str(self.port), "start-server"]
+                subprocess.run(argv, stdin=subprocess.DEVNULL, stdout=log, stderr=log, timeout=30, check=False)
+            except (adbutils.AdbError, OSError):
+                raise NoAdb(f"there is no adb on this machine. Install it: {_install_command()}") from None
+            except subprocess.TimeoutExpired:
+                log.write(b"it took over 30 s")
+            if not self._is_listening():
+                log.seek(0)
+                said = log.read().decode(errors="replace").strip() or "it gave no reason"
+                raise NoAdb(f"{argv[0]} did not start a server: {said}. Install a working adb: {_install_command()}")
+
+
+def _install_command() -> str:
+    commands = {
+        "Darwin": "brew install android-platform-tools",
+        "Windows": "winget install Google.PlatformTools",
+    }
+    return commands.get(platform.system(), "sudo apt install adb")
+
+
+@dataclass(frozen=True)
+class ShellResult:
+    status: int
+    stdout: str
+    stderr: str
+
+    @property
+    def text(self) -> str:
+        return (self.stdout + self.stderr).strip()
+
+
+@dataclass(frozen=True)
+class Link:
+    """One phone on one server."""
+
+    name: str
+    server: Server
+    phone: Attached
+
+    def shell(self, script: str, doing: str, timeout_s: float = CALL_TIMEOUT_S, stdin: bytes = b"") -> ShellResult:
+        """A long script goes through stdin, so it cannot have input of its own."""
+        if len(script.encode()) > _MAX_COMMAND_BYTES and not stdin:
+            script, stdin = "sh", script.encode() + b"\n"
+        streams = {_STDOUT: bytearray(), _STDERR: bytearray()}
+        with self._service(f"shell,v2,raw:{script}", doing, timeout_s) as connection:
+            for start in range(0, len(stdin), _STDIN_BLOCK_BYTES):
+                block = stdin[start : start + _STDIN_BLOCK_BYTES]
+                connection.write(struct.pack("<BI", _STDIN, len(block)) + block)
+            connection.write(struct.pack("<BI", _CLOSE_STDIN, 0))
+            while True:
+                kind, size_bytes = struct.unpack("<BI", connection.read_exact(5))
+                data = connection.read_exact(size_bytes)
+                if kind == _EXIT:
+                    stdout, stderr = (stream.decode(errors="replace") for stream in streams.values())
+                    return ShellResult(data[0], stdout, stderr)
+                streams.get(kind, bytearray()).extend(data)
+
+    def push(self, source: Path, target: str, timeout_s: float) -> None:
+        """Streams a file. After a failure, part of it may be left under `target`."""
+        with (
+            source.open("rb") as file,
+            self._service("sync:", f"receiving {source.name}", timeout_s) as connection,
+        ):
+            header = f"{target},{0o100644}".encode()
+            connection.write(b"SEND" + struct.pack("<I", len(header)) + header)
+            while block := file.read(_SYNC_BLOCK_BYTES):
+                connection.write(b"DATA" + struct.pack("<I", len(block)) + block)
+            connection.write(b"DONE" + struct.pack("<I", int(time.time())))
+            status, size_bytes = struct.unpack("<4sI", connection.read_exact(8))
+            if status != b"OKAY":
+                reason = connection.read_string(size_bytes)
+                fix = "Free some space on it." if "No space" in reason else "Check its storage."
+                raise DeviceError(f"{self.name} could not store {source.name}: {reason}. {fix}")
+
+    @contextmanager
+    def _service(self, service: str, doing: str, timeout_s: float) -> Iterator[_Connection]:
+        # By id where the server has ids, because two phones can share a serial.
+        phone = self.phone
+        transport = f"transport-id:{phone.transport_id}" if phone.transport_id else f"transport:{phone.serial}"
+        with self.server.connection(self.name, doing, timeout_s) as connection:
+            connection.ask(f"host:{transport}")
+            connection.ask(service)
+            yield connection

@@ -1,0 +1,1 @@
+"""From an AAR to a signed runner APK, with only a JDK and Maven."""

@@ -1,0 +1,67 @@
+"""Takes classes and native libraries out of an AAR. Its manifest and all else in it are ignored."""
+
+from __future__ import annotations
+
+import re
+import shutil
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from harness.errors import InputError
+from harness.model.source import check_file
+from harness.spec.paths import shown
+
+_LIBRARY = re.compile(r"jni/([\w-]+)/([\w.+-]+\.so)")
+_JAR = re.compile(r"classes\.jar|libs/[^/]+\.jar")
+_JNI_LIBRARY = "libonnxruntime4j_jni.so"
+_FIX = "Name a version such as 1.29.0, or an .aar from ONNX Runtime's Android build (--build_java)."
+
+
+@contextmanager
+def opened(path: Path, what: str, fix: str) -> Iterator[zipfile.ZipFile]:
+    try:
+        check_file(path, f"the {what}", fix)
+        with zipfile.ZipFile(path) as archive:
+            yield archive
+    except (zipfile.BadZipFile, zlib.error, EOFError, PermissionError) as error:
+        raise InputError(f"the {what} {shown(path)} is cut short or unreadable ({error}). {fix}") from None
+
+
+def check_aar(path: Path) -> None:
+    """Refuses only what is sure to fail."""
+    with opened(path, "AAR", _FIX) as aar:
+        if "classes.jar" not in aar.namelist():
+            raise InputError(f"the AAR {shown(path)} has no classes.jar. {_FIX}")
+        if not any(_JNI_LIBRARY in names for names in _libraries(aar).values()):
+            raise InputError(f"the AAR {shown(path)} has no jni/ABI/{_JNI_LIBRARY}. {_FIX}")
+
+
+def extract_jars(path: Path, folder: Path) -> list[Path]:
+    jars = []
+    with opened(path, "AAR", _FIX) as aar:
+        for index, name in enumerate(filter(_JAR.fullmatch, aar.namelist())):
+            jars.append(folder / f"runtime-{index}.jar")
+            jars[-1].write_bytes(aar.read(name))
+    return jars
+
+
+def copy_libraries(path: Path, apk: zipfile.ZipFile) -> None:
+    with opened(path, "AAR", _FIX) as aar:
+        for abi, names in _libraries(aar).items():
+            for name in names if _JNI_LIBRARY in names else ():
+                # Stored, not deflated, so that Android maps it straight from the APK.
+                with (
+                    aar.open(f"jni/{abi}/{name}") as source,
+                    apk.open(zipfile.ZipInfo(f"lib/{abi}/{name}"), "w") as target,
+                ):
+                    shutil.copyfileobj(source, target)
+
+
+def _libraries(aar: zipfile.ZipFile) -> dict[str, list[str]]:
+    by_abi: dict[str, list[str]] = {}
+    for found in filter(None, map(_LIBRARY.fullmatch, sorted(set(aar.namelist())))):
+        by_abi.setdefault(found[1], []).append(found[2])
+    return by_abi

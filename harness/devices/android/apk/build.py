@@ -1,0 +1,110 @@
+"""The steps from sources and an AAR to a signed APK."""
+
+from __future__ import annotations
+
+import json
+import os
+import shutil
+import tempfile
+import zipfile
+from pathlib import Path
+
+from harness.cache import cache_dir, device_apps_dir
+from harness.devices.android.apk import aar as aars
+from harness.devices.android.apk.maven import Artifact, fetch
+from harness.devices.android.apk.programs import ToolFailed, find_jdk, run
+from harness.devices.android.apk.signing import sign
+from harness.devices.android.apk.tools import ANDROID, APKSIG, R8, choose_aapt2, unpack_aapt2
+from harness.devices.protocol import PROTOCOL
+from harness.errors import InputError
+from harness.progress import Progress
+from harness.spec.paths import shown
+
+MIN_API_LEVEL = 24
+LABEL_ENTRY = "assets/phonerack.json"
+
+
+def sources_dir() -> Path:
+    return device_apps_dir() / "android" / "src" / "main"
+
+
+def build_apk(aar: Path, package: str, key: Path, progress: Progress, target: Path) -> None:
+    aapt2 = choose_aapt2()
+    fetch([ANDROID, R8, APKSIG, *([aapt2] if isinstance(aapt2, Artifact) else [])], progress)
+    progress("building the runner APK (once for each runtime)")
+    with tempfile.TemporaryDirectory(dir=cache_dir("work")) as name:
+        work = Path(name)
+        jars = aars.extract_jars(aar, work)
+        _compile(aar, jars, work)
+        _dex(jars, work)
+        unsigned = _link(unpack_aapt2(aapt2, work / "aapt2"), package, work)
+        label = {"format": 1, "protocol": PROTOCOL, "package": package}
+        with zipfile.ZipFile(unsigned, "a") as apk:
+            for dex in sorted(work.glob("classes*.dex")):
+                apk.writestr(zipfile.ZipInfo(dex.name), dex.read_bytes(), zipfile.ZIP_DEFLATED)
+            apk.writestr(zipfile.ZipInfo(LABEL_ENTRY), json.dumps(label))
+            aars.copy_libraries(aar, apk)
+        sign(key, unsigned, target)
+
+
+def _compile(aar: Path, jars: list[Path], work: Path) -> None:
+    # Copied, so that the command has short relative names: Windows limits its length.
+    shutil.copytree(sources_dir() / "java", work / "src", copy_function=shutil.copyfile)
+    sources = sorted(path.relative_to(work) for path in (work / "src").rglob("*.java"))
+    class_path = os.pathsep.join(map(str, [ANDROID.path, *jars]))
+    options = (
+        "--release",
+        "8",
+        "-encoding",
+        "UTF-8",
+        "-nowarn",
+        "-proc:none",
+        "-cp",
+        class_path,
+        "-d",
+        "classes",
+    )
+    try:
+        run("compiling", find_jdk().tool("javac"), *options, *sources, cwd=work)
+    except ToolFailed as error:
+        raise InputError(
+            f"the runner does not compile against the AAR {shown(aar)}. It needs the Java API of ONNX Runtime 1.20"
+            f" or newer, and a JDK as new as its classes.\n{error.output.strip()[:1200]}"
+        ) from None
+
+
+def _dex(jars: list[Path], work: Path) -> None:
+    jdk = find_jdk()
+    ours = shutil.make_archive(str(work / "runner"), "zip", work / "classes")
+    libraries = ("--lib", str(ANDROID.path), "--lib", str(jdk.home))
+    run(
+        "converting to dex",
+        *(
+            jdk.tool("java"),
+            "-XX:TieredStopAtLevel=1",
+            "-cp",
+            R8.path,
+            "com.android.tools.r8.D8",
+            "--release",
+        ),
+        *(
+            "--min-api",
+            str(MIN_API_LEVEL),
+            "--lib",
+            ANDROID.path,
+            "--lib",
+            jdk.home,
+            "--output",
+            work,
+            ours,
+            *jars,
+        ),
+    )
+
+
+def _link(aapt2: Path, package: str, work: Path) -> Path:
+    manifest = (sources_dir() / "AndroidManifest.xml").read_text(encoding="utf-8")
+    (work / "AndroidManifest.xml").write_text(manifest.replace("${package}", package), encoding="utf-8")
+    options = ("-I", str(ANDROID.path), "--manifest", "AndroidManifest.xml", "-o", "unsigned.apk")
+    run("compiling the manifest", aapt2, "link", *options, cwd=work)
+    return work / "unsigned.apk"

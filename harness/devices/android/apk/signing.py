@@ -1,0 +1,58 @@
+"""The user's signing key. It only tells one user's runners from another's, so its password is no secret."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import platformdirs
+
+from harness.cache import device_apps_dir, made_once
+from harness.devices.android.apk.programs import ToolFailed, find_jdk, run
+from harness.devices.android.apk.tools import APKSIG
+from harness.errors import Unavailable
+
+_PASSWORD = "phonerack"
+_ALIAS = "runner"
+
+
+def signing_key() -> Path:
+    """Outside the cache: a new key would mean a new runner on every phone."""
+    folder = platformdirs.user_config_path("phonerack", appauthor=False)
+    try:
+        folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+    except OSError as error:
+        raise Unavailable(
+            f"cannot make {folder} for the signing key: {error.strerror}. Set XDG_CONFIG_HOME to a writable folder."
+        ) from None
+    return made_once(folder / "signing-key.p12", _generate)
+
+
+def _generate(path: Path) -> None:
+    run(
+        "making a signing key",
+        *(find_jdk().tool("keytool"), "-genkeypair", "-keystore", path, "-storetype", "PKCS12"),
+        *("-storepass", _PASSWORD, "-alias", _ALIAS, "-keyalg", "RSA", "-keysize", "2048"),
+        *("-validity", "36500", "-dname", "CN=phonerack runner"),
+    )
+    path.chmod(0o600)
+
+
+def sign(key: Path, unsigned: Path, signed: Path) -> None:
+    signer = device_apps_dir() / "android" / "tools" / "Sign.java"
+    try:
+        run(
+            "signing",
+            find_jdk().tool("java"),
+            "-cp",
+            APKSIG.path,
+            signer,
+            key,
+            _PASSWORD,
+            _ALIAS,
+            unsigned,
+            signed,
+        )
+    except ToolFailed as error:
+        if "KeyStore" in error.output:
+            raise Unavailable(f"the signing key {key} is damaged. Delete it, and a new one is made.") from None
+        raise

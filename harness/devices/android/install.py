@@ -1,0 +1,65 @@
+"""Installs a runner APK, unless the phone has it."""
+
+from __future__ import annotations
+
+import re
+import uuid
+from dataclasses import dataclass
+
+from harness.cache import file_sha256
+from harness.devices.android.adb import Link
+from harness.devices.android.apk.runner_apk import RunnerApk
+from harness.devices.android.files import ROOT, push_verified
+from harness.errors import DeviceError
+from harness.progress import Progress
+
+_INSTALL_TIMEOUT_S = 180
+_NO_SPACE = "INSTALL_FAILED_INSUFFICIENT_STORAGE"
+_CURED_BY_UNINSTALL = ("INSTALL_FAILED_UPDATE_INCOMPATIBLE", "INSTALL_FAILED_VERSION_DOWNGRADE")
+_FIXES = {
+    _NO_SPACE: "Free some space on it.",
+    "INSTALL_FAILED_USER_RESTRICTED": "Turn on 'Install via USB' in its developer options, and accept the prompt.",
+    "INSTALL_FAILED_VERIFICATION_FAILURE": (
+        "A verifier such as Play Protect refused it. The developer option 'Verify apps over USB' controls that."
+    ),
+    "INSTALL_FAILED_NO_MATCHING_ABIS": "Use an AAR that has libraries for its ABI.",
+}
+
+
+@dataclass(frozen=True)
+class Installation:
+    ok: bool
+    code: str | None = None
+
+
+def parse_install(text: str) -> Installation:
+    if codes := re.findall(r"Failure \[(-?\w+)", text):
+        return Installation(False, codes[-1])
+    if "not enough space" in text:  # a Java exception, without a code
+        return Installation(False, _NO_SPACE)
+    return Installation("Success" in (line.strip() for line in text.splitlines()))
+
+
+def ensure_installed(link: Link, apk: RunnerApk, progress: Progress) -> bool:
+    """Returns whether it had to be installed."""
+    marker, sha256 = f"{ROOT}/installed/{apk.package}", file_sha256(apk.path)
+    found = link.shell(f"pm path {apk.package}; cat {marker}", "looking for the runner").stdout
+    # Our own build's name stands for its content. A prebuilt one can have been changed under its name.
+    if "package:" in found and (sha256 in found or not apk.is_prebuilt):
+        return False
+    progress("installing the runner")
+    remote = f"{ROOT}/partial/{uuid.uuid4().hex}.apk"
+    push_verified(link, apk.path, remote, progress)
+    install = f"pm install -r {remote}"
+    said = link.shell(install, "installing the runner (is a prompt on its screen?)", _INSTALL_TIMEOUT_S).text
+    if parse_install(said).code in _CURED_BY_UNINSTALL:
+        script = f"pm uninstall {apk.package} >/dev/null; {install}"
+        said = link.shell(script, "replacing the runner", _INSTALL_TIMEOUT_S).text
+    outcome = parse_install(said)
+    note = f"mkdir -p {ROOT}/installed; echo {sha256} >{marker}" if outcome.ok else "df -h /data"
+    after = link.shell(f"rm -f {remote}; {note}", "tidying up").stdout
+    if not outcome.ok:
+        fix = _FIXES.get(outcome.code or "", "Try `adb install` on the file from `phonerack build-runner`.")
+        space = f"\n{after.strip()}" if outcome.code == _NO_SPACE else ""
+        raise DeviceError(f"{link.name} refused the runner: {said[:600] or 'no reason given'}\n{fix}{space}")
+    return True

@@ -1,0 +1,60 @@
+"""The one interface through which a test uses a device."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+from harness.devices.protocol import Json, Transcript
+from harness.devices.state import Info, State
+from harness.model.workload import Workload
+from harness.spec.runtime import Runtime
+
+GRACE_S = 10.0
+"""How long past its own deadline a runner has to report that, before it is stopped from outside."""
+
+
+@dataclass(frozen=True)
+class Runner:
+    """A runner that is ready on a device."""
+
+    address: str
+    """Its package, or its interpreter."""
+    runtime_size_bytes: int | None = None
+    was_installed: bool = False
+
+
+@dataclass(frozen=True)
+class Staged:
+    """A workload's paths on a device."""
+
+    model: str
+    side_files: tuple[str, ...]
+    inputs: str
+    pushed_bytes: int = 0
+
+
+class Device(ABC):
+    """Every method has a deadline, and raises only HarnessError."""
+
+    name: str
+    serial: str | None = None
+    info: Info
+
+    @abstractmethod
+    def state(self) -> State: ...
+
+    @abstractmethod
+    def runner(self, runtime: Runtime, workload: Workload) -> Runner:
+        """Builds and installs it if need be. Raises Unavailable if it could not carry the workload's values."""
+
+    @abstractmethod
+    def stage(self, workload: Workload) -> Staged: ...
+
+    @abstractmethod
+    def launch(self, runner: Runner, request: Json) -> Transcript:
+        """Returns once the runner has ended: the transcript has either a result or a crash."""
+
+    @abstractmethod
+    def log(self, transcript: Transcript) -> str:
+        """What that launch logged."""

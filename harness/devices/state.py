@@ -1,0 +1,55 @@
+"""What a device is, and how it is doing. Whatever is unknown is None."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Info:
+    model: str | None = None
+    manufacturer: str | None = None
+    soc: str | None = None
+    os_build: str | None = None
+    api_level: int | None = None
+    abis: tuple[str, ...] | None = None
+    cpu_features: tuple[str, ...] | None = None
+    cores: int | None = None
+
+
+@dataclass(frozen=True)
+class Battery:
+    level_percent: float | None = None
+    temperature_c: float | None = None
+    voltage_v: float | None = None
+    plugged: str | None = None
+    status: str | None = None
+    charge_uah: int | None = None
+    is_faked: bool = False
+    """`dumpsys battery set` or `unplug` froze these values."""
+
+
+@dataclass(frozen=True)
+class Thermal:
+    status: int | None = None
+    skin_c: float | None = None
+    cpu_c: float | None = None
+    battery_c: float | None = None
+
+
+@dataclass(frozen=True)
+class State:
+    battery: Battery = field(default_factory=Battery)
+    thermal: Thermal = field(default_factory=Thermal)
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Something that keeps a device from being measured. Its id is stable."""
+
+    id: str
+    what: str
+    fix: str
+
+    def __str__(self) -> str:
+        return f"{self.what} [{self.id}]. {self.fix}"
