@@ -1,0 +1,63 @@
+"""The `phonerack` command: its arguments. The work is in `commands`."""
+
+from __future__ import annotations
+
+import argparse
+import importlib
+import importlib.metadata
+import sys
+from collections.abc import Sequence
+
+from harness.errors import HarnessError, InputError
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="phonerack",
+        description="Gate ML models on Android phones. Tests are run with pytest --devices.",
+        allow_abbrev=False,
+    )
+    parser.add_argument("--version", action="version", version=importlib.metadata.version("pytest-phonerack"))
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, text: str) -> argparse.ArgumentParser:
+        return commands.add_parser(name, help=text, description=text, allow_abbrev=False)
+
+    devices = command("devices", "list every device, its health and what to fix")
+    devices.add_argument("--json", action="store_true", help="print JSON")
+
+    build = command("build-runner", "build the signed runner APK")
+    build.add_argument("--aar", metavar="X", help="ONNX Runtime's version, or the path of an AAR")
+    build.add_argument("-o", "--output", metavar="FILE", help="copy the APK here")
+
+    init = command("init", "write a commented starter SLO file")
+    init.add_argument("-o", "--output", metavar="FILE", help="default: NAME.slo.yaml in the current directory")
+
+    bench = command("bench", "measure every provider and print the ranking")
+    bench.add_argument("--devices", metavar="SEL", help="default: all, or host if that finds nothing")
+    bench.add_argument(
+        "--shape",
+        action="append",
+        default=[],
+        metavar="NAME=SIZE",
+        help="a free dimension's size, or an input's shape as 1x3x224x224",
+    )
+    bench.add_argument("--threads", metavar="N", help="default: the runtime's")
+
+    for taking_model in init, bench:
+        taking_model.add_argument("model", metavar="MODEL", help="an .onnx or .ort file, or hf://org/repo/path")
+    for using_devices in devices, bench:
+        using_devices.add_argument("--devices-file", metavar="PATH", help="default: the nearest devices.yaml")
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    args = _parser().parse_args(argv)
+    module = importlib.import_module(f"harness.commands.{args.command.replace('-', '_')}")
+    try:
+        return int(module.run(args))
+    except (HarnessError, OSError) as error:
+        print(f"phonerack: {error}", file=sys.stderr)
+        return 2 if isinstance(error, InputError) else 1
+    except KeyboardInterrupt:
+        return 130

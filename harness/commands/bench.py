@@ -1,0 +1,79 @@
+"""`phonerack bench`"""
+
+from __future__ import annotations
+
+import re
+from argparse import Namespace
+from contextlib import closing
+from pathlib import Path
+
+from harness.commands import say
+from harness.devices.inventory import Inventory, Slot
+from harness.errors import InputError
+from harness.gate.job import Options
+from harness.gate.on_device import Visit
+from harness.model.workload import prepare
+from harness.report.progress_lines import progress_lines
+from harness.report.terminal import COLUMNS, metric_cells, render_table
+from harness.spec.devices import find_devices_file, load_devices_file
+from harness.spec.runtime import default_runtime
+from harness.spec.slo import Case, make_case
+from harness.spec.yaml_file import Origin
+from harness.verdict.result import Result
+
+
+def run(args: Namespace) -> int:
+    case = _case(args)
+    inventory = Inventory(load_devices_file(find_devices_file(args.devices_file)))
+    options = Options(default_runtime())
+    is_sound = True
+    for slot in _slots(inventory, args.devices):
+        with closing(Visit(inventory, slot, options, progress_lines(slot.name, say))) as visit:
+            results = [visit.run(case.name, case, provider) for provider in case.providers(slot.kind)]
+        print(f"{slot.name}\n{_ranking(results)}\n")
+        is_sound &= all(result.verdict in ("pass", "skip") for result in results)
+    return 0 if is_sound else 1
+
+
+def _case(args: Namespace) -> Case:
+    shapes = {}
+    for setting in args.shape:
+        name, _, size = setting.rpartition("=")
+        if not name:
+            raise InputError(f"--shape: write NAME=SIZE, such as sequence_length=128, not '{setting}'.")
+        shapes[name] = re.split("[x,]", size) if re.search("[x,]", size) else size
+    keys = {"model": args.model, "shapes": shapes, "threads": args.threads}
+    case = make_case(Path(args.model).stem, keys, Origin("bench", Path.cwd()))
+    try:
+        prepare(case, say)
+    except InputError as error:
+        hint = "\nHere, give each as --shape NAME=SIZE." if "shapes: {" in str(error) else ""
+        raise InputError(f"{error}{hint}") from None
+    return case
+
+
+def _slots(inventory: Inventory, selector: str | None) -> list[Slot]:
+    if selector is None and not any(slot.is_in_all for slot in inventory.everything()):
+        say("no phone was found, so this machine is measured")
+        selector = "host"
+    slots = inventory.select("all" if selector is None else selector)
+    for note in inventory.notes:
+        say(f"note: {note}")
+    return slots
+
+
+def _ranking(results: list[Result]) -> str:
+    ranked = sorted((r for r in results if r.verdict == "pass"), key=lambda result: result.latency_p50_ms)
+    rows = [
+        [
+            str(rank),
+            r.provider,
+            *metric_cells(r.as_dict()),
+            f"{r.latency_p50_ms / ranked[0].latency_p50_ms:.2f}x",
+        ]
+        for rank, r in enumerate(ranked, 1)
+    ]
+    table = [render_table(("rank", "provider"), (*COLUMNS.values(), "p50 / best"), rows)] if rows else []
+    others = [f"{r.provider}: {r.verdict}: {r.message}" for r in results if r.verdict != "pass"]
+    warnings = dict.fromkeys(f"warning: {warning}" for result in results for warning in result.warnings)
+    return "\n".join([*table, *others, *warnings])

@@ -1,0 +1,28 @@
+"""`phonerack build-runner`"""
+
+from __future__ import annotations
+
+import shutil
+from argparse import Namespace
+
+from harness.cache import replacing
+from harness.commands import say
+from harness.devices.android.apk.runner_apk import runner_apk
+from harness.errors import InputError
+from harness.spec.paths import absolute, shown
+from harness.spec.runtime import default_runtime
+
+
+def run(args: Namespace) -> int:
+    runtime = default_runtime([] if args.aar is None else [f"aar={args.aar}"], "--aar")
+    target = absolute(args.output) if args.output else None
+    if target and (target.is_dir() or str(target) == runtime.aar):
+        raise InputError(f"-o: {shown(target)} is a folder, or the AAR itself. Name a file such as runner.apk.")
+    apk = runner_apk(runtime, say)
+    if target:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with replacing(target) as partial:
+            shutil.copyfile(apk.path, partial)
+    say(f"package {apk.package}, for {', '.join(apk.library_bytes)}")
+    print(shown(target or apk.path))
+    return 0

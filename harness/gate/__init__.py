@@ -1,0 +1,1 @@
+"""One test from start to result. Every loop is here."""

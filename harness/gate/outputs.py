@@ -1,0 +1,91 @@
+"""Checks the outputs of every timed launch, because fast but wrong must fail."""
+
+from __future__ import annotations
+
+from harness.devices.protocol import Transcript
+from harness.errors import InputError
+from harness.gate.reference import reference_outputs
+from harness.gate.setup import Setup
+from harness.measure.launch import LaunchFailed
+from harness.measure.request import Session
+from harness.model.diagnose import brief
+from harness.model.facts import Precision
+from harness.model.values import ValueSet, decode
+from harness.progress import Progress
+
+_FIX = "Give 'inputs' and 'expected', or set 'check_outputs: false'."
+
+
+class OutputCheck:
+    def __init__(self, setup: Setup, session: Session, progress: Progress) -> None:
+        self._setup, self._session, self._progress = setup, session, progress
+        self._expected: ValueSet | None = None
+        self.known: list[str] = []
+        """Digests of outputs that were judged already, so that a runner need not send them again."""
+        self.problems: dict[str, str] = {}
+        self.warnings: list[str] = []
+
+    def see(self, transcript: Transcript) -> None:
+        if "outputs" not in transcript.blobs:
+            return
+        self.known = [*self.known[-15:], (transcript.result or {})["outputs_sha256"]]
+        actual = decode(transcript.blobs["outputs"])[0]
+        if self._expected is None:
+            self._expected = self._find_expected()
+        self.problems = self._differences(actual, self._expected) | self.problems
+
+    def message(self) -> str:
+        source = "'expected'" if self._setup.workload.expected else "this machine's CPU"
+        lines = [f"output '{name}' {problem} (against {source})" for name, problem in self.problems.items()]
+        if self._setup.workload.expected:
+            try:
+                lines += filter(None, [self._instability(*self._reference())])
+            except InputError:
+                return "\n".join(lines)  # this machine cannot run the model, and has nothing to add
+        return "\n".join(lines)
+
+    def _find_expected(self) -> ValueSet:
+        if self._setup.workload.expected:
+            return decode(self._setup.workload.expected.read_bytes())[0]
+        from harness.model.compare import outputs_with_nan
+
+        first, second = self._reference()
+        if instability := self._instability(first, second):
+            raise InputError(f"{self._setup.case.origin.where('model')}: {instability}")
+        if first != second:
+            self.warnings.append("the model is not deterministic, though its outputs vary within the tolerance")
+        for name in outputs_with_nan(first):
+            self.warnings.append(f"output '{name}' has NaN on these inputs, so its check is weak. Give real 'inputs'.")
+        return first
+
+    def _reference(self) -> list[ValueSet]:
+        case, workload = self._setup.case, self._setup.workload
+        try:
+            return decode(reference_outputs(case, workload, self._progress).read_bytes())
+        except LaunchFailed as failure:
+            crash = failure.transcript.crash
+            raise InputError(
+                f"{case.origin.where('model')}: this machine cannot run {workload.model.name}, so there are no"
+                f" outputs to compare with: {crash.summary if crash else brief(failure.message)}\n{_FIX}"
+            ) from None
+
+    def _instability(self, first: ValueSet, second: ValueSet) -> str | None:
+        names = ", ".join(f"'{name}'" for name in self._differences(second, first))
+        return names and (
+            f"the model is not deterministic: {names} changed between two runs on the same inputs, so it cannot be"
+            " checked. List only the other outputs under 'outputs', or set 'check_outputs: false'."
+        )
+
+    def _differences(self, actual: ValueSet, expected: ValueSet) -> dict[str, str]:
+        if actual == expected:
+            return {}
+        from harness.model.compare import differences
+
+        return differences(actual, expected, self._setup.case.keys.tolerance, self._precision())
+
+    def _precision(self) -> Precision:
+        """The coarser of the model's own arithmetic and the session's."""
+        session, stored = self._session, self._setup.workload.model.facts.precision
+        uses_bfloat16 = any("bfloat16" in key and value == "1" for key, value in session.session_config.items())
+        may_round = session.provider not in ("cpu", "xnnpack") or uses_bfloat16
+        return "half" if stored == "full" and may_round else stored

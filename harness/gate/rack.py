@@ -1,0 +1,36 @@
+"""The library's way in, for scripts that do not use pytest."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+
+from harness.devices.inventory import Inventory
+from harness.errors import InputError
+from harness.gate.job import Options
+from harness.gate.on_device import OnDevice, Visit, script_origin
+from harness.spec.devices import find_devices_file, load_devices_file
+from harness.spec.runtime import default_runtime
+
+
+class Rack:
+    """The devices of `devices_file`, or of the nearest devices.yaml, and those that it discovers."""
+
+    def __init__(self, devices_file: str | os.PathLike[str] | None = None) -> None:
+        self._inventory = Inventory(load_devices_file(find_devices_file(devices_file)))
+        self._options = Options(default_runtime())
+
+    def select(self, selector: str = "all") -> list[str]:
+        """The names of the devices that `--devices selector` would use."""
+        return [slot.name for slot in self._inventory.select(selector, "Rack.select")]
+
+    @contextmanager
+    def open(self, name: str) -> Iterator[OnDevice]:
+        """Paths in its calls are relative to the current directory."""
+        slot, *others = self._inventory.select(name, "Rack.open")
+        if others:
+            raise InputError(f"Rack.open: '{name}' means {1 + len(others)} devices. Open each name of select().")
+        self._inventory.require(slot)
+        with closing(Visit(self._inventory, slot, self._options)) as visit:
+            yield OnDevice(visit, f"script[{slot.name}]", "script", script_origin)

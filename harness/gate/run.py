@@ -1,0 +1,110 @@
+"""One test, from its keys to its result."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from dataclasses import asdict
+from datetime import UTC, datetime
+from typing import Any
+
+from harness.cache import file_sha256
+from harness.devices.base import Device
+from harness.errors import HarnessError
+from harness.gate.job import Ended, Job
+from harness.gate.limits import Finding, judge_series, thin_tails, unmeasured_limits
+from harness.gate.series import Series
+from harness.gate.setup import Setup
+from harness.model.workload import Workload, prepare
+from harness.verdict.result import Result
+
+_WORST_FIRST = ("fail", "error", "skip", "inconclusive")
+
+
+def run_test(job: Job, get_device: Callable[[], Device]) -> Result:
+    """Never raises for a bad model, input or device: those are results."""
+    test = _Test(job)
+    try:
+        test.run(get_device)
+    except Ended as end:
+        test.findings.append(Finding(end.verdict, end.cause or "", str(end)))
+        test.details |= end.details
+    except HarnessError as error:
+        test.findings.append(Finding("error", error.cause, str(error)))
+    except OSError as error:
+        fix = "Check this machine's free space, and the file's permissions."
+        test.findings.append(Finding("error", "device", f"{error}. {fix}"))
+    return test.result()
+
+
+class _Test:
+    def __init__(self, job: Job) -> None:
+        self.job = job
+        self.findings: list[Finding] = []
+        self.warnings: list[str] = []
+        self.details: dict[str, Any] = {
+            "started": datetime.now(UTC).isoformat(timespec="seconds"),
+            "quick": job.fixed_launches == 1,
+            "serial": job.slot.serial,
+            "pushed_bytes": 0,
+        }
+        self._started = time.monotonic()
+        self._series: Series | None = None
+
+    def run(self, get_device: Callable[[], Device]) -> None:
+        job, case = self.job, self.job.case
+        workload = prepare(case, job.progress)  # bad input never costs a phone's time
+        self.details |= _workload_record(workload)
+        device = get_device()
+        self.details |= {"serial": device.serial, "device_info": asdict(device.info)}
+        setup = Setup.on(case, workload, device, case.runtime(job.options.runtime))
+        self.details |= {"pushed_bytes": setup.staged.pushed_bytes, "installed": setup.runner.was_installed}
+        series = self._series = Series(job, setup)
+        try:
+            judged = judge_series(series)
+        finally:  # outputs that were wrong stay wrong, whatever ends the test later
+            if series.outputs.problems:
+                self.findings.append(Finding("fail", "output", series.outputs.message()))
+        self.details["limits"] = [limit.record() for limit in judged]
+        self.findings += filter(None, (limit.finding() for limit in judged))
+        self.findings += unmeasured_limits(series)
+        self.warnings += thin_tails(series)
+
+    def result(self) -> Result:
+        job, series = self.job, self._series
+        findings = sorted(self.findings, key=lambda finding: _WORST_FIRST.index(finding.verdict))
+        verdict = findings[0].verdict if findings else "pass"
+        causes = dict.fromkeys(f.cause for f in findings if f.verdict == verdict and f.cause)
+        self.details["duration_s"] = round(time.monotonic() - self._started, 3)
+        if series:
+            self.details |= {
+                "runtime": series.runtime | {"runner": series.setup.runner.address},
+                "session": asdict(series.session),
+            }
+        return Result(
+            id=job.id,
+            case=job.case.name,
+            device=job.slot.name,
+            provider=job.provider,
+            verdict=verdict,
+            causes=list(causes),
+            message="\n".join(finding.message for finding in findings),
+            metrics=series.metrics() if series else {},
+            unavailable=series.unavailable() if series else {},
+            warnings=self.warnings + (series.outputs.warnings if series else []),
+            launches=[launch.record() for launch in series.launches] if series else [],
+            _details=self.details,
+        )
+
+
+def _workload_record(workload: Workload) -> dict[str, Any]:
+    model, shapes = workload.model, workload.shapes
+    return {
+        "model": {"name": model.name, "sha256": model.sha256, "precision": model.facts.precision},
+        "inputs": {
+            "seeded": workload.is_seeded,
+            "sha256": file_sha256(workload.inputs),
+            "shapes": shapes.by_input,
+            "assumed": dict.fromkeys(shapes.assumed, 1),
+        },
+    }

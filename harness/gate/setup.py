@@ -1,0 +1,34 @@
+"""A workload that is set up on a device, ready to launch."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from harness.devices.base import Device, Runner, Staged
+from harness.devices.protocol import Json, Transcript
+from harness.measure.launch import run_launch
+from harness.measure.plan import Plan, untimed_plan
+from harness.measure.request import Session, make_request
+from harness.model.workload import Workload
+from harness.spec.runtime import Runtime
+from harness.spec.slo import Case
+
+
+@dataclass(frozen=True)
+class Setup:
+    case: Case
+    workload: Workload
+    device: Device
+    runner: Runner
+    staged: Staged
+
+    @classmethod
+    def on(cls, case: Case, workload: Workload, device: Device, runtime: Runtime) -> Setup:
+        return cls(case, workload, device, device.runner(runtime, workload), device.stage(workload))
+
+    def request(self, session: Session, plan: Plan, captures: int, known_outputs: list[str]) -> Json:
+        return make_request(session, self.workload, self.staged, plan, captures, known_outputs)
+
+    def untimed(self, session: Session, captures: int = 0) -> Transcript:
+        plan = untimed_plan(self.case.keys, self.workload.model.size_bytes)
+        return run_launch(self.device, self.runner, self.request(session, plan, captures, []))

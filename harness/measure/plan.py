@@ -1,0 +1,71 @@
+"""How long a launch warms up and runs, where the test leaves that open."""
+
+from __future__ import annotations
+
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from harness.spec.metrics import PERCENTILES
+from harness.spec.slo import SloKeys
+
+TAIL_SAMPLES = 10
+MAX_WARMUP_MS = 3200
+_USUAL_RUNS = 100  # enough for a p90, which is what a test without limits most often reads
+_USUAL_RUNS_BUDGET_NS = 5e9
+
+
+@dataclass(frozen=True)
+class Phase:
+    min_runs: int
+    max_runs: int
+    budget_ms: int = 0
+
+
+@dataclass(frozen=True)
+class Plan:
+    warmup: Phase
+    timed: Phase
+    deadline_s: float
+
+
+def runs_needed(metric: str) -> int:
+    return TAIL_SAMPLES * 100 // (100 - PERCENTILES[metric]) if metric in PERCENTILES else 1
+
+
+def first_plan(keys: SloKeys, model_bytes: int) -> Plan:
+    least = max([10, *map(runs_needed, keys.max | keys.min)])
+    warmup = Phase(3, 20_000, 200) if keys.warmup is None else Phase(keys.warmup, keys.warmup)
+    timed = Phase(least, 1000, 1000) if keys.runs is None else Phase(keys.runs, keys.runs)
+    # Nothing is known of the model's speed yet: allow two seconds a run, and slow storage.
+    deadline_s = min(120 + 2 * (warmup.min_runs + timed.min_runs) + model_bytes / 10e6, 3600)
+    return Plan(warmup, timed, keys.timeout_s or deadline_s)
+
+
+def untimed_plan(keys: SloKeys, model_bytes: int) -> Plan:
+    """For a launch that is wanted for its outputs, or to see whether the model loads."""
+    return Plan(Phase(0, 0), Phase(0, 0), max(keys.timeout_s or 0, 300 + model_bytes / 10e6))
+
+
+def adapted(plan: Plan, keys: SloKeys, latencies_ns: Sequence[int], duration_s: float) -> Plan:
+    """The plan for the launches that follow the first."""
+    median_ns = max(statistics.median(latencies_ns), 1)
+    timed = plan.timed
+    if keys.runs is None:
+        usual = min(_USUAL_RUNS, int(_USUAL_RUNS_BUDGET_NS / median_ns))
+        timed = replace(timed, min_runs=max(timed.min_runs, usual))
+    deadline_s = 60 + 10 * max(duration_s, timed.min_runs * median_ns / 1e9)
+    return Plan(plan.warmup, timed, keys.timeout_s or deadline_s)
+
+
+def longer_warmup(plan: Plan, keys: SloKeys, latencies_ns: Sequence[int]) -> Plan | None:
+    """A new plan if the timed runs were still getting faster, and more warm-up is ours to give."""
+    third = len(latencies_ns) // 3
+    if keys.warmup is not None or plan.warmup.budget_ms >= MAX_WARMUP_MS or third < 3:
+        return None
+    early, late = sorted(latencies_ns[:third]), sorted(latencies_ns[-third:])
+    # Even the quick early runs were slower than the slow late ones, which a few spikes cannot cause.
+    if early[third // 10] <= 1.15 * late[-1 - third // 4]:
+        return None
+    warmup = plan.warmup
+    return replace(plan, warmup=Phase(warmup.min_runs * 4, warmup.max_runs * 4, warmup.budget_ms * 4))

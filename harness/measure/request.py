@@ -1,0 +1,51 @@
+"""A test's keys as a runner's request. Each provider's set-up is decided here, once for all runners."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import asdict, dataclass, field
+
+from harness.devices.base import Staged
+from harness.devices.protocol import PROTOCOL, Json
+from harness.measure.plan import Plan
+from harness.model.workload import Workload
+from harness.spec.slo import SloKeys
+
+
+@dataclass(frozen=True)
+class Session:
+    """All that the runtime is told."""
+
+    provider: str = "cpu"
+    threads: int = 0
+    session_config: dict[str, str] = field(default_factory=dict)
+    provider_options: dict[str, str] = field(default_factory=dict)
+    dimensions: dict[str, int] = field(default_factory=dict)
+
+
+def session_for(provider: str, keys: SloKeys, workload: Workload, cores: int | None) -> Session:
+    threads, config, options = keys.threads or 0, keys.session_config, keys.provider_options
+    if provider == "xnnpack":
+        # XNNPACK has a thread pool of its own. The runtime's would only compete with it.
+        options = {"intra_op_num_threads": str(threads or cores or 1)} | options
+        threads, config = 1, {"session.intra_op.allow_spinning": "0"} | config
+    # Accelerators leave nodes with free dimensions to the CPU, which itself is measured as apps mostly use it.
+    dimensions = {} if provider == "cpu" else workload.shapes.dimensions
+    return Session(provider, threads, config, options, dimensions)
+
+
+def make_request(
+    session: Session, workload: Workload, staged: Staged, plan: Plan, captures: int, known_outputs: list[str]
+) -> Json:
+    return asdict(session) | {
+        "protocol": PROTOCOL,
+        "model": staged.model,
+        "side_files": list(staged.side_files),
+        "inputs": staged.inputs,
+        "outputs": list(workload.outputs),
+        "warmup": asdict(plan.warmup),
+        "timed": asdict(plan.timed),
+        "captures": captures,
+        "known_outputs": known_outputs,
+        "deadline_ms": math.ceil(plan.deadline_s * 1000),
+    }

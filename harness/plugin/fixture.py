@@ -1,0 +1,39 @@
+"""What stands behind the `on_device` fixture."""
+
+from __future__ import annotations
+
+import traceback
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+
+import pytest
+
+from harness.errors import HarnessError, InputError
+from harness.gate.on_device import OnDevice, raise_unless_sound
+from harness.plugin.run import Run
+from harness.spec.paths import shown, stable_name
+from harness.spec.yaml_file import Origin
+
+
+def result_id(item: pytest.Item) -> str:
+    """Like its node id, which depends on pytest's rootdir and so cannot serve."""
+    inside_file = [node.name for node in item.listchain() if isinstance(node, pytest.Class | pytest.Item)]
+    return "::".join([stable_name(item.path), *inside_file])
+
+
+@contextmanager
+def open_for(request: pytest.FixtureRequest, run: Run) -> Iterator[OnDevice]:
+    item = request.node
+    if not hasattr(request, "param"):
+        raise InputError(f"{shown(item.path)}: name on_device among the arguments of {item.name}, or of its fixtures.")
+
+    def origin() -> Origin:
+        lines = [line for frame, line in traceback.walk_stack(None) if frame.f_code.co_filename == str(item.path)]
+        return Origin(shown(item.path) + (f":{lines[0]}" if lines else ""), item.path.parent)
+
+    with closing(run.visit(item, request.param)) as visit:
+        try:  # a test that never calls must not pass on a phone that is not there
+            run.inventory.require(visit.slot)
+        except HarnessError as error:
+            raise_unless_sound(visit.refuse(result_id(item), item.originalname, "cpu", error))
+        yield OnDevice(visit, result_id(item), item.originalname, origin)

@@ -1,0 +1,44 @@
+"""Runs a test that asks for `on_device` once per device."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import pytest
+
+from harness.plugin import NO_DEVICES
+
+if TYPE_CHECKING:
+    from harness.devices.inventory import Slot
+    from harness.plugin.run import Run
+
+
+def parametrize_by_device(metafunc: pytest.Metafunc, run: Run | None) -> None:
+    params = []
+    if run is not None:
+        for slot in _slots(metafunc, run):
+            params.append(pytest.param(slot, id=slot.name, marks=[pytest.mark.slo, *run.group_marks(slot)]))
+    if not params:
+        reason = NO_DEVICES if run is None else "its slo mark matches none of the selected devices"
+        params = [pytest.param(None, id="no-device", marks=[pytest.mark.slo, pytest.mark.skip(reason=reason)])]
+    metafunc.parametrize("on_device", params, indirect=True)
+
+
+def _slots(metafunc: pytest.Metafunc, run: Run) -> list[Slot]:
+    from harness.devices.inventory import narrows
+    from harness.errors import HarnessError
+    from harness.spec.paths import shown
+    from harness.spec.schema import listed
+
+    where = f"{shown(metafunc.definition.path)}:{(metafunc.definition.location[1] or 0) + 1}"
+    slots = run.slots
+    for mark in metafunc.definition.iter_markers("slo"):
+        if mark.args or mark.kwargs.keys() - {"devices"}:
+            raise pytest.Collector.CollectError(f"{where}: the slo mark takes only devices=[...].")
+        if mark.kwargs.get("devices") is not None:
+            try:
+                terms = run.inventory.terms(map(str, listed(mark.kwargs["devices"])), where)
+            except HarnessError as error:
+                raise pytest.Collector.CollectError(str(error)) from None
+            slots = [slot for slot in slots if narrows(slot, terms)]
+    return slots

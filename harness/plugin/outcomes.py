@@ -1,0 +1,91 @@
+"""Verdicts as pytest outcomes. This runs where the test ran, which under xdist is a worker."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Generator
+
+import pytest
+
+from harness.errors import CheckFailed, HarnessError
+from harness.plugin.run import VISIT
+from harness.verdict.result import Result
+
+_REPORTED: pytest.StashKey[int] = pytest.StashKey()
+
+
+def outcome_word(report: pytest.TestReport) -> str:
+    if getattr(report, "slo_inconclusive", False):
+        return "inconclusive"
+    if hasattr(report, "wasxfail"):
+        return "xfailed" if report.skipped else "xpassed"
+    return "error" if report.failed and report.when != "call" else report.outcome
+
+
+class Outcomes:
+    def __init__(self, is_strict: bool) -> None:
+        self._is_strict = is_strict
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)  # outermost, to see what xfail made of the report
+    def pytest_runtest_makereport(
+        self, item: pytest.Item, call: pytest.CallInfo[None]
+    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        report = yield
+        if VISIT not in item.stash or (call.when == "setup" and report.passed):
+            return report
+        results = item.stash[VISIT].results[item.stash.get(_REPORTED, 0) :]
+        item.stash[_REPORTED] = len(item.stash[VISIT].results)
+        error = call.excinfo.value if call.excinfo else None
+        if isinstance(error, HarnessError):
+            _make_error(report, error)
+        elif isinstance(error, CheckFailed):
+            report.longrepr = str(error)
+        elif report.passed and call.when == "call":
+            self._mark_close_calls(report, item, results)
+        for result in results:
+            item.user_properties += _properties(result)
+        report.user_properties = list(item.user_properties)
+        # As text, because xdist carries only a few plain types.
+        records = [result.as_dict() | {"outcome": outcome_word(report)} for result in results]
+        report.slo_records = json.dumps(records)  # type: ignore[attr-defined]
+        if call.when == "teardown":
+            del item.stash[VISIT], item.stash[_REPORTED]  # or a night's samples would all stay in memory
+        return report
+
+    def _mark_close_calls(self, report: pytest.TestReport, item: pytest.Item, results: list[Result]) -> None:
+        message = "\n".join(result.message for result in results if result.verdict == "inconclusive")
+        if not message:
+            return
+        vars(report).pop("wasxfail", None)
+        if self._is_strict:
+            report.outcome, report.longrepr = "failed", f"inconclusive, which --slo-strict fails: {message}"
+        else:
+            line = (item.reportinfo()[1] or 0) + 1
+            report.outcome, report.longrepr = "skipped", (str(item.path), line, f"inconclusive: {message}")
+            report.slo_inconclusive = True  # type: ignore[attr-defined]
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_report_teststatus(
+        self, report: pytest.TestReport
+    ) -> tuple[str, str, tuple[str, dict[str, bool]]] | None:
+        if getattr(report, "slo_inconclusive", False):
+            return "inconclusive", "?", ("INCONCLUSIVE", {"yellow": True})
+        return None
+
+
+def _make_error(report: pytest.TestReport, error: HarnessError) -> None:
+    """An xfail mark is about the model, and never excuses the lab."""
+    vars(report).pop("wasxfail", None)
+    report.outcome, report.longrepr = "failed", str(error)
+    if report.when == "call":
+        report.when = "setup"  # what pytest and JUnit call an error
+
+
+def _properties(result: Result) -> list[tuple[str, object]]:
+    """A test's later results get their number, because JUnit's readers keep one value per name."""
+    _, _, number = result.id.rpartition("#")
+    suffix = f"#{number}" if number.isdecimal() else ""
+    named = {"device": result.device, "provider": result.provider, "verdict": result.verdict}
+    if result.causes:
+        named["causes"] = ",".join(result.causes)
+    return [(name + suffix, value) for name, value in (*named.items(), *result.metrics.items())]

@@ -1,0 +1,69 @@
+"""Keeps results as they arrive, and sums them up. This runs only in the controlling process."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Generator
+from typing import Any
+
+import pytest
+
+from harness.errors import HarnessError
+from harness.plugin.run import Run
+from harness.report.results_file import Record, ResultsFile
+from harness.spec.paths import absolute, shown
+
+_LISTS_ONLY = ("collectonly", "setuponly", "setupplan", "showfixtures", "show_fixtures_per_test", "markers")
+
+
+class Recorder:
+    def __init__(self, config: pytest.Config, run: Run) -> None:
+        self._run = run
+        self._runs_tests = not any(config.getoption(name, False) for name in _LISTS_ONLY)
+        self._records: list[Record] = []
+        self._measured_nothing = False
+        folder = config.option.slo_results
+        try:
+            self._file = ResultsFile(absolute(folder) if folder and self._runs_tests else None)
+        except HarnessError as error:
+            raise pytest.UsageError(f"--slo-results: {error}") from None
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        for record in json.loads(vars(report).pop("slo_records", "[]")):
+            self._file.append(record)
+            self._records.append(record | {"launches": []})
+
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        judged = any(record["verdict"] in ("pass", "fail", "inconclusive") for record in self._records)
+        if self._runs_tests and not judged and session.exitstatus in (0, pytest.ExitCode.NO_TESTS_COLLECTED):
+            self._measured_nothing = True
+            session.exitstatus = pytest.ExitCode.NO_TESTS_COLLECTED
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_terminal_summary(self, terminalreporter: Any) -> Generator[None]:
+        _say_each_error_once(terminalreporter.stats.get("error", []))
+        yield
+        lines = [f"note: {note}" for note in self._run.inventory.notes]
+        if self._measured_nothing:
+            lines.append("nothing was measured: no *.slo.yaml file or on_device test ran on the selected devices")
+        if self._records and self._file.folder:
+            from harness.report.terminal import summary
+
+            lines = [
+                *summary(self._records, terminalreporter.hasmarkup),
+                *lines,
+                f"results: {shown(self._file.folder)}",
+            ]
+        if lines:
+            terminalreporter.section("phonerack")
+            for line in lines:
+                terminalreporter.line(line)
+
+
+def _say_each_error_once(reports: list[Any]) -> None:
+    """One missing model or phone fails many tests alike. JUnit and the results file have the message for each."""
+    first: dict[str, str] = {}
+    for report in reports:
+        is_ours = isinstance(report.longrepr, str) and "slo" in getattr(report, "keywords", ())
+        if is_ours and (origin := first.setdefault(report.longrepr, report.nodeid)) != report.nodeid:
+            report.longrepr = f"the same error as {origin}"

@@ -1,0 +1,97 @@
+"""A pytest run with devices: its choice of them, and one xdist worker for each."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+from typing import Any
+
+import pytest
+
+from harness.devices.inventory import Inventory, Slot
+from harness.errors import HarnessError
+from harness.gate.job import Options
+from harness.gate.on_device import Visit
+from harness.plugin import RUN
+from harness.report.progress_lines import progress_lines
+from harness.spec.devices import find_devices_file, load_devices_file
+from harness.spec.runtime import Runtime, default_runtime
+
+VISIT: pytest.StashKey[Visit] = pytest.StashKey()
+
+
+@dataclass(eq=False)
+class Run:
+    inventory: Inventory
+    slots: list[Slot]
+    options: Options
+    has_xdist: bool
+    terminal_fd: int | None = None
+
+    def group_marks(self, slot: Slot) -> list[pytest.MarkDecorator]:
+        # By index: xdist stumbles over some characters that a name may have.
+        return [pytest.mark.xdist_group(f"slot{self.slots.index(slot)}")] if self.has_xdist else []
+
+    def visit(self, item: pytest.Item, slot: Slot) -> Visit:
+        item.stash[VISIT] = Visit(self.inventory, slot, self.options, progress_lines(slot.name, self._say))
+        return item.stash[VISIT]
+
+    def _say(self, line: str) -> None:
+        if self.terminal_fd is not None:
+            os.write(self.terminal_fd, f"\n{line} ".encode(errors="replace"))
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_configure_node(self, node: Any) -> None:
+        # Workers must collect the same tests, so they do not look for phones themselves.
+        node.workerinput["phonerack"] = {
+            "inventory": self.inventory.dump(),
+            "runtime": self.options.runtime.model_dump(),
+        }
+
+    def pytest_report_header(self) -> list[str]:
+        names = ", ".join(slot.name for slot in self.slots)
+        return [f"phonerack devices: {names}"]
+
+
+def start_run(config: pytest.Config) -> Run:
+    option, given = config.option, getattr(config, "workerinput", {}).get("phonerack")
+    try:
+        if given:
+            inventory, runtime = Inventory.load(given["inventory"]), Runtime(**given["runtime"])
+        else:
+            inventory = Inventory(load_devices_file(find_devices_file(option.devices_file)))
+            runtime = default_runtime(option.slo_runtime)
+        slots = inventory.select(option.devices)
+    except HarnessError as error:
+        raise pytest.UsageError(str(error)) from None
+    run = Run(inventory, slots, Options(runtime, option.slo_quick), has_xdist=hasattr(option, "numprocesses"))
+    if given:
+        option.loadgroup = True  # a worker parses the command line again, which does not say so
+    elif run.has_xdist:
+        _one_worker_per_device(option, len(slots))
+    return run
+
+
+def _one_worker_per_device(option: Any, devices: int) -> None:
+    needs_this_process = option.collectonly or option.usepdb or getattr(option, "trace", False)
+    if option.numprocesses is None and not option.tx and devices > 1 and not needs_this_process:
+        option.numprocesses = devices
+    if option.numprocesses or option.tx:
+        option.dist = "loadgroup"  # any other mode would put one phone's tests on several workers
+
+
+def activate(config: pytest.Config) -> None:
+    from harness.plugin.outcomes import Outcomes
+    from harness.plugin.recorder import Recorder
+
+    if RUN not in config.stash:  # the plugin was loaded too late for pytest_cmdline_main
+        config.stash[RUN] = start_run(config)
+    run = config.stash[RUN]
+    if config.option.verbose >= 0:
+        # Capture is off at this moment, and a worker's stderr is the controller's.
+        terminal_fd = run.terminal_fd = os.dup(2)
+        config.add_cleanup(lambda: os.close(terminal_fd))
+    config.pluginmanager.register(run)
+    config.pluginmanager.register(Outcomes(is_strict=config.option.slo_strict))
+    if not hasattr(config, "workerinput"):
+        config.pluginmanager.register(Recorder(config, run))

@@ -1,0 +1,1 @@
+"""From results to text. Never touches a device."""

@@ -1,0 +1,94 @@
+"""Results as a table for the terminal."""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Iterable, Sequence
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from harness.report.results_file import Record
+from harness.verdict.result import number_text
+
+COLUMNS = {
+    "latency_p50_ms": "p50 ms",
+    "latency_p90_ms": "p90 ms",
+    "load_ms": "load ms",
+    "peak_memory_mb": "peak MB",
+}
+_STYLES = {"pass": "green", "fail": "red", "error": "red", "inconclusive": "yellow"}
+
+
+def render_table(
+    left: Sequence[str], right: Sequence[str], rows: Iterable[Sequence[str | Text]], colour: bool = False
+) -> str:
+    """Columns are never cut to fit: a log is read in a wider window than it was written for."""
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0), safe_box=True)
+    for header in (*left, *right):
+        table.add_column(header, justify="left" if header in left else "right", no_wrap=True)
+    for row in rows:
+        table.add_row(*(cell if isinstance(cell, Text) else Text(cell) for cell in row))  # never markup
+    out = io.StringIO()
+    Console(file=out, width=1000, force_terminal=colour, no_color=not colour, highlight=False).print(table)
+    return "\n".join(line.rstrip() for line in out.getvalue().replace("─", "-").splitlines())
+
+
+def verdict_text(record: Record) -> str:
+    labels = [
+        *record["causes"],
+        *(["quick"] if record.get("quick") else []),
+        *(["xfail"] if record.get("outcome") == "xfailed" else []),
+    ]
+    return str(record["verdict"]) + (f" ({', '.join(labels)})" if labels else "")
+
+
+def metric_cells(record: Record) -> list[str]:
+    return [number_text(record["metrics"][name]) if name in record["metrics"] else "-" for name in COLUMNS]
+
+
+def votes_text(record: Record) -> str:
+    """Launches over the closest limit, out of those that counted."""
+    voted = [limit for limit in record.get("limits", []) if limit["launches"] > 1]
+    if not voted:
+        return "-"
+    closest = max(voted, key=lambda limit: limit["over"])
+    return f"{closest['over']}/{closest['launches']}"
+
+
+def summary(records: list[Record], colour: bool) -> list[str]:
+    ordered = sorted(records, key=lambda record: (record["id"].partition("[")[0], record["device"]))
+    rows = [
+        [
+            record["case"],
+            record["device"],
+            record["provider"],
+            Text(verdict_text(record), _STYLES.get(record["verdict"], "")),
+            *metric_cells(record),
+            votes_text(record),
+        ]
+        for record in ordered
+        if record["verdict"] != "skip"
+    ]
+    table = render_table(("case", "device", "provider", "verdict"), (*COLUMNS.values(), "over"), rows, colour)
+    return [*(table.splitlines() if rows else ()), *notes(ordered)]
+
+
+def notes(records: list[Record]) -> list[str]:
+    """Skips, close calls and warnings, each said once however many tests it is about."""
+    cases: dict[tuple[str, str], dict[str, None]] = {}
+    for record in records:
+        texts = [("warning", warning) for warning in record.get("warnings", [])]
+        if record["verdict"] == "skip":
+            texts.append(("skipped", record["message"]))
+        elif record["verdict"] == "inconclusive":
+            texts.append(("inconclusive", f"on {record['device']} with {record['provider']}, {record['message']}"))
+        for text in texts:
+            cases.setdefault(text, {})[record["case"]] = None
+    return [f"{label} ({_some(list(names))}): {text}" for (label, text), names in sorted(cases.items())]
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")

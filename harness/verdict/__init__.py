@@ -1,0 +1,1 @@
+"""From the values so far to a decision. Pure: no clock, file or device."""
