@@ -1,0 +1,33 @@
+package android.content;
+
+import android.app.Activity;
+import android.os.PowerManager;
+import java.io.File;
+import vphone.AppProcess;
+
+public class Context {
+  public File getCacheDir() {
+    return AppProcess.home().resolve("cache").toFile();
+  }
+
+  public Object getSystemService(String name) {
+    return name.equals("power") ? new PowerManager() : null;
+  }
+
+  public void startActivity(Intent intent) {
+    if (!AppProcess.declares("activity", intent.target.getName())) {
+      throw new IllegalStateException("Unable to find explicit activity class " + intent.target);
+    }
+    if (!System.getenv("front").equals("false")) {
+      new Thread(() -> show(intent.target), "main").start();
+    }
+  }
+
+  private static void show(Class<?> activity) {
+    try {
+      ((Activity) activity.getConstructor().newInstance()).vphoneShow();
+    } catch (ReflectiveOperationException | InterruptedException e) {
+      throw new IllegalStateException(e);
+    }
+  }
+}

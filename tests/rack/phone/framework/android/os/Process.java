@@ -1,0 +1,9 @@
+package android.os;
+
+import vphone.AppProcess;
+
+public class Process {
+  public static int myPid() {
+    return AppProcess.PID;
+  }
+}

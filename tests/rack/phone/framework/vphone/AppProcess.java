@@ -1,0 +1,75 @@
+package vphone;
+
+import android.app.Instrumentation;
+import android.os.Bundle;
+import java.io.IOException;
+import java.io.PrintWriter;
+import java.io.StringWriter;
+import java.io.UncheckedIOException;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.nio.file.StandardOpenOption;
+import java.time.LocalDateTime;
+import java.time.format.DateTimeFormatter;
+
+/** An app's process. Arguments: its package, its instrumentation's class, then keys and values. */
+public final class AppProcess {
+  public static final int PID = (int) ProcessHandle.current().pid();
+  private static String packageName;
+
+  private AppProcess() {}
+
+  public static void main(String[] args) throws Exception {
+    packageName = args[0];
+    write(home().resolve("pid"), PID + "\n");
+    System.setProperty("java.vendor", "The Android Project"); // how ONNX Runtime detects Android
+    Thread.setDefaultUncaughtExceptionHandler(AppProcess::die);
+    Bundle arguments = new Bundle();
+    for (int i = 2; i < args.length; i += 2) {
+      arguments.putString(args[i], args[i + 1]);
+    }
+    ((Instrumentation) Class.forName(args[1]).getConstructor().newInstance()).onCreate(arguments);
+    Thread.currentThread().join(); // a main thread never returns
+  }
+
+  public static Path home() {
+    return Path.of("/data/data", packageName);
+  }
+
+  public static boolean declares(String element, String name) {
+    try {
+      return Files.readAllLines(Path.of("/data/app", packageName, "manifest")).contains(element + " " + name);
+    } catch (IOException e) {
+      throw new UncheckedIOException(e);
+    }
+  }
+
+  /** Notes a call where tests can read it. */
+  public static void called(String what) {
+    write(Path.of("/data/vphone/calls"), what + "\n");
+  }
+
+  public static void exit(String how) {
+    write(home().resolve("end"), how + "\n");
+    Runtime.getRuntime().halt(0);
+  }
+
+  private static void die(Thread thread, Throwable error) {
+    StringWriter report = new StringWriter();
+    report.write("FATAL EXCEPTION: " + thread.getName() + "\nProcess: " + packageName + ", PID: " + PID + "\n");
+    error.printStackTrace(new PrintWriter(report));
+    String time = LocalDateTime.now().format(DateTimeFormatter.ofPattern("MM-dd HH:mm:ss.SSS"));
+    for (String line : report.toString().split("\n")) {
+      write(Path.of("/data/vphone/log-crash"), "%s %5d %5d E AndroidRuntime: %s%n".formatted(time, PID, PID, line));
+    }
+    exit("exception");
+  }
+
+  private static void write(Path file, String text) {
+    try {
+      Files.writeString(file, text, StandardOpenOption.CREATE, StandardOpenOption.APPEND);
+    } catch (IOException e) {
+      throw new UncheckedIOException(e);
+    }
+  }
+}
