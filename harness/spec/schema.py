@@ -94,5 +94,5 @@ def _explain(problem: ErrorDetails, origin: Origin) -> str:
     if problem["type"] == "missing":
         return f"{origin.where(*keys)}: '{name}' is missing. Add it."
     expected = _EXPECTED.get(problem["type"].split("_")[0]) or problem["msg"].removeprefix("Input should be ")
-    seen = "empty" if problem["input"] in (None, "", []) else reprlib.repr(problem["input"])
+    seen = "empty" if problem["input"] in (None, "", [], {}) else reprlib.repr(problem["input"])
     return f"{origin.where(*keys)}: {name or 'this'} is {seen}, but must be {expected}."

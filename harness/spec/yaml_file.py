@@ -18,6 +18,7 @@ from harness.spec.paths import shown
 MAX_BYTES = 1_000_000
 MAX_DEPTH = 20
 MAX_VALUES = 200_000  # with every alias expanded
+_TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep. Flatten it."
 
 KeyPath = tuple[str | int, ...]
 
@@ -50,8 +51,10 @@ def read_yaml(path: Path) -> tuple[dict[str, Any], Origin]:
         _check_size(text, origin.name)
         root = yaml.compose(text, Loader=_LOADER)
     except yaml.MarkedYAMLError as error:
-        # An unclosed quote or bracket is noticed only at the end, so name where it began too.
         line = error.problem_mark.line + 1 if error.problem_mark else 1
+        if "nesting depth" in str(error.problem):  # the scanner reads ahead, and met its own limit first
+            raise InputError(f"{origin.name}:{line}: {_TOO_DEEP}") from None
+        # An unclosed quote or bracket is noticed only at the end, so name where it began too.
         began = f" ({error.context} from line {error.context_mark.line + 1})" if error.context_mark else ""
         tabs = "\t" in "".join(text.split("\n")[line - 1 : line])
         fix = "Indent with spaces, not tabs." if tabs else "Check the indentation, quotes and brackets."
@@ -112,7 +115,7 @@ def _check_size(text: str, name: str) -> None:
         if unclosed:
             unclosed[-1][2] = max(unclosed[-1][2], depth)
         if depth > MAX_DEPTH:
-            raise InputError(f"{where}: nested more than {MAX_DEPTH} levels deep. Flatten it.")
+            raise InputError(f"{where}: {_TOO_DEEP}")
         if values > MAX_VALUES:
             raise InputError(f"{where}: over {MAX_VALUES:,} values once aliases are expanded. Use fewer.")
 

@@ -1,4 +1,4 @@
-"""What virtual phones are made of. Each part is built on first use, under build/rack, and again when its sources change.
+"""What virtual phones are made of. Each part is built under build/rack on first use, and when its sources change.
 
 Only the standard library is used here and in virtual.py, so that `run` works with any Python.
 """
@@ -143,7 +143,9 @@ def desktop_aar(version=RUNTIME_VERSION):
 @asset()
 def wheel(folder, version):
     run(sys.executable, "-m", "venv", "--without-pip", folder)
-    run(sys.executable, "-m", "pip", "--python", folder / "bin/python", "install", "-q", f"onnxruntime=={version}")
+    packages = ("-c", ROOT / "requirements/pins.txt", "onnx"), (f"onnxruntime=={version}",)
+    for names in packages:
+        run(sys.executable, "-m", "pip", "--python", folder / "bin/python", "install", "-q", *names)
 
 
 def python_with(version=RUNTIME_VERSION):

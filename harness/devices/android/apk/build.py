@@ -76,30 +76,9 @@ def _compile(aar: Path, jars: list[Path], work: Path) -> None:
 def _dex(jars: list[Path], work: Path) -> None:
     jdk = find_jdk()
     ours = shutil.make_archive(str(work / "runner"), "zip", work / "classes")
-    libraries = ("--lib", str(ANDROID.path), "--lib", str(jdk.home))
-    run(
-        "converting to dex",
-        *(
-            jdk.tool("java"),
-            "-XX:TieredStopAtLevel=1",
-            "-cp",
-            R8.path,
-            "com.android.tools.r8.D8",
-            "--release",
-        ),
-        *(
-            "--min-api",
-            str(MIN_API_LEVEL),
-            "--lib",
-            ANDROID.path,
-            "--lib",
-            jdk.home,
-            "--output",
-            work,
-            ours,
-            *jars,
-        ),
-    )
+    d8 = (jdk.tool("java"), "-XX:TieredStopAtLevel=1", "-cp", str(R8.path), "com.android.tools.r8.D8")
+    options = ("--release", "--min-api", str(MIN_API_LEVEL), "--lib", str(ANDROID.path), "--lib", str(jdk.home))
+    run("converting to dex", *d8, *options, "--output", work, ours, *jars)
 
 
 def _link(aapt2: Path, package: str, work: Path) -> Path:

@@ -38,7 +38,8 @@ public final class AppProcess {
 
   public static boolean declares(String element, String name) {
     try {
-      return Files.readAllLines(Path.of("/data/app", packageName, "manifest")).contains(element + " " + name);
+      return Files.readAllLines(Path.of("/data/app", packageName, "manifest"))
+          .contains(element + " " + name);
     } catch (IOException e) {
       throw new UncheckedIOException(e);
     }
@@ -56,11 +57,20 @@ public final class AppProcess {
 
   private static void die(Thread thread, Throwable error) {
     StringWriter report = new StringWriter();
-    report.write("FATAL EXCEPTION: " + thread.getName() + "\nProcess: " + packageName + ", PID: " + PID + "\n");
+    report.write(
+        "FATAL EXCEPTION: "
+            + thread.getName()
+            + "\nProcess: "
+            + packageName
+            + ", PID: "
+            + PID
+            + "\n");
     error.printStackTrace(new PrintWriter(report));
     String time = LocalDateTime.now().format(DateTimeFormatter.ofPattern("MM-dd HH:mm:ss.SSS"));
     for (String line : report.toString().split("\n")) {
-      write(Path.of("/data/vphone/log-crash"), "%s %5d %5d E AndroidRuntime: %s%n".formatted(time, PID, PID, line));
+      write(
+          Path.of("/data/vphone/log-crash"),
+          "%s %5d %5d E AndroidRuntime: %s%n".formatted(time, PID, PID, line));
     }
     exit("exception");
   }

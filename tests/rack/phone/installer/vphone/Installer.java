@@ -44,24 +44,35 @@ final class Installer {
     readManifest(zip);
     require(minApiLevel <= apiLevel, "INSTALL_FAILED_OLDER_SDK: Requires newer sdk version");
     ApkVerifier.Result verified = new ApkVerifier.Builder(apk.toFile()).build().verify();
-    require(verified.isVerified(), "INSTALL_PARSE_FAILED_NO_CERTIFICATES: Failed to collect certificates");
+    require(
+        verified.isVerified(),
+        "INSTALL_PARSE_FAILED_NO_CERTIFICATES: Failed to collect certificates");
     byte[] signer = verified.getSignerCertificates().get(0).getEncoded();
     Path home = Path.of("/data/app", packageName);
     require(
-        !Files.exists(home.resolve("base.apk")) || Arrays.equals(signer, Files.readAllBytes(home.resolve("signer"))),
-        "INSTALL_FAILED_UPDATE_INCOMPATIBLE: Existing package " + packageName + " signatures do not match newer version; ignoring!");
+        !Files.exists(home.resolve("base.apk"))
+            || Arrays.equals(signer, Files.readAllBytes(home.resolve("signer"))),
+        "INSTALL_FAILED_UPDATE_INCOMPATIBLE: Existing package "
+            + packageName
+            + " signatures do not match newer version; ignoring!");
     List<? extends ZipEntry> libraries = List.of();
     for (String abi : abis.split(",")) {
       if (libraries.isEmpty()) {
-        libraries = zip.stream().filter(entry -> entry.getName().startsWith("lib/" + abi + "/")).toList();
+        libraries =
+            zip.stream().filter(entry -> entry.getName().startsWith("lib/" + abi + "/")).toList();
       }
     }
-    require(!libraries.isEmpty(), "INSTALL_FAILED_NO_MATCHING_ABIS: Failed to extract native libraries, res=-113");
+    require(
+        !libraries.isEmpty(),
+        "INSTALL_FAILED_NO_MATCHING_ABIS: Failed to extract native libraries, res=-113");
 
     Path lib = Files.createDirectories(home.resolve("lib"));
     for (ZipEntry entry : libraries) {
       try (InputStream in = zip.getInputStream(entry)) {
-        Files.copy(in, lib.resolve(Path.of(entry.getName()).getFileName()), StandardCopyOption.REPLACE_EXISTING);
+        Files.copy(
+            in,
+            lib.resolve(Path.of(entry.getName()).getFileName()),
+            StandardCopyOption.REPLACE_EXISTING);
       }
     }
     // The desktop build's JNI library asks for this name.

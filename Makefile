@@ -1,0 +1,57 @@
+PYTHON ?= python3
+BIN := $(CURDIR)/.venv/bin
+JAVA_SOURCES = $(shell find device_apps tests benchmarks -name '*.java' -not -path '*/target/*')
+FORMATTER := build/tools/google-java-format-1.28.0-all-deps.jar
+
+export ORT_DISABLE_TELEMETRY := 1
+export PATH := $(BIN):$(PATH):$(CURDIR)/build/tools/actionlint/bin
+
+.PHONY: run test lint format bench venv packages
+
+## Gate the example models on this machine and on every attached phone.
+run: .venv/examples
+	$(BIN)/pytest --devices all $(ARGS)
+
+## Everything that CI runs.
+test: export ADB_MDNS := 0
+test: export ADB_EMU := 0
+test: lint
+	$(BIN)/pytest tests --ignore=tests/slo -n 2 --dist loadfile $(ARGS)
+
+lint: venv packages $(FORMATTER)
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
+	@java -jar $(FORMATTER) --dry-run --set-exit-if-changed $(JAVA_SOURCES)
+	@command -v actionlint >/dev/null || ! command -v micromamba >/dev/null || \
+		micromamba create -q -y -p $(CURDIR)/build/tools/actionlint -c conda-forge actionlint >/dev/null
+	@if command -v actionlint; then actionlint $(wildcard .github/workflows/*.yml docs/workflows/*.yml); \
+		else echo "actionlint is not installed, so the workflows were not checked"; fi
+
+format: venv $(FORMATTER)
+	$(BIN)/ruff format
+	$(BIN)/ruff check --fix
+	@java -jar $(FORMATTER) --replace $(JAVA_SOURCES)
+
+## The figures of docs/benchmarks.md. ONLY=name picks some.
+bench: export ADB_MDNS := 0
+bench: export ADB_EMU := 0
+bench: venv packages
+	$(BIN)/python -m benchmarks $(ONLY)
+
+venv: .venv/dev
+
+packages:
+	tests/rack/install-packages
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/examples .venv/dev: pyproject.toml $(wildcard requirements/*.txt) | $(BIN)/python
+	$(BIN)/python -m pip install -q -c requirements/pins.txt -e . -r requirements/$(@F).txt
+	@touch $@
+
+$(FORMATTER): | packages
+	mvn -B -q org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy -DoutputDirectory=$(@D) \
+		-Dartifact=com.google.googlejavaformat:google-java-format:1.28.0:jar:all-deps

@@ -1,0 +1,45 @@
+import os
+from pathlib import Path
+
+import pytest
+
+HERE = Path(__file__).parent
+HOME = HERE.parent / "build" / "test-home"
+
+
+@pytest.fixture(autouse=True)
+def _isolated(request, monkeypatch):
+    """Keeps our own tests from the user's cache, key and phones. The examples run as a user's tests would."""
+    if request.path.is_relative_to(HERE / "slo"):
+        return
+    from tests.rack.virtual import QUIET, free_port
+
+    for name, value in {
+        **QUIET,
+        "XDG_CACHE_HOME": str(HOME / "cache"),
+        "XDG_CONFIG_HOME": str(HOME / "config"),
+        "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
+        # Without a rack: no server, no adb to start one, and never the published AAR.
+        "ADB_SERVER_SOCKET": f"tcp:{free_port()}",
+        "ADBUTILS_ADB_PATH": "/no/adb",
+        "PHONERACK_RUNTIME": "aar=/no/runtime.aar",
+    }.items():
+        monkeypatch.setenv(name, value)
+    for name in "GITHUB_STEP_SUMMARY", "PYTHONDONTWRITEBYTECODE", *(name for name in os.environ if "XDIST" in name):
+        monkeypatch.delenv(name, raising=False)
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    from tests.project import Project
+
+    monkeypatch.chdir(tmp_path)
+    return Project(tmp_path)
+
+
+@pytest.fixture
+def host(project):
+    import harness
+
+    with harness.Rack().open("host") as device:
+        yield device

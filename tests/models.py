@@ -1,0 +1,71 @@
+"""Small models for tests."""
+
+import numpy as np
+import onnx
+from onnx import TensorProto, helper, numpy_helper
+
+FLOAT, INT64 = TensorProto.FLOAT, TensorProto.INT64
+node = helper.make_node
+
+
+def value(name, shape=(3,), element=FLOAT):
+    return helper.make_tensor_value_info(name, element, shape)
+
+
+def model(nodes, inputs, outputs, weights=None, opset=17, ir_version=8):
+    initializers = [numpy_helper.from_array(np.asarray(array), name) for name, array in (weights or {}).items()]
+    opsets = [helper.make_opsetid("", opset), helper.make_opsetid("ai.onnx.ml", 3)]
+    graph = helper.make_graph(nodes, "test", inputs, outputs, initializers)
+    return helper.make_model(graph, ir_version=ir_version, opset_imports=opsets)
+
+
+def unary(op, shape=(3,), element=FLOAT, **versions):
+    return model([node(op, ["x"], ["y"])], [value("x", shape, element)], [value("y", shape, element)], **versions)
+
+
+def square(shape=(3,)):
+    return model([node("Mul", ["x", "x"], ["y"])], [value("x", shape)], [value("y", shape)])
+
+
+def layers(count=4, width=64, rows=1, seed=0, activation="Tanh"):
+    """Dense layers, whose cost is proportional to `count`."""
+    random = np.random.RandomState(seed)
+    weights = {f"w{i}": random.normal(0, width**-0.5, (width, width)).astype(np.float32) for i in range(count)}
+    names = ["x", *(f"h{i}" for i in range(1, count)), "y"]
+    nodes = []
+    for i in range(count):
+        nodes += [
+            node("MatMul", [names[i], f"w{i}"], [f"m{i}"], f"dense{i}"),
+            node(activation, [f"m{i}"], [names[i + 1]]),
+        ]
+    return model(nodes, [value("x", (rows, width))], [value("y", (rows, width))], weights)
+
+
+def embedding():
+    """Like BERT's first layer: its inputs are valid only inside their tables."""
+    random = np.random.RandomState(0)
+    shape = ("batch_size", "sequence_length")
+    nodes = [
+        node("Gather", ["words", "input_ids"], ["a"]),
+        node("Reshape", ["token_type_ids", "same"], ["types_reshaped"]),
+        node("Gather", ["types", "types_reshaped"], ["b"]),
+        node("Add", ["a", "b"], ["y"]),
+        node("ReduceMin", ["attention_mask"], ["least_mask"], keepdims=0),
+    ]
+    weights = {"words": random.rand(50, 4).astype("f"), "types": random.rand(2, 4).astype("f"), "same": [0, 0]}
+    inputs = [value(name, shape, INT64) for name in ("input_ids", "token_type_ids", "attention_mask")]
+    return model(nodes, inputs, [value("y", (*shape, 4)), value("least_mask", (), INT64)], weights)
+
+
+def zipmap(labels=("cat", "dog", "émeu")):
+    """What scikit-learn's classifiers end in: a sequence of maps."""
+    key, attribute = (TensorProto.STRING, "strings") if isinstance(labels[0], str) else (INT64, "int64s")
+    scores = helper.make_map_type_proto(key, helper.make_tensor_type_proto(FLOAT, None))
+    output = helper.make_value_info("y", helper.make_sequence_type_proto(scores))
+    zipped = node("ZipMap", ["x"], ["y"], domain="ai.onnx.ml", **{f"classlabels_{attribute}": labels})
+    return model([zipped], [value("x", (2, 3))], [output])
+
+
+def save_external(proto, path, location="weights.bin"):
+    (path.parent / location).parent.mkdir(parents=True, exist_ok=True)
+    onnx.save(proto, path, save_as_external_data=True, location=location, size_threshold=0)

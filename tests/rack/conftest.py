@@ -1,0 +1,51 @@
+import pytest
+
+import harness
+from tests.rack.recording_aar import recording_aar
+from tests.rack.virtual import VirtualRack
+
+
+@pytest.fixture(scope="session")
+def _shared_rack():
+    with VirtualRack(phones=2) as rack:
+        yield rack
+
+
+@pytest.fixture
+def rack(_shared_rack, project, monkeypatch):
+    """Two phones, named a and b. They keep what was installed on them, which saves seconds in every test."""
+    for name, value in _shared_rack.environment.items():
+        monkeypatch.setenv(name, value)
+    a, b = _shared_rack.phones
+    project.write(
+        "devices.yaml", f"devices:\n  a: {{serial: '{a.serial}', tags: flagship}}\n  b: {{serial: '{b.serial}'}}\n"
+    )
+    yield _shared_rack
+    for phone in _shared_rack.phones:
+        phone.reset()
+
+
+@pytest.fixture
+def own_rack(project, monkeypatch):
+    """An empty rack, for a test that needs new phones or breaks them."""
+    with VirtualRack() as rack:
+        for name, value in rack.environment.items():
+            monkeypatch.setenv(name, value)
+        yield rack
+
+
+@pytest.fixture
+def phone(rack):
+    return rack.phones[0]
+
+
+@pytest.fixture
+def on_phone(rack):
+    with harness.Rack().open("a") as device:
+        yield device
+
+
+@pytest.fixture
+def recording():
+    """The `runtime` key for the AAR that records its calls."""
+    return {"aar": str(recording_aar())}

@@ -1,0 +1,72 @@
+package ai.onnxruntime;
+
+import java.io.IOException;
+import java.io.UncheckedIOException;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.nio.file.StandardOpenOption;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Objects;
+
+/**
+ * Woven into the test AAR by recording_aar.py. It notes the runner's calls, and acts out the fault
+ * that the virtual phone's state names as {@code fault}.
+ */
+final class Recorder {
+  private static final String FAULT = Objects.toString(System.getenv("fault"), "");
+  private static String provider = "cpu";
+
+  private Recorder() {}
+
+  static void note(String call) {
+    try {
+      Files.writeString(Path.of("/data/vphone/calls"), "ort " + call + "\n", StandardOpenOption.APPEND);
+    } catch (IOException e) {
+      throw new UncheckedIOException(e);
+    }
+  }
+
+  static void add(String name, Object settings) throws OrtException {
+    note("add " + name + " " + settings);
+    provider = name;
+    if (FAULT.equals("no-start")) {
+      throw new OrtException("Failed to get a " + name + " adapter");
+    }
+  }
+
+  static String load(String path) throws OrtException {
+    note("load with " + provider);
+    if (FAULT.equals("refuse") && !provider.equals("cpu")) {
+      System.err.println("npu driver: unsupported operand");
+      throw new OrtException("ResultCode: ANEURALNETWORKS_BAD_DATA, on identifying devices");
+    }
+    return path;
+  }
+
+  static void run() {
+    switch (FAULT) {
+      case "sigill" -> Runtime.getRuntime().halt(128 + 4); // the status of a process that SIGILL ended
+      case "exception" -> throw new IllegalStateException("thrown by the test runtime");
+      case "uncaught" -> {
+        new Thread(() -> Objects.requireNonNull(null, "in a thread of the test runtime")).start();
+        sleep(60_000);
+      }
+      case "heap" -> {
+        for (List<byte[]> kept = new ArrayList<>(); ; ) {
+          kept.add(new byte[1 << 24]);
+        }
+      }
+      case "hang" -> sleep(600_000);
+      default -> {}
+    }
+  }
+
+  private static void sleep(long ms) {
+    try {
+      Thread.sleep(ms);
+    } catch (InterruptedException e) {
+      throw new IllegalStateException(e);
+    }
+  }
+}

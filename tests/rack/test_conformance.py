@@ -1,0 +1,155 @@
+"""device_apps/PROTOCOL.md, held against both runners."""
+
+import hashlib
+from contextlib import ExitStack
+
+import numpy as np
+import pytest
+from onnx import TensorProto, helper
+
+from harness.devices.inventory import Inventory
+from harness.gate.setup import Setup
+from harness.measure.plan import Phase, Plan
+from harness.measure.request import Session
+from harness.model.arrays import dtype_of, to_array, to_tensor
+from harness.model.values import Map, decode, encode
+from harness.model.workload import prepare
+from harness.spec.devices import find_devices_file, load_devices_file
+from harness.spec.runtime import default_runtime
+from harness.spec.slo import make_case
+from harness.spec.yaml_file import Origin
+from tests import models
+from tests.models import node, value
+
+X = np.array([1, 2, 3], np.float32)
+
+
+@pytest.fixture(params=["host", "a"], ids=["python", "java"])
+def launch(request, rack, project):
+    """Launches a model with a plain request, whose fields can be replaced, and returns the transcript."""
+    inventory = Inventory(load_devices_file(find_devices_file()))
+    with ExitStack() as stack:
+        device = stack.enter_context(inventory.connect(inventory.select(request.param)[0]))
+
+        def run(model=None, feeds=None, **fields):
+            project.write("m.onnx", model or models.square())
+            project.write("in.npz", {"x": X} if feeds is None else feeds)
+            case = make_case("m", {"model": "m.onnx", "inputs": "in.npz"}, Origin("test", project.dir))
+            setup = Setup.on(case, prepare(case), device, default_runtime())
+            plain = setup.request(Session(threads=1), Plan(Phase(2, 2), Phase(7, 7), 60), 1, [])
+            changed = {key: field(plain) if callable(field) else field for key, field in fields.items()}
+            return device.launch(setup.runner, {k: v for k, v in (plain | changed).items() if v is not None})
+
+        yield run
+
+
+def outputs(transcript):
+    assert "error" not in transcript.result, transcript.result
+    return decode(transcript.blobs["outputs"])[0]
+
+
+def error(transcript):
+    return transcript.result["error"]["kind"]
+
+
+def test_a_launch_reports_its_samples_and_outputs(launch):
+    transcript = launch(a_field_of_a_later_version=1)
+    result = transcript.result
+    assert (result["warmup_runs"], len(result["latencies_ns"])) == (2, 7)
+    assert min(*result["latencies_ns"], result["load_ns"], result["first_inference_ns"]) > 0
+    assert 10e6 < result["peak_rss_bytes"] < 300e6
+    assert result["cpus_allowed"]
+    assert transcript.pid > 0
+    assert (transcript.runtime["name"], transcript.runtime["providers"]) == ("onnxruntime", ["cpu"])
+    assert transcript.blobs["outputs"] == encode([{"y": to_tensor(X * X)}])
+    assert result["outputs_sha256"] == hashlib.sha256(transcript.blobs["outputs"]).hexdigest()
+
+
+def test_phases_keep_to_their_bounds(launch):
+    warmup, timed = {"min_runs": 4, "max_runs": 9, "budget_ms": 0}, {"min_runs": 1, "max_runs": 11, "budget_ms": 60000}
+    result = launch(warmup=warmup, timed=timed).result
+    assert (result["warmup_runs"], len(result["latencies_ns"])) == (4, 11)
+    spent = launch(timed={"min_runs": 1, "max_runs": 1_000_000, "budget_ms": 50}).result["latencies_ns"]
+    assert len(spent) > 1
+    assert sum(spent[:-1]) <= 50e6
+
+
+def test_outputs_are_sent_only_when_asked_for_and_new(launch):
+    twice = launch(captures=2)
+    assert len(decode(twice.blobs["outputs"])) == 2
+    known = launch(captures=2, known_outputs=[twice.result["outputs_sha256"]])
+    assert (known.blobs, known.result["outputs_sha256"]) == ({}, twice.result["outputs_sha256"])
+    assert launch(captures=0).blobs == {}
+
+
+def test_outputs_larger_than_a_binder_buffer_arrive_whole(launch):
+    data = np.random.RandomState(0).rand(800_000).astype("f")
+    assert outputs(launch(models.square(data.shape), {"x": data})) == {"y": to_tensor(data * data)}
+
+
+def test_every_common_type_and_odd_shape_comes_back_as_it_went_in(launch):
+    numeric = ("FLOAT", "DOUBLE", "FLOAT16", "INT8", "INT16", "INT32", "INT64", "UINT8", "BOOL")
+    feeds = {name: np.array([[0, 1, 100]]).astype(dtype_of(getattr(TensorProto, name))) for name in numeric}
+    feeds |= {"text": np.array([["a b", ""], ["été\n", "日本"]]), "word": np.array("w"), "scalar": np.float32(7)}
+    feeds |= {"empty": np.zeros((0, 2), "f"), "no words": np.zeros((0,), "U1")}
+    tensors = {name: to_tensor(np.asarray(array)) for name, array in feeds.items()}
+    sides = ([value(name + end, one.shape, one.element) for name, one in tensors.items()] for end in ("", "'"))
+    model = models.model([node("Identity", [name], [name + "'"]) for name in feeds], *sides)
+    assert outputs(launch(model, feeds)) == {name + "'": tensor for name, tensor in tensors.items()}
+
+
+def test_unsigned_and_bfloat16_outputs_keep_their_type(launch):
+    types = {name: getattr(TensorProto, name) for name in ("UINT16", "UINT32", "UINT64", "BFLOAT16")}
+    nodes = [node("Cast", ["x"], [name], to=number) for name, number in types.items()]
+    got = outputs(launch(models.model(nodes, [value("x")], [value(n, element=t) for n, t in types.items()])))
+    assert {name: (t.element, to_array(t).tolist()) for name, t in got.items()} == {
+        n: (t, [1, 2, 3]) for n, t in types.items()
+    }
+
+
+@pytest.mark.parametrize("labels", [("z", "a", "é"), (30, -1, 2)], ids=["text", "numbers"])
+def test_a_sequence_of_maps(launch, labels):
+    order = np.argsort(labels)
+    one = Map(to_tensor(np.array(labels)[order]), to_tensor(X[order]))
+    assert outputs(launch(models.zipmap(labels), {"x": np.array([X, X])})) == {"y": [one, one]}
+
+
+def test_a_sequence_of_tensors(launch):
+    items = helper.make_tensor_sequence_value_info("y", models.FLOAT, None)
+    model = models.model([node("SplitToSequence", ["x"], ["y"])], [value("x")], [items])
+    assert outputs(launch(model)) == {"y": [to_tensor(X[i : i + 1]) for i in range(3)]}
+
+
+def test_only_the_named_outputs_are_fetched(launch):
+    model = models.model([node("Neg", ["x"], ["a"]), node("Abs", ["x"], ["b"])], [value("x")], [value("a"), value("b")])
+    assert list(outputs(launch(model, outputs=["b"]))) == ["b"]
+
+
+@pytest.mark.parametrize(
+    ("fields", "kind", "said"),
+    [
+        ({"protocol": 99}, "request", "protocol 99"),
+        ({"timed": None}, "request", "malformed"),
+        ({"inputs": lambda request: request["model"]}, "request", "not a values file"),
+        ({"side_files": ["/no/weights.bin"]}, "unreadable", "/no/weights.bin"),
+        ({"provider": "xnnpack"}, "provider", "only [cpu]"),
+        ({"model": lambda request: request["inputs"]}, "load", "rotobuf"),
+        ({"outputs": ["absent"]}, "run", "absent"),
+        ({"session_config": {"session.load_model_format": "ORT"}}, "load", "ORT"),
+    ],
+    ids=["protocol", "malformed", "values", "unreadable", "provider", "load", "run", "config"],
+)
+def test_errors_have_their_kind(launch, fields, kind, said):
+    transcript = launch(**fields)
+    assert error(transcript) == kind
+    assert said in transcript.result["error"]["message"]
+
+
+def test_dimensions_are_fixed_before_the_load(launch):
+    assert error(launch(models.square(("n",)), dimensions={"n": 4})) == "run"
+
+
+def test_a_runner_keeps_its_own_deadline(launch):
+    slow = models.layers(8, 256, rows=256)
+    forever = {"min_runs": 1_000_000, "max_runs": 1_000_000, "budget_ms": 0}
+    assert error(launch(slow, {"x": np.ones((256, 256), "f")}, timed=forever, deadline_ms=1000)) == "timeout"

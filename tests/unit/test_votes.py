@@ -1,0 +1,94 @@
+import itertools
+import math
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import harness
+from harness.measure.launch import percentile
+from harness.measure.plan import adapted, first_plan, longer_warmup
+from harness.spec.slo import SloKeys
+from harness.verdict.limits import dissent_allowed
+from harness.verdict.result import beside
+
+FINITE = st.floats(-1e9, 1e9)
+
+
+def judge(votes, **options):
+    """`votes` has x for each launch over the limit of 10."""
+    values = iter(11 if vote == "x" else 9 for vote in votes)
+    return harness.judge_limit(lambda: next(values), 10, **options)
+
+
+@pytest.mark.parametrize(
+    ("votes", "verdict"),
+    [
+        (".....", "pass"),
+        ("x.........", "pass"),
+        ("xx........x....", "pass"),
+        ("xx........xx...", "inconclusive"),
+        ("xxxxx.xxxx", "fail"),
+        ("xxxx..xxxx.xxxx", "fail"),
+        ("xxxx..xxxx..xxx", "inconclusive"),
+    ],
+)
+def test_the_vote_stops_as_soon_as_it_is_decided(votes, verdict):
+    judged = judge(votes)
+    assert (judged.verdict, judged.launches, judged.over) == (verdict, len(votes), votes.count("x"))
+
+
+def test_a_value_at_the_limit_keeps_to_it():
+    assert harness.judge_limit(lambda: 10, 10).verdict == "pass"
+    assert harness.judge_limit(lambda: 10, 10, higher_is_better=True).verdict == "pass"
+
+
+def test_nan_is_never_a_pass():
+    with pytest.raises(ValueError, match="NaN"):
+        harness.judge_limit(lambda: math.nan, 10)
+
+
+@given(st.lists(FINITE, min_size=15, max_size=15), FINITE)
+def test_a_minimum_mirrors_a_maximum(values, limit):
+    upper = harness.judge_limit(iter(values).__next__, limit)
+    lower = harness.judge_limit((-value for value in values).__next__, -limit, higher_is_better=True)
+    assert (upper.verdict, upper.over) == (lower.verdict, lower.over)
+    assert upper.verdict != "pass" or upper.value <= limit
+    assert upper.verdict != "fail" or upper.value > limit
+
+
+@given(st.integers(5, 200))
+def test_a_fair_coin_rarely_wins_a_vote(launches):
+    chances = list(itertools.accumulate(math.comb(launches, k) / 2**launches for k in range(launches)))
+    assert chances[dissent_allowed(launches)] <= 1 / 32 < chances[dissent_allowed(launches) + 1]
+
+
+@given(st.lists(st.integers(1, 10**12), min_size=1), st.sampled_from([50, 90, 95, 99]))
+def test_percentiles_are_numpys(samples, rank):
+    assert percentile(sorted(samples), rank) == pytest.approx(np.percentile(samples, rank))
+
+
+@given(FINITE, FINITE)
+def test_a_printed_value_is_on_the_right_side_of_its_limit(value, limit):
+    assert (float(beside(value, limit)) > limit) == (value > limit)
+
+
+@pytest.mark.parametrize(
+    ("metric", "runs"), [("latency_p50_ms", 20), ("latency_p90_ms", 100), ("latency_p99_ms", 1000)]
+)
+def test_a_limited_percentile_gets_ten_samples_in_its_tail(metric, runs):
+    keys = SloKeys(max={metric: 1})
+    plan = first_plan(keys, 0)
+    assert plan.timed.min_runs == runs
+    assert adapted(plan, keys, [10**10], 1).timed.min_runs == runs
+
+
+def test_warm_up_grows_only_while_the_runs_still_get_faster():
+    random, keys = np.random.RandomState(0), SloKeys()
+    plan = first_plan(keys, 0)
+    steady = random.lognormal(14, 0.03, (200, 90)) * np.where(random.rand(200, 90) < 0.05, 3, 1)
+    assert not any(longer_warmup(plan, keys, list(latencies)) for latencies in steady)
+    settling = list(steady[0] * np.linspace(2, 1, 90))
+    assert longer_warmup(plan, keys, settling).warmup.budget_ms > plan.warmup.budget_ms
+    assert longer_warmup(plan, SloKeys(warmup=3), settling) is None
