@@ -112,7 +112,8 @@ def test_the_fixture(project, workers):
             on_device.check("../m.onnx", thread=1)
 
         def test_close(on_device):
-            result = on_device.check("../m.onnx", runtime=dict(python="../python"), check_outputs=False, max=dict(load_ms=10))
+            scripted = dict(runtime=dict(python="../python"), check_outputs=False)
+            result = on_device.check("../m.onnx", max=dict(load_ms=10), **scripted)
             assert result.verdict == "inconclusive"
 
         @pytest.mark.slo(devices=["android"])

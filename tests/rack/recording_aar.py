@@ -44,7 +44,7 @@ WEAVING = {
         r"addExecutionProvider\(webGpuProviderName, .*;": 'Recorder.add("webgpu", providerOptions);',
         r"void setIntraOpNumThreads\(int numThreads\)[^{;]*\{": r'\g<0> Recorder.note("threads " + numThreads);',
         r"void addConfigEntry\(String configKey[^{;]*\{": r'\g<0> Recorder.note(configKey + "=" + configValue);',
-        r"void setSymbolicDimensionValue\(String[^{;]*\{": r'\g<0> Recorder.note(dimensionName + "=" + dimensionValue);',
+        r"void setSymbolicDimensionValue\([^{;]*\{": r'\g<0> Recorder.note(dimensionName + "=" + dimensionValue);',
         r"(env.getNativeHandle\(\), )modelPath(, options)": r"\1Recorder.load(modelPath)\2",
         r"if \(\(inputs.isEmpty\(\) && \(numInputs != 0\)\)": r"Recorder.run(); \g<0>",
     },

@@ -31,8 +31,8 @@ def launch(request, rack, project):
     with ExitStack() as stack:
         device = stack.enter_context(inventory.connect(inventory.select(request.param)[0]))
 
-        def run(model=None, feeds=None, **fields):
-            project.write("m.onnx", model or models.square())
+        def run(graph=None, feeds=None, **fields):
+            project.write("m.onnx", graph or models.square())
             project.write("in.npz", {"x": X} if feeds is None else feeds)
             case = make_case("m", {"model": "m.onnx", "inputs": "in.npz"}, Origin("test", project.dir))
             setup = Setup.on(case, prepare(case), device, default_runtime())

@@ -241,7 +241,7 @@ def during_inference(phone, action):
     phone.set(fault="hang")
 
     def act():
-        wait_until(lambda: "ort load with cpu" in phone.calls(), "the load", timeout_s=200)
+        wait_until(lambda: "ort load with cpu" in phone.calls(), "the load", timeout_s=90)
         action()
 
     thread = threading.Thread(target=act)

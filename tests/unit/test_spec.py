@@ -121,7 +121,8 @@ def test_a_bad_devices_file_is_refused(project, text, message):
 
 @pytest.fixture
 def listed(project):
-    text = "devices:\n  p8: {serial: A, tags: [flagship, pixel]}\n  p6a: {serial: B, tags: pixel}\n  s24: {serial: C, tags: flagship}"
+    text = "devices:\n  p8: {serial: A, tags: [flagship, pixel]}\n"
+    text += "  p6a: {serial: B, tags: pixel}\n  s24: {serial: C, tags: flagship}"
     project.write("devices.yaml", text)
     return harness.Rack()
 

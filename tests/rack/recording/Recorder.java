@@ -3,7 +3,7 @@ package ai.onnxruntime;
 import java.io.IOException;
 import java.io.UncheckedIOException;
 import java.nio.file.Files;
-import java.nio.file.Path;
+import java.nio.file.Paths;
 import java.nio.file.StandardOpenOption;
 import java.util.ArrayList;
 import java.util.List;
@@ -21,7 +21,8 @@ final class Recorder {
 
   static void note(String call) {
     try {
-      Files.writeString(Path.of("/data/vphone/calls"), "ort " + call + "\n", StandardOpenOption.APPEND);
+      Files.writeString(
+          Paths.get("/data/vphone/calls"), "ort " + call + "\n", StandardOpenOption.APPEND);
     } catch (IOException e) {
       throw new UncheckedIOException(e);
     }
@@ -46,7 +47,8 @@ final class Recorder {
 
   static void run() {
     switch (FAULT) {
-      case "sigill" -> Runtime.getRuntime().halt(128 + 4); // the status of a process that SIGILL ended
+      case "sigill" ->
+          Runtime.getRuntime().halt(128 + 4); // the status of a process that SIGILL ended
       case "exception" -> throw new IllegalStateException("thrown by the test runtime");
       case "uncaught" -> {
         new Thread(() -> Objects.requireNonNull(null, "in a thread of the test runtime")).start();

@@ -48,7 +48,7 @@ public final class Request {
     deadlineMs = json.getLong("deadline_ms");
   }
 
-  static Request read(String path) throws Failure, IOException {
+  public static Request read(String path) throws Failure, IOException {
     if (path == null) {
       throw new Failure("request", "no request: start the runner with -e request FILE");
     }

@@ -45,7 +45,11 @@ import org.robolectric.util.ReflectionHelpers;
 @Config(
     sdk = {24, 34},
     manifest = Config.NONE,
-    shadows = {RunnerTest.Watcher.class, RunnerTest.Environment.class})
+    shadows = {
+      RunnerTest.Watcher.class,
+      RunnerTest.Environment.class,
+      RunnerTest.NoVirtualDevices.class
+    })
 public class RunnerTest {
   private static final List<String> messages = new CopyOnWriteArrayList<>();
   private static volatile Integer finalCode;
@@ -88,6 +92,12 @@ public class RunnerTest {
     protected static void setenv(String name, String value, boolean overwrite) {
       variable = name + "=" + value;
     }
+  }
+
+  /** Robolectric's own shadow names classes of API level 35, which is not on the class path. */
+  @Implements(className = "android.companion.virtual.VirtualDeviceManager", minSdk = 34)
+  public static class NoVirtualDevices {
+    public NoVirtualDevices() {}
   }
 
   @Before

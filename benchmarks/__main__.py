@@ -1,0 +1,33 @@
+"""Runs the named benchmarks, or all the quick ones. Exits 1 if a figure misses its bar."""
+
+import importlib
+import os
+import sys
+import tempfile
+from pathlib import Path
+
+QUICK = ["limits", "timed_loop", "overhead"]
+SLOW = ["onnx_nodes"]
+
+
+def main(names: list[str]) -> int:
+    if unknown := set(names) - {*QUICK, *SLOW}:
+        sys.exit(f"no benchmark {', '.join(unknown)}. Choose from: {', '.join(QUICK + SLOW)}")
+    home = Path(__file__).parents[1] / "build" / "bench-home"
+    os.environ.update(
+        ORT_DISABLE_TELEMETRY="1", XDG_CACHE_HOME=str(home / "cache"), XDG_CONFIG_HOME=str(home / "config")
+    )
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
+    missed = 0
+    for name in names or QUICK:
+        module = importlib.import_module(f"benchmarks.{name}")
+        print(f"\n{name}: {str(module.__doc__).splitlines()[0]}", flush=True)
+        with tempfile.TemporaryDirectory() as folder:
+            for figure in module.run(Path(folder)):
+                print(figure, flush=True)
+                missed += not figure.is_met
+    return 1 if missed else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))
