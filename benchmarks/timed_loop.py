@@ -55,7 +55,11 @@ def _java(request: runner.Json, folder: Path) -> list[tuple[float, ...]]:
     (folder / "request.json").write_text(json.dumps(request))
     ours = assets.ROOT / "device_apps/android/src/main/java/dev/phonerack"
     sources = [*ours.glob("core/*.java"), *ours.glob("ort/*.java"), Path(__file__).with_name("LoopOverhead.java")]
-    class_path = [folder, assets.system() / "framework", assets.jars() / f"onnxruntime-{assets.RUNTIME_VERSION}.jar"]
+    class_path = [
+        folder,
+        assets.jars() / "android-all.jar",
+        assets.jars() / f"onnxruntime-{assets.RUNTIME_VERSION}.jar",
+    ]
     assets.javac(folder, sources, *class_path, options=("-Xlint:all,-classfile", "-Werror"))
     argv = (
         "-cp",
