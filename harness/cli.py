@@ -28,6 +28,10 @@ def _parser() -> argparse.ArgumentParser:
 
     build = command("build-runner", "build the signed runner APK")
     build.add_argument("--aar", metavar="X", help="ONNX Runtime's version, or the path of an AAR")
+    build.add_argument(
+        "--plugin", action="append", default=[], metavar="X", help="add a provider's AAR: a path, or group:name:version"
+    )
+    build.add_argument("--qnn", action="store_true", help="add Qualcomm's QNN, which has a licence of its own")
     build.add_argument("-o", "--output", metavar="FILE", help="copy the APK here")
 
     init = command("init", "write a commented starter SLO file")
@@ -42,6 +46,7 @@ def _parser() -> argparse.ArgumentParser:
         metavar="NAME=SIZE",
         help="a free dimension's size, or an input's shape as 1x3x224x224",
     )
+    bench.add_argument("--allow", action="append", default=[], metavar="ID", help="waive a readiness problem")
     bench.add_argument("--threads", metavar="N", help="default: the runtime's")
 
     for taking_model in init, bench:

@@ -26,6 +26,10 @@ class DeviceTimeout(HarnessError):
     cause = "timeout"
 
 
+class NotReady(HarnessError):
+    cause = "not-ready"
+
+
 class Unavailable(HarnessError):
     cause = "unavailable"
 
@@ -54,5 +58,5 @@ def suggest(word: str, known: Iterable[str]) -> str:
 
 
 def error_for(cause: str, message: str) -> HarnessError:
-    kinds = (InputError, DeviceError, DeviceTimeout, Unavailable)
+    kinds = (InputError, DeviceError, DeviceTimeout, NotReady, Unavailable)
     return next(kind for kind in kinds if kind.cause == cause)(message)

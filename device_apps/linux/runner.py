@@ -6,17 +6,20 @@ One file that needs only numpy and onnxruntime, so that any interpreter that has
 from __future__ import annotations
 
 import base64
+import contextlib
 import ctypes
 import faulthandler
 import functools
 import gc
 import hashlib
+import importlib.util
 import io
 import json
 import math
 import os
 import struct
 import sys
+import tempfile
 import threading
 import time
 import traceback
@@ -41,7 +44,9 @@ PROVIDERS = {
     "xnnpack": "XnnpackExecutionProvider",
     "nnapi": "NnapiExecutionProvider",
     "webgpu": "WebGpuExecutionProvider",
+    "qnn": "QNNExecutionProvider",
 }
+PLUGIN_PACKAGES = {"webgpu": "onnxruntime_ep_webgpu", "qnn": "onnxruntime_qnn"}
 REQUEST_FIELDS = (
     "model", "side_files", "inputs", "outputs", "provider", "provider_options", "session_config", "threads",
     "dimensions", "warmup", "timed", "captures", "known_outputs", "deadline_ms",
@@ -229,7 +234,24 @@ def start_runtime(channel: Channel) -> None:
 def available_providers() -> list[str]:
     import onnxruntime as ort
 
-    return [name for name, long_name in PROVIDERS.items() if long_name in ort.get_available_providers()]
+    plugins = [name for name, package in PLUGIN_PACKAGES.items() if importlib.util.find_spec(package)]
+    built_in = ort.get_available_providers()
+    return [name for name, long_name in PROVIDERS.items() if long_name in built_in or name in plugins]
+
+
+def add_plugin(options: Any, request: Json) -> None:
+    import onnxruntime as ort
+
+    name, hardware = request["provider"], request.get("hardware")
+    try:
+        ort.register_execution_provider_library(name, importlib.import_module(PLUGIN_PACKAGES[name]).get_library_path())
+        devices = [device for device in ort.get_ep_devices() if device.ep_name == PROVIDERS[name]]
+        devices = [device for device in devices if not hardware or device.device.type.name.lower() == hardware]
+        if not devices:
+            raise LookupError("its plugin loaded, but found no device to run on")
+        options.add_provider_for_devices(devices[:1], request["provider_options"])
+    except Exception as error:
+        raise Failure("provider", error) from None
 
 
 def session_loader(request: Json) -> Callable[[], Any]:
@@ -244,7 +266,14 @@ def session_loader(request: Json) -> Callable[[], Any]:
         options.add_session_config_entry(key, value)
     for name, size in request["dimensions"].items():
         options.add_free_dimension_override_by_name(name, size)
-    providers = [(PROVIDERS[request["provider"]], request["provider_options"])]
+    if request.get("profile"):
+        options.enable_profiling = True
+        options.profile_file_prefix = str(Path(tempfile.gettempdir()) / f"phonerack-{os.getpid()}")
+    providers = None
+    if PROVIDERS[request["provider"]] in ort.get_available_providers():
+        providers = [(PROVIDERS[request["provider"]], request["provider_options"])]
+    else:
+        add_plugin(options, request)
     # Left on, the fallback retries on the CPU when a provider fails.
     return functools.partial(ort.InferenceSession, request["model"], options, providers, enable_fallback=0)
 
@@ -306,6 +335,93 @@ def process_facts() -> Json:
     return facts
 
 
+def system_text(path: Path) -> str:
+    with contextlib.suppress(OSError):  # absent, or for root only
+        return path.read_text().strip()
+    return ""
+
+
+def system_numbers(folder: Path, *names: str) -> dict[str, int]:
+    texts = {name: system_text(folder / name) for name in names}
+    return {name: int(text) for name, text in texts.items() if text.lstrip("-").isdecimal()}
+
+
+def clocks() -> Json:
+    cores = {}
+    for folder in sorted(Path("/sys/devices/system/cpu").glob("cpu[0-9]*/cpufreq")):
+        if len(khz := system_numbers(folder, "scaling_cur_freq", "scaling_max_freq")) == 2:
+            cores[folder.parent.name] = {"now_khz": khz["scaling_cur_freq"], "limit_khz": khz["scaling_max_freq"]}
+    return cores
+
+
+def energy_counters() -> str:
+    """RAPL's zones, a line each: name, µJ so far, and the value at which that wraps."""
+    lines = []
+    for zone in sorted(Path("/sys/class/powercap").glob("intel-rapl:*")):
+        if len(uj := system_numbers(zone, "energy_uj", "max_energy_range_uj")) == 2:
+            lines.append(f"rapl {zone.name}/{system_text(zone / 'name')} {uj['energy_uj']} {uj['max_energy_range_uj']}")
+    return "\n".join(lines)
+
+
+def battery_sample() -> Json:
+    supplies = sorted(Path("/sys/class/power_supply").glob("*"))
+    for folder in supplies:
+        names = ("voltage_now", "current_now", "power_now", "charge_now", "energy_now", "capacity", "temp")
+        read = system_numbers(folder, *names)
+        is_ours = system_text(folder / "type") == "Battery" and system_text(folder / "scope") != "Device"
+        if is_ours and (volts := read.get("voltage_now", 0) / 1e6):
+            return {  # a battery counts either in amperes or in watts
+                "current": read.get("current_now") or read.get("power_now", 0) / volts,
+                "charge": read.get("charge_now") or read.get("energy_now", 0) / volts,
+                "level_percent": read.get("capacity"),
+                "voltage_mv": volts * 1000,
+                "temperature_c": read.get("temp", 0) / 10,
+                "plugged": system_text(folder / "status") != "Discharging",
+            }
+    return {}
+
+
+def run_monitor(infer: Callable[[], Any], idle_ms: int, load_ms: int, sample_ms: int, counters: bool) -> Json:
+    """An idle window and then one of unbroken load, while another thread samples the battery."""
+    origin_ns, done = time.perf_counter_ns(), threading.Event()
+    samples: list[Json] = []
+    marks: list[Json] = []
+    progress = (0, 0)  # runs, and when the last one ended: replaced whole, so that the sampler sees a pair
+
+    def now_ns() -> int:
+        return time.perf_counter_ns() - origin_ns
+
+    def sample_until_done() -> None:
+        while not done.is_set():
+            battery, (runs, end_ns) = battery_sample(), progress
+            samples.append({**battery, "t_ns": now_ns(), "runs": runs, "last_run_end_ns": end_ns})
+            done.wait(sample_ms / 1000)
+
+    def mark() -> None:
+        if counters:
+            marks.append({"t_ns": now_ns(), "counters": energy_counters()})
+
+    sampler = threading.Thread(target=sample_until_done, daemon=True)
+    sampler.start()
+    for share in 1 / 3, 2 / 3:  # the first third is left for the device to calm down in
+        time.sleep(share * idle_ms / 1000)
+        mark()
+    start_ns = now_ns()
+    while not progress[0] or progress[1] - start_ns < load_ms * 1_000_000:
+        infer()
+        progress = (progress[0] + 1, now_ns())
+    mark()
+    done.set()
+    sampler.join()
+    return {
+        "load_start_ns": start_ns,
+        "load_end_ns": progress[1],
+        "runs": progress[0],
+        "samples": samples,
+        "marks": marks,
+    }
+
+
 def read_request(line: bytes) -> Json:
     try:
         request: Json = json.loads(line)
@@ -357,10 +473,18 @@ def measure(channel: Channel, request: Json) -> Json:
     try:
         channel.send("stage", stage="first-inference")
         result["first_inference_ns"] = run_phase(infer, 1, 1, 0)[0]
+        clocks_before = clocks()
         channel.send("stage", stage="timing")
         result["warmup_runs"] = len(run_phase(infer, **request["warmup"]))
         latencies_ns = run_phase(infer, **request["timed"])
+        result["clocks"] = {"before": clocks_before, "after": clocks()}
         result.update(process_facts(), latencies_ns=latencies_ns.tolist())
+        if request.get("monitor"):
+            result["monitor"] = run_monitor(infer, **request["monitor"])
+        if request.get("profile"):
+            profile = Path(session.end_profiling())
+            channel.blob("profile", profile.read_bytes())
+            profile.unlink()
         if request["captures"]:
             channel.send("stage", stage="outputs")
         captures = [infer() for _ in range(request["captures"])]

@@ -15,7 +15,6 @@ from harness.gate.on_device import Visit
 from harness.model.workload import prepare
 from harness.report.progress_lines import progress_lines
 from harness.report.terminal import COLUMNS, metric_cells, render_table
-from harness.spec.devices import find_devices_file, load_devices_file
 from harness.spec.runtime import default_runtime
 from harness.spec.slo import Case, make_case
 from harness.spec.yaml_file import Origin
@@ -24,8 +23,8 @@ from harness.verdict.result import Result
 
 def run(args: Namespace) -> int:
     case = _case(args)
-    inventory = Inventory(load_devices_file(find_devices_file(args.devices_file)))
-    options = Options(default_runtime())
+    inventory = Inventory.open(args.devices_file)
+    options = Options.of(inventory, default_runtime(), allow=args.allow, source="--allow")
     is_sound = True
     for slot in _slots(inventory, args.devices):
         with closing(Visit(inventory, slot, options, progress_lines(slot.name, say))) as visit:

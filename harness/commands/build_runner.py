@@ -10,11 +10,12 @@ from harness.commands import say
 from harness.devices.android.apk.runner_apk import runner_apk
 from harness.errors import InputError
 from harness.spec.paths import absolute, shown
-from harness.spec.runtime import default_runtime
+from harness.spec.runtime import QNN_PLUGINS, default_runtime
 
 
 def run(args: Namespace) -> int:
-    runtime = default_runtime([] if args.aar is None else [f"aar={args.aar}"], "--aar")
+    settings = [f"plugins={name}" for name in (*args.plugin, *(QNN_PLUGINS if args.qnn else ()))]
+    runtime = default_runtime(settings + ([] if args.aar is None else [f"aar={args.aar}"]), "build-runner")
     target = absolute(args.output) if args.output else None
     if target and (target.is_dir() or str(target) == runtime.aar):
         raise InputError(f"-o: {shown(target)} is a folder, or the AAR itself. Name a file such as runner.apk.")

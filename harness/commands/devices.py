@@ -13,8 +13,8 @@ from harness.devices.android.listing import state_problem
 from harness.devices.inventory import Inventory, Slot
 from harness.devices.state import Info, Problem, State
 from harness.errors import HarnessError
+from harness.measure.readiness import problems_before
 from harness.report.terminal import render_table
-from harness.spec.devices import find_devices_file, load_devices_file
 
 
 @dataclass
@@ -59,15 +59,16 @@ def _examine(inventory: Inventory, slot: Slot) -> Health:
         if problem := state_problem(health.adb_state):
             health.problems.append(problem)
             return health
-        with inventory.connect(slot) as device:
-            health.info, health.state = device.info, device.state()
+        device = inventory.look_at(slot)
+        health.info, health.state = device.info, device.state()
+        health.problems += problems_before(health.state, inventory.file.readiness)
     except HarnessError as error:
         health.problems.append(Problem("unreachable", "it cannot be reached", str(error)))
     return health
 
 
 def run(args: Namespace) -> int:
-    inventory = Inventory(load_devices_file(find_devices_file(args.devices_file)))
+    inventory = Inventory.open(args.devices_file)
     with ThreadPoolExecutor(16) as pool:
         healths = list(pool.map(lambda slot: _examine(inventory, slot), inventory.everything()))
     for note in inventory.notes:

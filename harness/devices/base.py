@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 
 from harness.devices.protocol import Json, Transcript
@@ -40,6 +41,7 @@ class Device(ABC):
     name: str
     serial: str | None = None
     info: Info
+    battery_cells = 1
 
     @abstractmethod
     def state(self) -> State: ...
@@ -58,3 +60,10 @@ class Device(ABC):
     @abstractmethod
     def log(self, transcript: Transcript) -> str:
         """What that launch logged."""
+
+    def may_have_energy_counters(self) -> bool:
+        return True
+
+    def on_battery(self) -> AbstractContextManager[str | None]:
+        """Stops charging for a while if it can. Gives the reason if the battery's gauge is known to be of no use."""
+        return nullcontext()

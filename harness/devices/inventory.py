@@ -2,23 +2,28 @@
 
 from __future__ import annotations
 
+import os
 import re
+import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from harness.devices.android.listing import Attached, state_problem
 from harness.devices.base import Device
+from harness.devices.charging import RETURN_WAIT_S, Charger, resume_abandoned
 from harness.devices.host import Host
 from harness.errors import DeviceError, InputError, suggest
 from harness.progress import Progress, silent
-from harness.spec.devices import KINDS, DevicesFile
+from harness.spec.devices import KINDS, DevicesFile, find_devices_file, load_devices_file
 from harness.spec.selector import Term, parse_selector
 
 if TYPE_CHECKING:
     from harness.devices.android.adb import Link
+    from harness.devices.android.phone import Phone
 
 
 @dataclass(frozen=True)
@@ -41,23 +46,32 @@ class Slot:
 
 
 class Inventory:
-    def __init__(self, file: DevicesFile, discovered: list[Slot] | None = None) -> None:
-        self.file = file
+    def __init__(self, file: DevicesFile, folder: Path, discovered: list[Slot] | None = None) -> None:
+        self.file, self.folder = file, folder
         self.notes: list[str] = []
         self._discovered = discovered if file.discovers else []
         self._listed = [Slot(name, keys.kind, keys.serial, keys.tags) for name, keys in file.devices.items()]
         if not any(slot.kind == "host" for slot in self._listed):
             self._listed.append(Slot("host", "host", is_in_all=False))
 
+    @classmethod
+    def open(cls, devices_file: str | os.PathLike[str] | None = None) -> Inventory:
+        path = find_devices_file(devices_file)
+        inventory = cls(load_devices_file(path), path.parent if path else Path.cwd())
+        resumed, inventory.notes = resume_abandoned()  # first: a phone without power may be off the bus too
+        inventory._await_return(resumed)
+        return inventory
+
     def dump(self) -> dict[str, Any]:
         """Plain data from which an xdist worker gets the very same devices."""
         discovered = None if self._discovered is None else [asdict(slot) for slot in self._discovered]
-        return {"file": self.file.model_dump(mode="json", exclude_defaults=True), "discovered": discovered}
+        file = self.file.model_dump(mode="json", exclude_defaults=True)
+        return {"file": file, "folder": str(self.folder), "discovered": discovered}
 
     @classmethod
     def load(cls, data: dict[str, Any]) -> Inventory:
         discovered = data["discovered"] and [Slot(**slot) for slot in data["discovered"]]
-        return cls(DevicesFile.model_validate(data["file"]), discovered)
+        return cls(DevicesFile.model_validate(data["file"]), Path(data["folder"]), discovered)
 
     def everything(self) -> list[Slot]:
         if self._discovered is None:
@@ -102,24 +116,45 @@ class Inventory:
             )
         return (found[0].state, Link(slot.name, server, found[0])) if found else ("missing", None)
 
-    def require(self, slot: Slot) -> Link | None:
+    def require(self, slot: Slot) -> None:
         """Raises unless the device is there. Only the adb server is asked."""
-        if slot.kind == "host":
-            return None
+        if slot.kind == "android":
+            self._link(slot)
+
+    def _link(self, slot: Slot) -> Link:
         state, link = self.attached(slot)
-        if problem := state_problem(state):
-            raise DeviceError(f"{slot.name} (serial {slot.serial}): {problem}")
+        if link is None or state != "device":
+            raise DeviceError(f"{slot.name} (serial {slot.serial}): {state_problem(state)}")
         return link
+
+    def look_at(self, slot: Slot, progress: Progress = silent) -> Device:
+        """For reading a device's facts and state, which changes nothing on it."""
+        return Host(slot.name, progress) if slot.kind == "host" else self._phone(slot, progress)
 
     @contextmanager
     def connect(self, slot: Slot, progress: Progress = silent) -> Iterator[Device]:
         """The one way in which a test gets its device."""
-        if link := self.require(slot):
-            from harness.devices.android.phone import Phone
-
-            yield Phone(link, progress)
-        else:
+        if slot.kind == "host":
             yield Host(slot.name, progress)
+            return
+        phone = self._phone(slot, progress)
+        with phone.performance_mode(self.file.readiness.fixed_performance):
+            yield phone
+
+    def _phone(self, slot: Slot, progress: Progress) -> Phone:
+        from harness.devices.android.phone import Phone
+
+        keys = self.file.devices.get(slot.name)
+        charger = Charger.of(slot.name, keys, self.folder) if keys else None
+        return Phone(lambda: self._link(slot), progress, charger, keys.battery_cells if keys else 1)
+
+    def _await_return(self, serials: list[str]) -> None:
+        """A hub that cuts data with the power has only just let these phones back on the bus."""
+        deadline = time.monotonic() + RETURN_WAIT_S
+        for slot in (slot for slot in self._listed if slot.serial in serials):
+            with suppress(DeviceError):
+                while self.attached(slot)[0] != "device" and time.monotonic() < deadline:
+                    time.sleep(0.25)
 
     def _discover(self) -> list[Slot]:
         from harness.devices.android.adb import NoAdb, Server

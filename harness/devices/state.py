@@ -41,6 +41,8 @@ class Thermal:
 class State:
     battery: Battery = field(default_factory=Battery)
     thermal: Thermal = field(default_factory=Thermal)
+    battery_saver: bool | None = None
+    free_mb: float | None = None
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import asdict
 from typing import Any
 
+from harness.devices.protocol import Transcript
 from harness.gate.job import Ended, Job
 from harness.gate.reference import reference_outputs
 from harness.gate.setup import Setup
@@ -89,10 +90,13 @@ def _crashed(verdict: str, cause: str, what: str, kind: str, failure: LaunchFail
 
 
 def _refused(what: str, failure: LaunchFailed, job: Job, setup: Setup) -> Ended:
-    message = f"{job.provider} {what}: {brief(failure.message)}"
+    return not_on_provider(f"{job.provider} {what}: {brief(failure.message)}", failure.transcript, job, setup)
+
+
+def not_on_provider(message: str, transcript: Transcript, job: Job, setup: Setup) -> Ended:
     if job.is_optional:
         return Ended("skip", None, message)
-    log = setup.device.log(failure.transcript)
+    log = setup.device.log(transcript)
     fix = "Nothing was measured in its place. Use a runtime and device that have it, or narrow 'devices'."
     return Ended("fail", "fallback", f"{message}\n{fix}\n{log}".strip())
 

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from harness.devices.inventory import Slot
+from harness.devices.inventory import Inventory, Slot
+from harness.errors import InputError, suggest
+from harness.measure.readiness import PROBLEM_IDS
 from harness.progress import Progress, silent
+from harness.spec.devices import Readiness
 from harness.spec.runtime import Runtime
 from harness.spec.slo import Case
 
@@ -15,8 +19,28 @@ from harness.spec.slo import Case
 class Options:
     """What is the same for every test of a run."""
 
-    runtime: Runtime = field(default_factory=Runtime)
-    quick: bool = False
+    runtime: Runtime
+    readiness: Readiness
+    quick: bool
+    allowed: frozenset[str]
+    given_up_on: set[str] = field(default_factory=set)
+    """Devices that did not get ready in a whole wait. Their other tests look, but do not wait again."""
+    gauge_windows_ms: dict[str, int] = field(default_factory=dict)
+    """How long each device's battery gauge was found to need."""
+
+    @classmethod
+    def of(
+        cls,
+        inventory: Inventory,
+        runtime: Runtime,
+        quick: bool = False,
+        allow: Iterable[str] = (),
+        source: str = "--slo-allow",
+    ) -> Options:
+        allowed = frozenset(word.strip() for words in allow for word in words.split(","))
+        for word in allowed - set(PROBLEM_IDS):
+            raise InputError(f"{source}: there is no problem '{word}'. {suggest(word, PROBLEM_IDS)}")
+        return cls(runtime, inventory.file.readiness, quick, allowed)
 
 
 @dataclass(frozen=True)

@@ -56,13 +56,15 @@ def judge_series(series: Series) -> list[JudgedLimit]:
     limits, fixed = series.setup.case.limits, series.job.fixed_launches
     per_launch = series.values(0)
     voted = [limit for limit in limits if limit.metric in per_launch]
-    is_hopeless = series.outputs.problems or any(limit.metric in series.unavailable() for limit in limits)
+    lacking = series.unavailable().keys() - {"sustained_slowdown_percent"}
+    is_hopeless = series.outputs.problems or any(limit.metric in lacking for limit in limits)
     if voted:
         index = itertools.count()
         judged = judge_limits(lambda: series.values(next(index)), voted, fixed)
     else:
         series.values((fixed or (1 if is_hopeless else USUAL_LAUNCHES)) - 1)
         judged = {}
+    series.sustain()
     metrics = series.metrics()
     for limit in limits:
         if limit not in judged and limit.metric in metrics:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
+
 from harness.devices.protocol import Transcript
-from harness.errors import InputError
+from harness.errors import HarnessError, InputError
 from harness.gate.reference import reference_outputs
 from harness.gate.setup import Setup
 from harness.measure.launch import LaunchFailed
@@ -20,6 +22,7 @@ class OutputCheck:
     def __init__(self, setup: Setup, session: Session, progress: Progress) -> None:
         self._setup, self._session, self._progress = setup, session, progress
         self._expected: ValueSet | None = None
+        self._wrong: ValueSet = {}
         self.known: list[str] = []
         """Digests of outputs that were judged already, so that a runner need not send them again."""
         self.problems: dict[str, str] = {}
@@ -32,17 +35,35 @@ class OutputCheck:
         actual = decode(transcript.blobs["outputs"])[0]
         if self._expected is None:
             self._expected = self._find_expected()
-        self.problems = self._differences(actual, self._expected) | self.problems
+        if (problems := self._differences(actual, self._expected)) and not self.problems:
+            self.problems, self._wrong = problems, actual
 
     def message(self) -> str:
         source = "'expected'" if self._setup.workload.expected else "this machine's CPU"
         lines = [f"output '{name}' {problem} (against {source})" for name, problem in self.problems.items()]
-        if self._setup.workload.expected:
-            try:
-                lines += filter(None, [self._instability(*self._reference())])
-            except InputError:
-                return "\n".join(lines)  # this machine cannot run the model, and has nothing to add
+        with contextlib.suppress(HarnessError, LaunchFailed):  # the outputs are wrong, whether or not we learn why
+            instability = self._setup.workload.expected and self._instability(*self._reference())
+            lines += filter(None, [instability or self._blame()])
         return "\n".join(lines)
+
+    def _blame(self) -> str | None:
+        """Tells a provider's fault from a difference between this machine's CPU and the device's."""
+        setup, provider, expected = self._setup, self._session.provider, self._expected or {}
+        plain = self._wrong
+        if provider != "cpu" or self._session.session_config:
+            plain = decode(setup.untimed(Session(), captures=1).blobs["outputs"])[0]
+        own_cpu = f"{setup.device.name}'s own CPU"
+        if not self._differences(plain, expected):
+            return f"{own_cpu} gives the right outputs, so the fault is {provider}'s, or its settings'."
+        if self._differences(self._wrong, plain):
+            return f"{own_cpu} is off too, and {provider} differs from that as well."
+        if setup.workload.expected and self._differences(self._reference()[0], expected):
+            return "this machine's CPU is off too, so the model itself does not give 'expected'."
+        agrees = "" if provider == "cpu" else f" agrees with {provider}, and"
+        return (
+            f"{own_cpu}{agrees} differs from this machine's: that is platform drift, between two CPUs or two"
+            " runtimes. If your app can bear it, widen 'tolerance'."
+        )
 
     def _find_expected(self) -> ValueSet:
         if self._setup.workload.expected:

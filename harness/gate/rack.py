@@ -3,23 +3,23 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 
 from harness.devices.inventory import Inventory
 from harness.errors import InputError
 from harness.gate.job import Options
 from harness.gate.on_device import OnDevice, Visit, script_origin
-from harness.spec.devices import find_devices_file, load_devices_file
 from harness.spec.runtime import default_runtime
+from harness.spec.schema import listed
 
 
 class Rack:
     """The devices of `devices_file`, or of the nearest devices.yaml, and those that it discovers."""
 
-    def __init__(self, devices_file: str | os.PathLike[str] | None = None) -> None:
-        self._inventory = Inventory(load_devices_file(find_devices_file(devices_file)))
-        self._options = Options(default_runtime())
+    def __init__(self, devices_file: str | os.PathLike[str] | None = None, *, allow: Sequence[str] = ()) -> None:
+        self._inventory = Inventory.open(devices_file)
+        self._options = Options.of(self._inventory, default_runtime(), allow=listed(allow), source="Rack")
 
     def select(self, selector: str = "all") -> list[str]:
         """The names of the devices that `--devices selector` would use."""

@@ -13,6 +13,7 @@ from harness.devices.base import Device
 from harness.errors import HarnessError
 from harness.gate.job import Ended, Job
 from harness.gate.limits import Finding, judge_series, thin_tails, unmeasured_limits
+from harness.gate.readiness import ReadinessWatch
 from harness.gate.series import Series
 from harness.gate.setup import Setup
 from harness.model.workload import Workload, prepare
@@ -49,6 +50,7 @@ class _Test:
             "pushed_bytes": 0,
         }
         self._started = time.monotonic()
+        self._watch = ReadinessWatch(job)
         self._series: Series | None = None
 
     def run(self, get_device: Callable[[], Device]) -> None:
@@ -57,11 +59,15 @@ class _Test:
         self.details |= _workload_record(workload)
         device = get_device()
         self.details |= {"serial": device.serial, "device_info": asdict(device.info)}
-        setup = Setup.on(case, workload, device, case.runtime(job.options.runtime))
+        self._watch.wait(device, only=("low-storage",))  # before anything is pushed
+        setup = Setup.on(case, workload, device, case.runtime(job.options.runtime).for_provider(job.provider))
         self.details |= {"pushed_bytes": setup.staged.pushed_bytes, "installed": setup.runner.was_installed}
-        series = self._series = Series(job, setup)
+        series = self._series = Series(job, setup, self._watch)
         try:
-            judged = judge_series(series)
+            series.prove_provider()
+            with series.energy.ready():
+                judged = judge_series(series)
+            series.compare_with_cpu()
         finally:  # outputs that were wrong stay wrong, whatever ends the test later
             if series.outputs.problems:
                 self.findings.append(Finding("fail", "output", series.outputs.message()))
@@ -76,11 +82,7 @@ class _Test:
         verdict = findings[0].verdict if findings else "pass"
         causes = dict.fromkeys(f.cause for f in findings if f.verdict == verdict and f.cause)
         self.details["duration_s"] = round(time.monotonic() - self._started, 3)
-        if series:
-            self.details |= {
-                "runtime": series.runtime | {"runner": series.setup.runner.address},
-                "session": asdict(series.session),
-            }
+        self.details |= self._watch.record() | (series.record() if series else {})
         return Result(
             id=job.id,
             case=job.case.name,
@@ -91,7 +93,7 @@ class _Test:
             message="\n".join(finding.message for finding in findings),
             metrics=series.metrics() if series else {},
             unavailable=series.unavailable() if series else {},
-            warnings=self.warnings + (series.outputs.warnings if series else []),
+            warnings=self.warnings + (series.warnings() if series else []),
             launches=[launch.record() for launch in series.launches] if series else [],
             _details=self.details,
         )

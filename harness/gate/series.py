@@ -2,80 +2,178 @@
 
 from __future__ import annotations
 
+import contextlib
 import statistics
-from dataclasses import replace
+from collections.abc import Iterator
+from dataclasses import asdict, replace
+from typing import Any
 
 from harness.devices.protocol import Json
+from harness.errors import Unavailable
+from harness.gate.energy import EnergyMeter, Retry
 from harness.gate.failures import verdict_for
 from harness.gate.job import Job
 from harness.gate.outputs import OutputCheck
+from harness.gate.proof import proven_placement, split_text
+from harness.gate.readiness import ReadinessWatch, not_ready
 from harness.gate.setup import Setup
 from harness.measure.launch import Launch, LaunchFailed, timed_launch
-from harness.measure.plan import adapted, first_plan, longer_warmup
-from harness.measure.request import session_for
+from harness.measure.plan import Phase, Plan, adapted, first_plan, longer_warmup
+from harness.measure.profile import Placement
+from harness.measure.request import Session, session_for
+from harness.measure.sustain import slowdown_percent, sustained_monitor, timeline
 from harness.spec.metrics import BYTES_PER_MB, METRICS
 
+MAX_TRIES = 4  # in a row, for one launch that counts
 _WHY_UNAVAILABLE = {
     "peak_memory_mb": "the system does not report it",
     "runtime_size_mb": "the runtime's libraries were not found",
     "battery_temperature_c": "the device reports no battery temperature",
+    "sustained_slowdown_percent": "it needs a 'sustain_s' in which at least four runs end",
 }
 
 
 class Series:
-    def __init__(self, job: Job, setup: Setup) -> None:
-        self.job, self.setup = job, setup
+    def __init__(self, job: Job, setup: Setup, watch: ReadinessWatch) -> None:
+        self.job, self.setup, self._watch = job, setup, watch
         keys = setup.case.keys
         self.session = session_for(job.provider, keys, setup.workload, setup.device.info.cores)
         self.outputs = OutputCheck(setup, self.session, job.progress)
+        self.energy = EnergyMeter(job, setup.device)
         self.launches: list[Launch] = []
-        self.runtime: Json = {}
+        self._runtime: Json = {}
         self._plan = first_plan(keys, setup.workload.model.size_bytes)
         self._values: list[dict[str, float]] = []
+        self._placement: Placement | None = None
+        self._ratio_to_cpu: float | None = None
+        self._timeline: list[Json] = []
+
+    def prove_provider(self) -> None:
+        """In a launch of its own, because profiling slows a small model severalfold."""
+        if self.job.provider != "cpu":
+            with self._judging_failure():
+                profiled = self.setup.untimed(self.session, profile=True)
+            self._runtime = profiled.runtime
+            self._placement = proven_placement(profiled, self.job, self.setup)
 
     def values(self, index: int) -> dict[str, float]:
         """The metrics of the launch that counts as number `index`, which is made now if need be."""
         while len(self._values) <= index:
-            self._values.append(self._next_counted().metrics())
+            self._values.append(self._next_counted())
         return self._values[index]
+
+    def sustain(self) -> None:
+        if not (sustain_s := self.setup.case.keys.sustain_s):
+            return
+        self.job.progress(f"running without pause for {sustain_s:g} s")
+        plan = replace(self._plan, timed=Phase(1, 1), monitor=sustained_monitor(sustain_s))
+        for _ in range(MAX_TRIES):
+            launch = self._launch(plan)
+            self._leave_out("it is the sustained run")
+            # Throttling is what this launch is for.
+            if not (problems := [problem for problem in self._watch.spoilers(launch) if problem.id != "throttled"]):
+                self._timeline = timeline(launch.samples["monitor"])
+                return
+        raise not_ready(self.setup.device, f"spoiled {MAX_TRIES} sustained runs", problems)
+
+    def compare_with_cpu(self) -> None:
+        """A model that is split between providers is often slower than on the CPU alone."""
+        if self._placement and self._placement.cpu_nodes and self.job.fixed_launches != 1:
+            setup, on_cpu = self.setup, Session(threads=self.setup.case.keys.threads or 0)
+            with contextlib.suppress(LaunchFailed):  # some models run on their provider only
+                request = setup.request(on_cpu, self._plan, 0, [])
+                launch, _ = timed_launch(setup.device, setup.runner, request, setup.device.state())
+                self._ratio_to_cpu = self.metrics()["latency_p50_ms"] / launch.metrics()["latency_p50_ms"]
 
     def metrics(self) -> dict[str, float]:
         names = self._values[0] if self._values else ()
         found = {name: statistics.median(values[name] for values in self._values) for name in names}
         found["model_size_mb"] = self.setup.workload.model.size_bytes / BYTES_PER_MB
-        if size_bytes := self.setup.runner.runtime_size_bytes or self.runtime.get("size_bytes"):
+        if size_bytes := self.setup.runner.runtime_size_bytes or self._runtime.get("size_bytes"):
             found["runtime_size_mb"] = size_bytes / BYTES_PER_MB
         if temperatures_c := [c for launch in self.launches for c in launch.battery_temperatures_c()]:
             found["battery_temperature_c"] = max(temperatures_c)
+        if self._placement:
+            found |= {"cpu_fallback_nodes": self._placement.cpu_nodes, "partitions": self._placement.partitions}
+        elif self._values:  # the CPU provider has nothing to fall back to
+            found |= {"cpu_fallback_nodes": 0, "partitions": 1}
+        if (slowdown := slowdown_percent(self._timeline)) is not None:
+            found["sustained_slowdown_percent"] = slowdown
         return found
 
     def unavailable(self) -> dict[str, str]:
-        measured = self.metrics() if self._values else METRICS
-        return {name: _WHY_UNAVAILABLE.get(name, "it is not measured") for name in METRICS if name not in measured}
+        measured, reasons = self.metrics() if self._values else METRICS, _WHY_UNAVAILABLE | self.energy.unavailable
+        return {name: reasons.get(name, "it is not measured") for name in METRICS if name not in measured}
 
-    def _next_counted(self) -> Launch:
-        keys = self.setup.case.keys
+    def warnings(self) -> list[str]:
+        found = list(self.outputs.warnings)
+        if self._placement and self._placement.cpu_nodes:
+            found.append(split_text(self._placement, self.job, self._ratio_to_cpu))
+        threads = self.setup.case.keys.threads or 0
+        cores = min(
+            filter(None, (launch.allowed_cores() for launch in self.launches)), default=self.setup.device.info.cores
+        )
+        if cores and threads > cores:
+            found.append(
+                f"{threads} threads share {cores} cores on {self.job.slot.name}, which wrecks the slow percentiles"
+            )
+        return found
+
+    def record(self) -> dict[str, Any]:
+        record: Json = {
+            "runtime": self._runtime | {"runner": self.setup.runner.address},
+            "session": asdict(self.session),
+        }
+        if self._placement:
+            record["placement"] = asdict(self._placement) | {"ratio_to_cpu": self._ratio_to_cpu}
+        if self._timeline:
+            record["sustained"] = self._timeline
+        return record | self.energy.record()
+
+    def _next_counted(self) -> dict[str, float]:
+        keys, device, spoiled = self.setup.case.keys, self.setup.device, 0
         while True:
-            launch = self._launch()
-            if self._values:
-                return launch
-            longer = None if self.job.fixed_launches else longer_warmup(self._plan, keys, launch.latencies_ns)
-            if longer is None:
+            launch = self._launch(replace(self._plan, monitor=self.energy.monitor()))
+            is_adapting = not self._values and not self.job.fixed_launches
+            if problems := self._watch.spoilers(launch):
+                self._leave_out(", and ".join(problem.what for problem in problems))
+                if (spoiled := spoiled + 1) >= MAX_TRIES:
+                    raise not_ready(device, f"spoiled {MAX_TRIES} launches in a row", problems)
+                continue
+            if is_adapting and (longer := longer_warmup(self._plan, keys, launch.latencies_ns)):
+                self._plan = longer
+                self._leave_out("it was still warming up")
+                continue
+            try:
+                energy = self.energy.read(launch.samples["monitor"]) if "monitor" in launch.samples else {}
+            except Retry as retry:
+                self._leave_out(str(retry))
+                if (spoiled := spoiled + 1) > MAX_TRIES:
+                    raise Unavailable(f"{device.name} gave no energy reading in {spoiled} launches: {retry}.") from None
+                continue
+            if not self._values:
                 self._plan = adapted(self._plan, keys, launch.latencies_ns, launch.duration_s)
-                return launch
-            self._plan = longer
-            self.launches[-1] = replace(launch, left_out="it was still warming up")
+            return launch.metrics() | energy
 
-    def _launch(self) -> Launch:
+    def _launch(self, plan: Plan) -> Launch:
         setup = self.setup
+        before = self._watch.wait(setup.device)
         self.job.progress(f"{setup.case.name} on {self.job.provider}: launch {len(self.launches) + 1}")
-        request = setup.request(self.session, self._plan, int(setup.case.keys.check_outputs), self.outputs.known)
-        try:
-            launch, transcript = timed_launch(setup.device, setup.runner, request)
-        except LaunchFailed as failure:
-            self.runtime = failure.transcript.runtime or self.runtime
-            raise verdict_for(failure, self.job, setup) from None
-        self.runtime = transcript.runtime
+        request = setup.request(self.session, plan, int(setup.case.keys.check_outputs), self.outputs.known)
+        with self._judging_failure():
+            launch, transcript = timed_launch(setup.device, setup.runner, request, before)
+        self._runtime = transcript.runtime
         self.launches.append(launch)
         self.outputs.see(transcript)
         return launch
+
+    def _leave_out(self, reason: str) -> None:
+        self.launches[-1] = replace(self.launches[-1], left_out=reason)
+
+    @contextlib.contextmanager
+    def _judging_failure(self) -> Iterator[None]:
+        try:
+            yield
+        except LaunchFailed as failure:
+            self._runtime = failure.transcript.runtime or self._runtime
+            raise verdict_for(failure, self.job, self.setup) from None

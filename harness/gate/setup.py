@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from harness.devices.base import Device, Runner, Staged
 from harness.devices.protocol import Json, Transcript
 from harness.measure.launch import run_launch
-from harness.measure.plan import Plan, untimed_plan
+from harness.measure.plan import Phase, Plan, untimed_plan
 from harness.measure.request import Session, make_request
 from harness.model.workload import Workload
 from harness.spec.runtime import Runtime
@@ -29,6 +29,8 @@ class Setup:
     def request(self, session: Session, plan: Plan, captures: int, known_outputs: list[str]) -> Json:
         return make_request(session, self.workload, self.staged, plan, captures, known_outputs)
 
-    def untimed(self, session: Session, captures: int = 0) -> Transcript:
+    def untimed(self, session: Session, captures: int = 0, profile: bool = False) -> Transcript:
         plan = untimed_plan(self.case.keys, self.workload.model.size_bytes)
+        if profile:  # the first inference does work that later ones do not, so one more is run
+            plan = replace(plan, timed=Phase(1, 1), profile=True)
         return run_launch(self.device, self.runner, self.request(session, plan, captures, []))

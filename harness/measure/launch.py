@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import time
 from dataclasses import asdict, dataclass
 
@@ -52,7 +53,13 @@ class Launch:
         readings = [s.thermal.battery_c for s in states] + [
             s.battery.temperature_c for s in states if not s.battery.is_faked
         ]
-        return [reading for reading in readings if reading is not None]
+        if not self.before.battery.is_faked:
+            readings += [sample.get("temperature_c") for sample in self.samples.get("monitor", {}).get("samples", ())]
+        return [reading for reading in readings if reading]
+
+    def allowed_cores(self) -> int | None:
+        spans = re.findall(r"(\d+)(?:-(\d+))?", self.samples.get("cpus_allowed", ""))
+        return sum(int(last or first) - int(first) + 1 for first, last in spans) or None
 
     def record(self) -> Json:
         state = {"before": asdict(self.before), "after": asdict(self.after)}
@@ -75,8 +82,8 @@ def run_launch(device: Device, runner: Runner, request: Json) -> Transcript:
     return transcript
 
 
-def timed_launch(device: Device, runner: Runner, request: Json) -> tuple[Launch, Transcript]:
-    before, started = device.state(), time.monotonic()
+def timed_launch(device: Device, runner: Runner, request: Json, before: State) -> tuple[Launch, Transcript]:
+    started = time.monotonic()
     transcript = run_launch(device, runner, request)
     duration_s = time.monotonic() - started
     return Launch(transcript.result or {}, before, device.state(), duration_s), transcript

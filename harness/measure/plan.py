@@ -23,10 +23,20 @@ class Phase:
 
 
 @dataclass(frozen=True)
+class Monitor:
+    idle_ms: int
+    load_ms: int
+    sample_ms: int
+    counters: bool = False
+
+
+@dataclass(frozen=True)
 class Plan:
     warmup: Phase
     timed: Phase
     deadline_s: float
+    profile: bool = False
+    monitor: Monitor | None = None
 
 
 def runs_needed(metric: str) -> int:

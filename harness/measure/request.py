@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import asdict, dataclass, field
+from pathlib import PurePosixPath
 
 from harness.devices.base import Staged
 from harness.devices.protocol import PROTOCOL, Json
@@ -21,6 +22,7 @@ class Session:
     session_config: dict[str, str] = field(default_factory=dict)
     provider_options: dict[str, str] = field(default_factory=dict)
     dimensions: dict[str, int] = field(default_factory=dict)
+    hardware: str = ""
 
 
 def session_for(provider: str, keys: SloKeys, workload: Workload, cores: int | None) -> Session:
@@ -29,9 +31,14 @@ def session_for(provider: str, keys: SloKeys, workload: Workload, cores: int | N
         # XNNPACK has a thread pool of its own. The runtime's would only compete with it.
         options = {"intra_op_num_threads": str(threads or cores or 1)} | options
         threads, config = 1, {"session.intra_op.allow_spinning": "0"} | config
+    hardware = ""
+    if provider == "qnn":  # left to itself, it may pick its own CPU backend
+        options = options if "backend_path" in options else {"backend_type": "htp"} | options
+        backend = PurePosixPath(options.get("backend_type") or options["backend_path"]).name.lower()
+        hardware = next((name for name in ("gpu", "cpu") if name in backend), "npu")
     # Accelerators leave nodes with free dimensions to the CPU, which itself is measured as apps mostly use it.
     dimensions = {} if provider == "cpu" else workload.shapes.dimensions
-    return Session(provider, threads, config, options, dimensions)
+    return Session(provider, threads, config, options, dimensions, hardware)
 
 
 def make_request(
@@ -47,5 +54,8 @@ def make_request(
         "timed": asdict(plan.timed),
         "captures": captures,
         "known_outputs": known_outputs,
-        "deadline_ms": math.ceil(plan.deadline_s * 1000),
+        "profile": plan.profile,
+        "monitor": plan.monitor and asdict(plan.monitor),
+        "deadline_ms": math.ceil(plan.deadline_s * 1000)
+        + (plan.monitor.idle_ms + plan.monitor.load_ms if plan.monitor else 0),
     }

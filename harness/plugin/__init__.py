@@ -31,6 +31,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add("--slo-results", metavar="DIR", help="where results go. Default: a new slo-results/<UTC time>/")
     add("--slo-strict", action="store_true", help="an inconclusive verdict fails")
     add("--slo-quick", action="store_true", help="one launch per test, judged on its value alone")
+    add("--slo-allow", action="append", default=[], metavar="ID", help="waive a readiness problem, and record that")
     add(
         "--slo-runtime",
         action="append",

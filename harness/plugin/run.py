@@ -14,7 +14,6 @@ from harness.gate.job import Options
 from harness.gate.on_device import Visit
 from harness.plugin import RUN
 from harness.report.progress_lines import progress_lines
-from harness.spec.devices import find_devices_file, load_devices_file
 from harness.spec.runtime import Runtime, default_runtime
 
 VISIT: pytest.StashKey[Visit] = pytest.StashKey()
@@ -59,12 +58,13 @@ def start_run(config: pytest.Config) -> Run:
         if given:
             inventory, runtime = Inventory.load(given["inventory"]), Runtime(**given["runtime"])
         else:
-            inventory = Inventory(load_devices_file(find_devices_file(option.devices_file)))
+            inventory = Inventory.open(option.devices_file)
             runtime = default_runtime(option.slo_runtime)
+        options = Options.of(inventory, runtime, option.slo_quick, option.slo_allow)
         slots = inventory.select(option.devices)
     except HarnessError as error:
         raise pytest.UsageError(str(error)) from None
-    run = Run(inventory, slots, Options(runtime, option.slo_quick), has_xdist=hasattr(option, "numprocesses"))
+    run = Run(inventory, slots, options, has_xdist=hasattr(option, "numprocesses"))
     if given:
         option.loadgroup = True  # a worker parses the command line again, which does not say so
     elif run.has_xdist:

@@ -42,6 +42,7 @@ def verdict_text(record: Record) -> str:
         *(["quick"] if record.get("quick") else []),
         *(["xfail"] if record.get("outcome") == "xfailed" else []),
     ]
+    labels += [f"waived {name}" for name in record.get("waived", [])]
     return str(record["verdict"]) + (f" ({', '.join(labels)})" if labels else "")
 
 

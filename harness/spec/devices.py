@@ -11,7 +11,7 @@ from pydantic import AfterValidator, Field, model_validator
 
 from harness.errors import InputError
 from harness.spec.paths import absolute
-from harness.spec.schema import BadKey, Keys, Text, ZeroOrMore, validated
+from harness.spec.schema import BadKey, Count, Keys, Number, OneOrMore, Text, ZeroOrMore, validated
 from harness.spec.yaml_file import read_yaml
 
 FILE_NAME = "devices.yaml"
@@ -27,10 +27,28 @@ def _selectable(word: str) -> str:
 Word = Annotated[Text, AfterValidator(_selectable)]
 
 
+class Charging(Keys):
+    """Commands that run on this machine, in the folder of devices.yaml."""
+
+    stop: OneOrMore[Text]
+    resume: OneOrMore[Text]
+
+
+class Readiness(Keys):
+    min_battery_percent: Annotated[Number, Field(ge=0, le=100)] = 25
+    max_thermal_status: Annotated[Count, Field(le=6)] = 0
+    max_temperature_c: Number = 40
+    min_free_mb: Annotated[Number, Field(ge=0)] = 200
+    max_wait_s: Annotated[Number, Field(ge=0)] = 300
+    fixed_performance: bool = False
+
+
 class DeviceKeys(Keys):
     kind: Literal["android", "host"] = "android"
     serial: Text | None = None
     tags: ZeroOrMore[Word] = ()
+    battery_cells: Annotated[Count, Field(ge=1, le=4)] = 1
+    charging: Charging | None = None
 
     @model_validator(mode="after")
     def _has_an_address(self) -> Self:
@@ -38,12 +56,15 @@ class DeviceKeys(Keys):
             raise ValueError("a phone needs 'serial'. `phonerack devices` lists them.")
         if self.kind == "host" and self.serial:
             raise BadKey("serial", "a device of kind host is this machine. Remove 'serial'.")
+        if self.kind == "host" and self.charging:
+            raise BadKey("charging", "only a phone's charging can be stopped. Remove 'charging'.")
         return self
 
 
 class DevicesFile(Keys):
     discover: bool | None = None
     devices: dict[Word, DeviceKeys] = Field(default_factory=dict)
+    readiness: Readiness = Field(default_factory=Readiness)
 
     @model_validator(mode="before")
     @classmethod

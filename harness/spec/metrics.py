@@ -25,7 +25,16 @@ METRICS = (
 
 # A test has one value of each of these, so a limit on it is judged without a vote.
 SINGLE_VALUED = frozenset(
-    {"model_size_mb", "runtime_size_mb", "battery_temperature_c", "cpu_fallback_nodes", "partitions"}
+    {
+        "model_size_mb",
+        "runtime_size_mb",
+        "battery_temperature_c",
+        "cpu_fallback_nodes",
+        "partitions",
+        "sustained_slowdown_percent",
+    }
 )
+
+ENERGY = ("energy_per_inference_mj", "power_mw", "battery_drain_percent_per_hour")
 
 BYTES_PER_MB = 1_000_000

@@ -80,6 +80,8 @@ class SloKeys(Keys):
     runs: Annotated[Count, Field(ge=1, le=MAX_RUNS)] | None = None
     launches: Annotated[Count, Field(ge=1, le=1000)] | None = None
     timeout_s: Annotated[Number, Field(gt=0, le=7 * 24 * 3600)] | None = None
+    energy: bool = False
+    sustain_s: Annotated[Number, Field(ge=1, le=24 * 3600)] | None = None
     marks: ZeroOrMore[Annotated[Text, AfterValidator(_mark_name)]] = ()
     xfail: Text | None = None
     max: ByMetric = Field(default_factory=dict)
@@ -138,6 +140,9 @@ def make_case(name: str, data: dict[str, Any], origin: Origin) -> Case:
         raise InputError(f"{origin.where()}: no model is named. Add a line such as 'model: models/kws.onnx'.")
     if keys.expected and not keys.inputs:
         raise InputError(f"{origin.where('expected')}: 'expected' needs the 'inputs' that give it. Add them.")
+    if "sustained_slowdown_percent" in keys.max | keys.min and not keys.sustain_s:
+        where = origin.where("max", "sustained_slowdown_percent")
+        raise InputError(f"{where}: this limit needs a sustained run. Add a line such as 'sustain_s: 300'.")
     for option in keys.provider_options:
         if "nnapi" in (keys.providers or ()) and option.lower() not in NNAPI_OPTIONS:
             where = origin.where("provider_options", option)

@@ -7,20 +7,25 @@ import json
 import re
 import time
 import uuid
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 
 from harness.cache import file_sha256
 from harness.devices.android.adb import Link
 from harness.devices.android.apk.runner_apk import MIN_API_LEVEL, runner_apk
 from harness.devices.android.crash import diagnose
-from harness.devices.android.dumps import parse_battery, parse_getprop, parse_thermal
+from harness.devices.android.dumps import parse_battery, parse_free_mb, parse_getprop, parse_thermal
 from harness.devices.android.files import ROOT, ensure_files
 from harness.devices.android.install import ensure_installed
 from harness.devices.android.instrument import parse_instrumentation
 from harness.devices.android.java_types import uncarried
+from harness.devices.android.performance import performance_mode
 from harness.devices.base import GRACE_S, Device, Runner, Staged
+from harness.devices.charging import Charger, running_on_battery
+from harness.devices.counters import parse_counters
 from harness.devices.cpuinfo import parse_cpuinfo
 from harness.devices.protocol import Crash, Json, Transcript
-from harness.devices.state import Info, State
+from harness.devices.state import Battery, Info, State
 from harness.errors import DeviceError, DeviceTimeout, HarnessError, Unavailable
 from harness.model.workload import Workload
 from harness.progress import Progress
@@ -31,9 +36,12 @@ _DIVIDER = "--phonerack--"
 
 
 class Phone(Device):
-    def __init__(self, link: Link, progress: Progress) -> None:
-        self.name, self.serial = link.name, link.phone.serial
-        self._link, self._progress = link, progress
+    def __init__(
+        self, find: Callable[[], Link], progress: Progress, charger: Charger | None, battery_cells: int
+    ) -> None:
+        """`find` gives the link anew, because a phone that was off the bus comes back with another id."""
+        self._find, self._link, self._progress, self._charger = find, find(), progress, charger
+        self.name, self.serial, self.battery_cells = self._link.name, self._link.phone.serial, battery_cells
         self.info = self._read_info()
 
     def _read_info(self) -> Info:
@@ -52,8 +60,29 @@ class Phone(Device):
         )
 
     def state(self) -> State:
-        battery, thermal = self._ask("reporting its state", "dumpsys battery", "dumpsys thermalservice")
-        return State(parse_battery(battery), parse_thermal(thermal))
+        commands = (
+            "dumpsys battery",
+            "dumpsys thermalservice",
+            "settings get global low_power",
+            "df -k /data/local/tmp",
+        )
+        battery, thermal, saver, space = self._ask("reporting its state", *commands)
+        is_saving = {"0": False, "null": False, "1": True}.get(saver.strip())
+        return State(parse_battery(battery), parse_thermal(thermal), is_saving, parse_free_mb(space))
+
+    def may_have_energy_counters(self) -> bool:
+        dump = self._ask("looking for power rails", "dumpsys android.hardware.power.stats.IPowerStats/default")[0]
+        return bool(parse_counters(dump))
+
+    def on_battery(self) -> AbstractContextManager[str | None]:
+        return running_on_battery(self._battery_now, self._charger, self._progress)
+
+    def _battery_now(self) -> Battery:
+        self._link = self._find()
+        return self.state().battery
+
+    def performance_mode(self, is_fixed: bool) -> AbstractContextManager[None]:
+        return performance_mode(lambda: self._link, is_fixed)
 
     def runner(self, runtime: Runtime, workload: Workload) -> Runner:
         if value := uncarried(workload):

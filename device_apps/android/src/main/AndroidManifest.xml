@@ -1,12 +1,13 @@
-<!-- The build fills in the package name. An AAR's own manifest is never merged: it asks for the network. -->
+<!-- The build fills in the two ${...} values. An AAR's own manifest is never merged: it asks for the network. -->
 <manifest xmlns:android="http://schemas.android.com/apk/res/android"
     package="${package}" android:versionCode="1" android:versionName="1">
   <uses-sdk android:minSdkVersion="24" android:targetSdkVersion="34"/>
   <uses-permission android:name="android.permission.WAKE_LOCK"/>
   <instrumentation android:name="dev.phonerack.app.Runner" android:targetPackage="${package}"/>
-  <application android:label="phonerack runner" android:allowBackup="false" android:extractNativeLibs="false">
+  <application android:label="phonerack runner" android:allowBackup="false" android:extractNativeLibs="${extract}">
     <profileable android:shell="true"/>
     <uses-native-library android:name="libOpenCL.so" android:required="false"/>
+    <uses-native-library android:name="libcdsprpc.so" android:required="false"/>
     <uses-native-library android:name="libvndksupport.so" android:required="false"/>
     <!-- Handling these changes keeps a rotation or a dark-mode switch from pausing the activity. -->
     <activity android:name="dev.phonerack.app.FrontActivity" android:exported="false"

@@ -6,7 +6,7 @@ import re
 import shutil
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -48,16 +48,31 @@ def extract_jars(path: Path, folder: Path) -> list[Path]:
     return jars
 
 
-def copy_libraries(path: Path, apk: zipfile.ZipFile) -> None:
-    with opened(path, "AAR", _FIX) as aar:
-        for abi, names in _libraries(aar).items():
-            for name in names if _JNI_LIBRARY in names else ():
-                # Stored, not deflated, so that Android maps it straight from the APK.
-                with (
-                    aar.open(f"jni/{abi}/{name}") as source,
-                    apk.open(zipfile.ZipInfo(f"lib/{abi}/{name}"), "w") as target,
-                ):
-                    shutil.copyfileobj(source, target)
+def shared_libraries(paths: Sequence[Path]) -> dict[str, Path]:
+    """Which AAR each `ABI/name.so` comes from, for the ABIs that all of them have. The first is the runtime."""
+    found = {}
+    for path in paths:
+        with opened(path, "AAR", _FIX) as aar:
+            found[path] = _libraries(aar)
+    abis = [abi for abi, names in found[paths[0]].items() if _JNI_LIBRARY in names]
+    abis = [abi for abi in abis if all(abi in by_abi for by_abi in found.values())]
+    if not abis:
+        each = "; ".join(f"{shown(path)} has {', '.join(by_abi) or 'none'}" for path, by_abi in found.items())
+        raise InputError(f"the runtime and its plugins share no ABI: {each}. Use AARs that were built for one.")
+    return {f"{abi}/{name}": path for path in reversed(paths) for abi in abis for name in found[path][abi]}
+
+
+def needs_extraction(libraries: Iterable[str]) -> bool:
+    """A plugin is loaded by its path, and an NPU cannot read inside an APK."""
+    return any(re.search(r"/lib(onnxruntime_providers_|Qnn)", name) for name in libraries)
+
+
+def copy_libraries(libraries: dict[str, Path], apk: zipfile.ZipFile) -> None:
+    for name, path in sorted(libraries.items()):
+        # Stored, not deflated, so that Android can map it straight from the APK.
+        entry = zipfile.ZipInfo(f"lib/{name}")
+        with opened(path, "AAR", _FIX) as aar, aar.open(f"jni/{name}") as source, apk.open(entry, "w") as target:
+            shutil.copyfileobj(source, target)
 
 
 def _libraries(aar: zipfile.ZipFile) -> dict[str, list[str]]:

@@ -28,8 +28,8 @@ def sources_dir() -> Path:
     return device_apps_dir() / "android" / "src" / "main"
 
 
-def build_apk(aar: Path, package: str, key: Path, progress: Progress, target: Path) -> None:
-    aapt2 = choose_aapt2()
+def build_apk(aar: Path, plugins: list[Path], package: str, key: Path, progress: Progress, target: Path) -> None:
+    aapt2, libraries = choose_aapt2(), aars.shared_libraries([aar, *plugins])
     fetch([ANDROID, R8, APKSIG, *([aapt2] if isinstance(aapt2, Artifact) else [])], progress)
     progress("building the runner APK (once for each runtime)")
     with tempfile.TemporaryDirectory(dir=cache_dir("work")) as name:
@@ -37,13 +37,13 @@ def build_apk(aar: Path, package: str, key: Path, progress: Progress, target: Pa
         jars = aars.extract_jars(aar, work)
         _compile(aar, jars, work)
         _dex(jars, work)
-        unsigned = _link(unpack_aapt2(aapt2, work / "aapt2"), package, work)
+        unsigned = _link(unpack_aapt2(aapt2, work / "aapt2"), package, aars.needs_extraction(libraries), work)
         label = {"format": 1, "protocol": PROTOCOL, "package": package}
         with zipfile.ZipFile(unsigned, "a") as apk:
             for dex in sorted(work.glob("classes*.dex")):
                 apk.writestr(zipfile.ZipInfo(dex.name), dex.read_bytes(), zipfile.ZIP_DEFLATED)
             apk.writestr(zipfile.ZipInfo(LABEL_ENTRY), json.dumps(label))
-            aars.copy_libraries(aar, apk)
+            aars.copy_libraries(libraries, apk)
         sign(key, unsigned, target)
 
 
@@ -81,9 +81,10 @@ def _dex(jars: list[Path], work: Path) -> None:
     run("converting to dex", *d8, *options, "--output", work, ours, *jars)
 
 
-def _link(aapt2: Path, package: str, work: Path) -> Path:
+def _link(aapt2: Path, package: str, extract: bool, work: Path) -> Path:
     manifest = (sources_dir() / "AndroidManifest.xml").read_text(encoding="utf-8")
-    (work / "AndroidManifest.xml").write_text(manifest.replace("${package}", package), encoding="utf-8")
+    manifest = manifest.replace("${package}", package).replace("${extract}", str(extract).lower())
+    (work / "AndroidManifest.xml").write_text(manifest, encoding="utf-8")
     options = ("-I", str(ANDROID.path), "--manifest", "AndroidManifest.xml", "-o", "unsigned.apk")
     run("compiling the manifest", aapt2, "link", *options, cwd=work)
     return work / "unsigned.apk"

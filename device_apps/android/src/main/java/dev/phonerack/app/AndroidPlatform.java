@@ -10,6 +10,7 @@ import android.os.PowerManager;
 import android.os.Process;
 import android.util.Base64;
 import dev.phonerack.core.Platform;
+import dev.phonerack.core.Sensors;
 import java.io.File;
 
 /** Android's side of a launch. */
@@ -18,12 +19,14 @@ final class AndroidPlatform implements Platform {
 
   private final Instrumentation instrumentation;
   private final Context context;
+  private final Sensors sensors;
   private PowerManager.WakeLock wakeLock;
   private int pausesAtStart = -1;
 
   AndroidPlatform(Instrumentation instrumentation) {
     this.instrumentation = instrumentation;
     context = instrumentation.getTargetContext();
+    sensors = new AndroidSensors(instrumentation);
   }
 
   @Override
@@ -41,6 +44,16 @@ final class AndroidPlatform implements Platform {
   @Override
   public File scratchDir() {
     return context.getCacheDir();
+  }
+
+  @Override
+  public File libraryDir() {
+    return new File(String.valueOf(context.getApplicationInfo().nativeLibraryDir));
+  }
+
+  @Override
+  public Sensors sensors() {
+    return sensors;
   }
 
   @Override

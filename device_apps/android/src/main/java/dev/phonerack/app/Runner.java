@@ -18,8 +18,11 @@ public final class Runner extends Instrumentation {
     try {
       // Before any class of the runtime is touched: it reads this once, as it starts.
       Os.setenv("ORT_DISABLE_TELEMETRY", "1", true);
+      // Where a Qualcomm NPU looks for its half of QNN's libraries.
+      String libraries = getTargetContext().getApplicationInfo().nativeLibraryDir;
+      Os.setenv("ADSP_LIBRARY_PATH", libraries + ";/vendor/lib/rfsa/adsp;/system/lib/rfsa/adsp;/vendor/dsp;/dsp", true);
     } catch (ErrnoException e) {
-      throw new IllegalStateException("cannot turn telemetry off", e);
+      throw new IllegalStateException("cannot set the environment", e);
     }
     start();
   }

@@ -1,5 +1,6 @@
 package dev.phonerack.core;
 
+import java.io.File;
 import java.io.IOException;
 import java.util.List;
 import java.util.Map;
@@ -11,7 +12,7 @@ public interface Backend {
   /** Loads the runtime's native library, and returns its version. */
   String start() throws Failure;
 
-  List<String> providers();
+  List<String> providers(Platform platform);
 
   /** Does all that can be done before the model loads, so that it is not timed. */
   void prepare(Request request, Map<String, Tensor> inputs, Platform platform) throws Failure;
@@ -24,4 +25,7 @@ public interface Backend {
   void writeOutputs(ValuesWriter out) throws Failure, IOException;
 
   void release();
+
+  /** Ends a profiled launch's recording, and returns its file. */
+  File endProfile() throws Failure;
 }

@@ -55,7 +55,7 @@ public final class Launch {
     // First, because a runtime sizes its thread pool by the cores that it may use when it starts.
     platform.comeToFront();
     JSONObject runtime = new JSONObject().put("name", backend.name());
-    runtime.put("version", backend.start()).put("providers", new JSONArray(backend.providers()));
+    runtime.put("version", backend.start()).put("providers", new JSONArray(backend.providers(platform)));
     channel.send("runtime", runtime);
     backend.prepare(request, ValuesReader.read(request.inputs), platform);
 
@@ -68,12 +68,21 @@ public final class Launch {
     Phase first = new Phase(1, 1, 0);
     first.run(backend);
 
+    JSONObject clocks = new JSONObject().put("before", Proc.clocks());
     channel.stage("timing");
     request.warmup.run(backend);
     request.timed.run(backend);
 
-    JSONObject result = new JSONObject().put("in_front", platform.stayedInFront());
+    JSONObject result = new JSONObject().put("clocks", clocks.put("after", Proc.clocks()));
     Proc.addTo(result);
+    if (request.monitor != null) {
+      result.put("monitor", request.monitor.run(backend, platform.sensors()));
+    }
+    result.put("in_front", platform.stayedInFront());
+    result.putOpt("worst_thermal_status", platform.sensors().worstThermalStatus());
+    if (request.profile) {
+      sendProfile();
+    }
     JSONArray latenciesNs = new JSONArray();
     for (long latencyNs : request.timed.latenciesNs()) {
       latenciesNs.put(latencyNs);
@@ -85,6 +94,15 @@ public final class Launch {
       result.put("outputs_sha256", sendOutputs(request));
     }
     return result;
+  }
+
+  private void sendProfile() throws Failure, IOException, JSONException {
+    File file = backend.endProfile();
+    try (InputStream in = new FileInputStream(file)) {
+      channel.blob("profile", in);
+    } finally {
+      file.delete();
+    }
   }
 
   /** Goes through a file, so that the heap holds one output at a time. */

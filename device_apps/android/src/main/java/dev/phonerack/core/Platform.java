@@ -13,6 +13,11 @@ public interface Platform {
   /** A folder that the runner may write to. */
   File scratchDir();
 
+  /** Where the APK's native libraries are, if Android extracted them. */
+  File libraryDir();
+
+  Sensors sensors();
+
   int pid();
 
   int apiLevel();

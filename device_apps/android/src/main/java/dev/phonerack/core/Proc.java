@@ -5,6 +5,8 @@ import org.json.JSONObject;
 
 /** What the kernel says of this process, and of the thread that times. */
 final class Proc {
+  private static final int MAX_CORES = 16;
+
   private Proc() {}
 
   static void addTo(JSONObject result) throws JSONException {
@@ -16,6 +18,21 @@ final class Proc {
     }
     result.putOpt("cpus_allowed", field(status, "Cpus_allowed_list:"));
     result.putOpt("cpuset", Files.textOrNull("/proc/" + self + "/cpuset"));
+  }
+
+  /** Each core's clock and its present limit, where the phone shows them to apps. */
+  static JSONObject clocks() throws JSONException {
+    JSONObject cores = new JSONObject();
+    for (int core = 0; core < MAX_CORES; core++) {
+      String folder = "/sys/devices/system/cpu/cpu" + core + "/cpufreq/";
+      String now = Files.textOrNull(folder + "scaling_cur_freq");
+      String limit = Files.textOrNull(folder + "scaling_max_freq");
+      if (now != null && limit != null && (now + " " + limit).matches("\\d+ \\d+")) {
+        JSONObject clock = new JSONObject().put("now_khz", Long.parseLong(now));
+        cores.put("cpu" + core, clock.put("limit_khz", Long.parseLong(limit)));
+      }
+    }
+    return cores;
   }
 
   private static String field(String status, String key) {

@@ -23,6 +23,9 @@ public final class Request {
   public final Map<String, String> sessionConfig;
   public final Map<String, String> dimensions;
   public final int threads;
+  public final String hardware;
+  public final boolean profile;
+  final Monitor monitor;
   final List<String> sideFiles;
   final String inputs;
   final Phase warmup;
@@ -39,6 +42,9 @@ public final class Request {
     sessionConfig = map(json.getJSONObject("session_config"));
     dimensions = map(json.getJSONObject("dimensions"));
     threads = json.getInt("threads");
+    hardware = json.optString("hardware");
+    profile = json.optBoolean("profile");
+    monitor = json.isNull("monitor") ? null : new Monitor(json.getJSONObject("monitor"));
     sideFiles = list(json.getJSONArray("side_files"));
     inputs = json.getString("inputs");
     warmup = phase(json.getJSONObject("warmup"));

@@ -11,6 +11,7 @@ import dev.phonerack.core.Platform;
 import dev.phonerack.core.Request;
 import dev.phonerack.core.Tensor;
 import dev.phonerack.core.ValuesWriter;
+import java.io.File;
 import java.io.IOException;
 import java.util.LinkedHashMap;
 import java.util.LinkedHashSet;
@@ -45,8 +46,8 @@ public final class OrtBackend implements Backend {
   }
 
   @Override
-  public List<String> providers() {
-    return Providers.available();
+  public List<String> providers(Platform platform) {
+    return Providers.available(platform);
   }
 
   @Override
@@ -60,6 +61,9 @@ public final class OrtBackend implements Backend {
       }
       options = new OrtSession.SessionOptions();
       options.setIntraOpNumThreads(request.threads);
+      if (request.profile) {
+        options.enableProfiling(new File(platform.scratchDir(), "profile").getPath());
+      }
       for (Map.Entry<String, String> entry : request.sessionConfig.entrySet()) {
         options.addConfigEntry(entry.getKey(), entry.getValue());
       }
@@ -106,5 +110,14 @@ public final class OrtBackend implements Backend {
   @Override
   public void release() {
     outputs.close();
+  }
+
+  @Override
+  public File endProfile() throws Failure {
+    try {
+      return new File(session.endProfiling());
+    } catch (OrtException e) {
+      throw new Failure("run", e.getMessage());
+    }
   }
 }

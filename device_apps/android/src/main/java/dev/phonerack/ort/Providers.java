@@ -22,7 +22,17 @@ final class Providers {
 
   private Providers() {}
 
-  static List<String> available() {
+  static List<String> available(Platform platform) {
+    List<String> names = builtIn();
+    for (String name : new String[] {"webgpu", "qnn"}) {
+      if (!names.contains(name) && Plugins.library(platform.libraryDir(), name).exists()) {
+        names.add(name);
+      }
+    }
+    return names;
+  }
+
+  private static List<String> builtIn() {
     List<String> names = new ArrayList<>();
     for (OrtProvider provider : OrtEnvironment.getAvailableProviders()) {
       names.add(provider.name().toLowerCase(Locale.ROOT));
@@ -31,10 +41,14 @@ final class Providers {
   }
 
   static void add(SessionOptions options, Request request, Platform platform) throws Failure {
-    if (!available().contains(request.provider)) {
-      throw new Failure("provider", "this build of the runtime has only " + available());
+    if (!available(platform).contains(request.provider)) {
+      throw new Failure("provider", "this build of the runtime has only " + available(platform));
     }
     try {
+      if (!builtIn().contains(request.provider)) {
+        Plugins.add(options, request, Plugins.library(platform.libraryDir(), request.provider));
+        return;
+      }
       switch (request.provider) {
         case "cpu":
           break;
@@ -45,9 +59,10 @@ final class Providers {
           options.addNnapi(nnapiFlags(request.providerOptions, platform.apiLevel()));
           break;
         case "webgpu":
+        case "qnn":
           // By reflection, so that the runner still compiles against releases that lack the call.
           SessionOptions.class
-              .getMethod("addWebGPU", Map.class)
+              .getMethod(request.provider.equals("qnn") ? "addQnn" : "addWebGPU", Map.class)
               .invoke(options, request.providerOptions);
           break;
         default:
@@ -55,7 +70,9 @@ final class Providers {
       }
     } catch (InvocationTargetException e) {
       throw new Failure("provider", e.getCause().getMessage());
-    } catch (OrtException | ReflectiveOperationException e) {
+    } catch (ReflectiveOperationException e) {
+      throw new Failure("provider", "this release of the runtime lacks " + e.getMessage());
+    } catch (OrtException e) {
       throw new Failure("provider", e.getMessage());
     }
   }

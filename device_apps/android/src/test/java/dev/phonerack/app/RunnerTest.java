@@ -10,9 +10,11 @@ import android.app.Activity;
 import android.app.Application;
 import android.app.Instrumentation;
 import android.content.Intent;
+import android.os.BatteryManager;
 import android.os.Build;
 import android.os.Bundle;
 import android.os.Looper;
+import android.os.PowerManager;
 import android.system.Os;
 import android.view.WindowManager;
 import java.io.ByteArrayOutputStream;
@@ -53,7 +55,7 @@ import org.robolectric.util.ReflectionHelpers;
 public class RunnerTest {
   private static final List<String> messages = new CopyOnWriteArrayList<>();
   private static volatile Integer finalCode;
-  private static volatile String variable;
+  private static final List<String> variables = new CopyOnWriteArrayList<>();
   private static volatile boolean wasAwakeWhileTiming;
   private static volatile Runnable whenTiming;
 
@@ -90,7 +92,7 @@ public class RunnerTest {
 
     @Implementation
     protected static void setenv(String name, String value, boolean overwrite) {
-      variable = name + "=" + value;
+      variables.add(name + "=" + value);
     }
   }
 
@@ -124,7 +126,7 @@ public class RunnerTest {
     assertTrue(result.getBoolean("in_front"));
     assertTrue(wasAwakeWhileTiming);
     assertFalse(ShadowPowerManager.getLatestWakeLock().isHeld());
-    assertEquals("ORT_DISABLE_TELEMETRY=1", variable);
+    assertTrue(variables.contains("ORT_DISABLE_TELEMETRY=1"));
     assertEquals(Activity.RESULT_OK, (int) finalCode);
   }
 
@@ -148,6 +150,29 @@ public class RunnerTest {
     whenTiming = () -> runner.runOnMainSync(() -> front.pause().resume());
 
     assertFalse(launch().getBoolean("in_front"));
+  }
+
+  @Test
+  @SuppressWarnings("deprecation") // the battery's broadcast is sticky
+  public void samplesTheBatteryAndTheThermalStatus() throws Exception {
+    BatteryManager gauge = application.getSystemService(BatteryManager.class);
+    shadowOf(gauge).setLongProperty(BatteryManager.BATTERY_PROPERTY_CURRENT_NOW, -420_000);
+    Intent battery = new Intent(Intent.ACTION_BATTERY_CHANGED);
+    application.sendStickyBroadcast(battery.putExtra(BatteryManager.EXTRA_VOLTAGE, 3900));
+    boolean hasStatus = Build.VERSION.SDK_INT >= 29;
+    ShadowPowerManager power = shadowOf(application.getSystemService(PowerManager.class));
+    if (hasStatus) {
+      whenTiming = () -> List.of(2, 0).forEach(power::setCurrentThermalStatus);
+    }
+    request.put("monitor", new JSONObject("{idle_ms: 60, load_ms: 60, sample_ms: 10, counters: false}"));
+
+    JSONObject result = launch();
+
+    JSONObject sample = result.getJSONObject("monitor").getJSONArray("samples").getJSONObject(0);
+    assertEquals(-420_000, sample.getLong("current"));
+    assertEquals(3900, sample.getInt("voltage_mv"));
+    assertFalse(sample.has("charge"));
+    assertEquals(hasStatus ? 2 : -1, result.optInt("worst_thermal_status", -1));
   }
 
   @Test

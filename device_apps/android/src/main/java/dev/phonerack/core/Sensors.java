@@ -1,0 +1,16 @@
+package dev.phonerack.core;
+
+import org.json.JSONException;
+import org.json.JSONObject;
+
+/** A phone's readings, as raw as it gives them. The host works out their units. */
+public interface Sensors {
+  /** One of PROTOCOL.md's samples, without its times. */
+  JSONObject battery() throws JSONException;
+
+  /** The power rails' cumulative energy as the phone prints it, or nothing. */
+  String energyCounters();
+
+  /** The highest thermal status since the launch began, or null where Android has none. */
+  Integer worstThermalStatus();
+}

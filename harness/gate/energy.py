@@ -1,0 +1,125 @@
+"""Finds a source of energy readings for a test, and a window that is long enough for it."""
+
+from __future__ import annotations
+
+import contextlib
+import statistics
+from collections.abc import Iterator
+from dataclasses import asdict
+from typing import Any
+
+from harness.devices.base import Device
+from harness.devices.protocol import Json
+from harness.gate.job import Job
+from harness.measure.energy import NoReading, Power, WindowTooShort, from_counters, from_gauge, seconds_per_run
+from harness.measure.plan import Monitor
+from harness.spec.metrics import ENERGY
+
+_DRAIN = "battery_drain_percent_per_hour"
+_SAMPLE_MS = 100
+_FIRST_WINDOW_MS = 3000
+_PATIENT_WINDOW_MS = 16_000  # a gauge that is still for two of these is taken to be frozen
+_LONGEST_WINDOW_MS = 120_000
+
+
+class Retry(Exception):
+    """The launch must be made again. The message says why."""
+
+
+class EnergyMeter:
+    def __init__(self, job: Job, device: Device) -> None:
+        keys = job.case.keys
+        self._job, self._device = job, device
+        self._wanted = set(ENERGY) if keys.energy else set(ENERGY) & {*keys.max, *keys.min}
+        self._needs_battery = _DRAIN in keys.max | keys.min
+        self._has_counters = False
+        self._no_gauge: str | None = None
+        self._readings: list[Power] = []
+        self._metrics: set[str] = set()
+        self.unavailable = dict.fromkeys(ENERGY, "energy is measured only for a limit on it, or with 'energy: true'")
+
+    @contextlib.contextmanager
+    def ready(self) -> Iterator[None]:
+        """Charging is stopped inside, unless power rails make that needless."""
+        self._has_counters = bool(self._wanted) and self._device.may_have_energy_counters()
+        if not self._wanted or (self._has_counters and not self._needs_battery):
+            yield
+            return
+        with self._device.on_battery() as self._no_gauge:
+            if self._no_gauge and not self._has_counters:
+                self._give_up(self._no_gauge)
+            yield
+
+    def monitor(self) -> Monitor | None:
+        if not self._wanted:
+            return None
+        return Monitor(self._window_ms(), self._window_ms(), _SAMPLE_MS, self._has_counters)
+
+    def read(self, monitor: Json) -> dict[str, float]:
+        """One launch's energy metrics. Every launch of a test gives the same ones, from the same source."""
+        counted, gauged = self._counted(monitor), None
+        try:
+            gauged = self._gauged(monitor, is_needed=not counted or self._needs_battery)
+        except NoReading as reason:
+            self.unavailable[_DRAIN] = str(reason)
+        power, values = counted or gauged, {}
+        if power:
+            values = {"power_mw": power.added_mw, "energy_per_inference_mj": power.added_mw * seconds_per_run(monitor)}
+        if gauged and gauged.drain_percent_per_hour:
+            values[_DRAIN] = gauged.drain_percent_per_hour
+        elif gauged:
+            self.unavailable[_DRAIN] = "its gauge does not report the battery's charge"
+        if self._readings and (not power or power.source != self._readings[0].source or self._metrics - values.keys()):
+            raise Retry(f"its energy reading failed: {self.unavailable[_DRAIN]}")
+        if power is None:
+            counters = f"{self.unavailable['power_mw']}, and " if self._has_counters else ""
+            self._give_up(counters + self.unavailable[_DRAIN])
+            return {}
+        self._metrics = self._metrics or set(values)
+        self._readings.append(power)
+        return {name: values[name] for name in self._metrics}
+
+    def record(self) -> dict[str, Any]:
+        if not self._readings:
+            return {}
+        relative = statistics.median(100 * power.uncertainty_mw / power.added_mw for power in self._readings)
+        summary = {
+            "source": self._readings[0].source,
+            "uncertainty_percent": relative,
+            "window_s": self._window_ms() / 1000,
+        }
+        return {
+            "energy": summary
+            | {"battery_cells": self._device.battery_cells, "launches": list(map(asdict, self._readings))}
+        }
+
+    def _counted(self, monitor: Json) -> Power | None:
+        try:
+            return from_counters(monitor)
+        except NoReading as reason:
+            hint = " (RAPL's energy_uj is often for root only)" if self._job.slot.kind != "android" else ""
+            self.unavailable["power_mw"] = f"{reason}{hint}"
+            return None
+
+    def _gauged(self, monitor: Json, is_needed: bool) -> Power:
+        if self._no_gauge:
+            raise NoReading(self._no_gauge)
+        try:
+            return from_gauge(monitor, self._device.battery_cells)
+        except WindowTooShort as short:
+            window_ms = max(short.needed_ms or _PATIENT_WINDOW_MS, self._window_ms() * 5 // 4)
+            if not is_needed:
+                raise NoReading("its gauge needs a longer window, which only a limit on the drain gets") from None
+            if window_ms > _LONGEST_WINDOW_MS or (not short.needed_ms and self._window_ms() >= _PATIENT_WINDOW_MS):
+                raise NoReading(
+                    f"its battery gauge is frozen, or too slow: it was still for {self._window_ms() // 500} s."
+                    " Use a phone with power rails, or another model of phone"
+                ) from None
+            self._job.options.gauge_windows_ms[self._device.name] = int(window_ms)
+            raise Retry(f"its battery gauge needs a window of {window_ms / 1000:.0f} s") from None
+
+    def _window_ms(self) -> int:
+        return self._job.options.gauge_windows_ms.get(self._device.name, _FIRST_WINDOW_MS)
+
+    def _give_up(self, reason: str) -> None:
+        self._wanted, self.unavailable = set(), dict.fromkeys(ENERGY, reason)

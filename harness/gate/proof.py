@@ -1,0 +1,35 @@
+"""Shows that a provider did the work, before any of its timings are believed."""
+
+from __future__ import annotations
+
+from harness.devices.protocol import Transcript
+from harness.errors import Unavailable
+from harness.gate.failures import not_on_provider
+from harness.gate.job import Job
+from harness.gate.setup import Setup
+from harness.measure.profile import Placement, last_inference, placement
+
+
+def proven_placement(profiled: Transcript, job: Job, setup: Setup) -> Placement:
+    try:
+        found = placement(last_inference(profiled.blobs.get("profile", b"")), job.provider)
+    except ValueError as error:
+        raise Unavailable(
+            f"{setup.device.name}: nothing shows that {job.provider} runs the model, because the runtime's profile is"
+            f" of no use: {error}. Use a runtime that can profile, or inputs on which the model loops less."
+        ) from None
+    if not found.provider_nodes:
+        what = f"{job.provider} took no node of {setup.workload.model.name} on {setup.device.name}"
+        raise not_on_provider(f"{what}: {operators_text(found) or 'all'} ran on the CPU", profiled, job, setup)
+    return found
+
+
+def operators_text(found: Placement) -> str:
+    names = [f"{count} {op}" for op, count in found.cpu_operators.items()]
+    return ", ".join(names[:8]) + (", ..." if len(names) > 8 else "")
+
+
+def split_text(found: Placement, job: Job, ratio_to_cpu: float | None) -> str:
+    ratio = "" if ratio_to_cpu is None else f" It takes {ratio_to_cpu:.2g} times as long as one launch on cpu."
+    partitions = f"{found.partitions} partition{'s' * (found.partitions > 1)}"
+    return f"{job.provider} on {job.slot.name} has {partitions}, and leaves {operators_text(found)} on the CPU.{ratio}"

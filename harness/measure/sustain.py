@@ -1,0 +1,38 @@
+"""Latency, temperature and battery over a long unbroken run."""
+
+from __future__ import annotations
+
+import statistics
+
+from harness.devices.protocol import Json
+from harness.measure.plan import Monitor
+
+_POINTS = 300
+_ENDS = 0.1
+_READINGS = ("temperature_c", "level_percent", "voltage_mv", "thermal_status")
+
+
+def sustained_monitor(sustain_s: float) -> Monitor:
+    return Monitor(0, round(sustain_s * 1000), max(100, round(sustain_s * 1000 / _POINTS)))
+
+
+def timeline(monitor: Json) -> list[Json]:
+    """A point for each sample by which more runs had ended, with those runs' mean latency."""
+    points = []
+    runs, end_ns = 0, monitor["load_start_ns"]
+    for sample in monitor["samples"]:
+        if sample["runs"] > runs:
+            latency_ms = (sample["last_run_end_ns"] - end_ns) / (sample["runs"] - runs) / 1e6
+            runs, end_ns = sample["runs"], sample["last_run_end_ns"]
+            times = {"t_s": (end_ns - monitor["load_start_ns"]) / 1e9, "latency_ms": latency_ms}
+            points.append(times | {name: sample.get(name) for name in _READINGS})
+    return points
+
+
+def slowdown_percent(points: list[Json]) -> float | None:
+    """The last tenth against the first. None if too few runs ended to tell."""
+    if len(points) < 4:
+        return None
+    count = max(1, round(len(points) * _ENDS))
+    start_ms, end_ms = (statistics.median(p["latency_ms"] for p in end) for end in (points[:count], points[-count:]))
+    return float(100 * (end_ms / start_ms - 1))
