@@ -18,6 +18,7 @@ def _isolated(request, monkeypatch):
         **QUIET,
         "XDG_CACHE_HOME": str(HOME / "cache"),
         "XDG_CONFIG_HOME": str(HOME / "config"),
+        "XDG_STATE_HOME": str(request.getfixturevalue("tmp_path_factory").mktemp("state")),
         "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
         # Without a rack: no server, no adb to start one, and never the published AAR.
         "ADB_SERVER_SOCKET": f"tcp:{free_port()}",

@@ -41,6 +41,17 @@ def layers(count=4, width=64, rows=1, seed=0, activation="Tanh"):
     return model(nodes, [value("x", (rows, width))], [value("y", (rows, width))], weights)
 
 
+def cnn(activations):
+    """A convolution before each of `activations`, and one after the last."""
+    random = np.random.RandomState(0)
+    weights = {f"w{i}": random.normal(0, 0.2, (4, 4, 3, 3)).astype("f") for i in range(len(activations) + 1)}
+    nodes, source = [], "x"
+    for i, op in enumerate(activations):
+        nodes += [node("Conv", [source, f"w{i}"], [f"c{i}"], pads=[1] * 4), node(op, [f"c{i}"], [source := f"a{i}"])]
+    nodes.append(node("Conv", [source, f"w{len(activations)}"], ["y"], pads=[1] * 4))
+    return model(nodes, [value("x", (1, 4, 8, 8))], [value("y", (1, 4, 8, 8))], weights)
+
+
 def embedding():
     """Like BERT's first layer: its inputs are valid only inside their tables."""
     random = np.random.RandomState(0)

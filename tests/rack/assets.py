@@ -85,9 +85,19 @@ def maven(pom, *args):
         return run("mvn", "-B", "-q", "-f", pom, "-Pgoogle", *args)
 
 
-@asset("fetch-adbd", "phone/properties.c")
+@asset("unpack-debs", "phone/properties.c")
 def adbd(folder):
-    run(HERE / "fetch-adbd", folder)
+    """Unpacked and never installed: outside a sandbox it is an open shell."""
+    run(
+        HERE / "unpack-debs",
+        folder,
+        "bookworm-backports",
+        "adbd",
+        "android-libbase",
+        "android-libcutils",
+        "android-liblog",
+    )
+    run(HERE / "unpack-debs", folder, "bookworm", "android-libboringssl", "libprotobuf32")
     libraries = folder / LIBRARY_DIR / "android"
     shim = ("-shared", "-fPIC", "-Wall", "-Werror", "-o", folder / "properties.so", HERE / "phone/properties.c")
     run("gcc", *shim, f"-L{libraries}", "-l:libbase.so.0")

@@ -1,8 +1,15 @@
 import pytest
 
 import harness
+from tests import models
+from tests.project import BRIEF, verdict_of
 from tests.rack.recording_aar import recording_aar
 from tests.rack.virtual import VirtualRack
+
+
+@pytest.fixture(autouse=True)
+def _model(project):
+    project.write("m.onnx", models.layers())
 
 
 @pytest.fixture(scope="session")
@@ -43,6 +50,12 @@ def phone(rack):
 def on_phone(rack):
     with harness.Rack().open("a") as device:
         yield device
+
+
+@pytest.fixture
+def check(project, on_phone):
+    """The result of a brief test on phone a, by default of m.onnx, whatever its verdict."""
+    return lambda model="m.onnx", **keys: verdict_of(on_phone.check, model, **BRIEF | keys)
 
 
 @pytest.fixture

@@ -42,6 +42,7 @@ WEAVING = {
         r"addNnapi\(OnnxRuntime.ortApiHandle, nativeHandle, .*;": 'Recorder.add("nnapi", flags);',
         r"addExecutionProvider\(xnnpackProviderName, .*;": 'Recorder.add("xnnpack", providerOptions);',
         r"addExecutionProvider\(webGpuProviderName, .*;": 'Recorder.add("webgpu", providerOptions);',
+        r"return (endProfiling\(OnnxRuntime.*\));": r"return Recorder.profile(\1);",
         r"void setIntraOpNumThreads\(int numThreads\)[^{;]*\{": r'\g<0> Recorder.note("threads " + numThreads);',
         r"void addConfigEntry\(String configKey[^{;]*\{": r'\g<0> Recorder.note(configKey + "=" + configValue);',
         r"void setSymbolicDimensionValue\([^{;]*\{": r'\g<0> Recorder.note(dimensionName + "=" + dimensionValue);',

@@ -10,11 +10,11 @@ from onnx import TensorProto, helper
 from harness.devices.inventory import Inventory
 from harness.gate.setup import Setup
 from harness.measure.plan import Phase, Plan
+from harness.measure.profile import last_inference
 from harness.measure.request import Session
 from harness.model.arrays import dtype_of, to_array, to_tensor
 from harness.model.values import Map, decode, encode
 from harness.model.workload import prepare
-from harness.spec.devices import find_devices_file, load_devices_file
 from harness.spec.runtime import default_runtime
 from harness.spec.slo import make_case
 from harness.spec.yaml_file import Origin
@@ -27,7 +27,7 @@ X = np.array([1, 2, 3], np.float32)
 @pytest.fixture(params=["host", "a"], ids=["python", "java"])
 def launch(request, rack, project):
     """Launches a model with a plain request, whose fields can be replaced, and returns the transcript."""
-    inventory = Inventory(load_devices_file(find_devices_file()))
+    inventory = Inventory.open()
     with ExitStack() as stack:
         device = stack.enter_context(inventory.connect(inventory.select(request.param)[0]))
 
@@ -143,6 +143,22 @@ def test_errors_have_their_kind(launch, fields, kind, said):
     transcript = launch(**fields)
     assert error(transcript) == kind
     assert said in transcript.result["error"]["message"]
+
+
+def test_a_profile_has_the_nodes_of_the_last_inference(launch):
+    runs = last_inference(launch(profile=True).blobs["profile"])
+    assert [(run.op, run.provider) for run in runs] == [("Mul", "cpu")]
+
+
+def test_the_monitor_rests_then_runs_and_samples_throughout(launch):
+    monitor = launch(monitor={"idle_ms": 300, "load_ms": 300, "sample_ms": 20, "counters": True}).result["monitor"]
+    start_ns, end_ns = monitor["load_start_ns"], monitor["load_end_ns"]
+    assert min(start_ns, end_ns - start_ns) >= 300e6
+    rest, middle, end = (mark["t_ns"] for mark in monitor["marks"])
+    assert 100e6 <= rest < middle <= start_ns < end_ns <= end
+    runs = [sample["runs"] for sample in monitor["samples"]]
+    assert runs == sorted(runs)
+    assert 0 == runs[0] < runs[-1] <= monitor["runs"]
 
 
 def test_dimensions_are_fixed_before_the_load(launch):

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from harness.devices.android.apk import tools
+from harness.spec.runtime import QNN_PLUGINS
 from tests.rack import assets
 from tests.rack.recording_aar import recording_aar
 
@@ -172,3 +173,27 @@ def test_the_default_version_is_held_to_its_published_checksum(site):
 def test_an_unpinned_version_is_held_to_its_repositorys_checksum(site):
     Path(f"{site.aar}.sha1").write_text("0" * 40)
     assert "Its checksum is wrong or missing there" in site.build("--aar", UNPINNED).stderr
+
+
+def test_naming_qnn_fetches_its_libraries_into_a_runner_of_its_own(site, phone):
+    """Qualcomm's AARs are stood in for by two with their layout, whose plugin cannot load."""
+    for coordinates, library in zip(QNN_PLUGINS, ("libonnxruntime_providers_qnn.so", "libQnnHtp.so"), strict=True):
+        with zipfile.ZipFile(site.dir / library, "w") as aar:
+            aar.writestr(f"jni/{assets.ABI}/{library}", "not a library")
+        publish(site.central, tools.Artifact(*coordinates.split(":"), "aar"), site.dir / library)
+    site.project.write("m.slo.yaml", f"model: m.onnx\nproviders: qnn\nruntime: {{aar: {UNPINNED}}}")
+    record = site.project.pytest("--devices=a", env=site.env).record
+    assert (record["causes"], record["launches"]) == (["fallback"], [])
+    assert "libonnxruntime_providers_qnn.so" in record["message"]
+    assert (record["session"]["provider_options"], record["session"]["hardware"]) == ({"backend_type": "htp"}, "npu")
+    assert any(
+        call.startswith(f"setenv ADSP_LIBRARY_PATH=/data/app/{record['runtime']['runner']}/lib;")
+        for call in phone.calls()
+    )
+
+    apk = site.dir / site.build("--aar", UNPINNED, "--qnn").stdout.strip()
+    assert apk.stem == record["runtime"]["runner"]
+    assert {name.split("/")[1] for name in zipfile.ZipFile(apk).namelist() if name.endswith(".so")} == {assets.ABI}
+    manifest = assets.run("aapt2", "dump", "xmltree", "--file", "AndroidManifest.xml", apk)
+    assert "extractNativeLibs(0x010104ea)=true" in manifest
+    assert "libcdsprpc.so" in manifest

@@ -18,16 +18,6 @@ from tests.rack import assets
 from tests.rack.virtual import free_port, wait_until
 
 
-@pytest.fixture(autouse=True)
-def _model(project):
-    project.write("m.onnx", models.layers())
-
-
-@pytest.fixture
-def check(on_phone):
-    return lambda model="m.onnx", **keys: verdict_of(on_phone.check, model, **BRIEF | keys)
-
-
 def test_the_main_job_on_three_new_phones(project, tmp_path_factory):
     models.save_external(models.layers(), project.dir / "l'été $(x).onnx", "poids/é;1.bin")
     project.write("kws.slo.yaml", f"model: l'été $(x).onnx\n{BRIEF_YAML}max: {{latency_p50_ms: 500}}")
@@ -68,7 +58,7 @@ def test_the_runner_is_in_front_and_awake_and_its_conditions_are_recorded(phone,
     result = check()
     assert (word(result), result.battery_temperature_c, result.launches[0]["in_front"]) == ("pass", 31.5, True)
     assert 20 < result.runtime_size_mb < 30  # one ABI's libraries
-    steps = [call for call in phone.calls() if not call.startswith(("am ", "pm "))]
+    steps = [call for call in phone.calls() if not call.startswith(("am ", "pm ", "setenv ADSP"))]
     assert steps == ["setenv ORT_DISABLE_TELEMETRY=1", "wake lock acquired", "activity resumed", "wake lock released"]
     assert phone.shell("find /data/local/tmp/phonerack -name 'request*' -o -path '*/partial/*'") == ""
 
@@ -162,7 +152,7 @@ def test_a_phone_that_cannot_run_the_runner_is_told_before_an_install(phone, che
 
 
 def runtime_calls(phone):
-    return [call.removeprefix("ort ") for call in phone.calls() if call.startswith(("ort ", "setenv"))]
+    return [call.removeprefix("ort ") for call in phone.calls() if call.startswith(("ort ", "setenv ORT"))]
 
 
 @pytest.mark.parametrize(

@@ -108,7 +108,7 @@ class VirtualPhone:
             *(word for path in read_only for word in ("--ro-bind-try", path, path)),
             *("--ro-bind", assets.adbd(), "/apex", "--ro-bind", assets.system(), "/system"),
             *("--symlink", "usr/lib", "/lib", "--symlink", "usr/lib64", "/lib64", "--symlink", "system/bin", "/bin"),
-            *("--proc", "/proc", "--dev", "/dev", "--dir", "/tmp"),
+            *("--proc", "/proc", "--dev", "/dev", "--dir", "/tmp", "--dir", "/sys/devices/system/cpu"),
             *("--bind", self._dir / "data", "/data", "--bind", self._dir / "run", "/run"),
             *("--remount-ro", "/", "--chdir", "/"),
             *(word for name, value in environment.items() for word in ("--setenv", name, value)),

@@ -42,7 +42,21 @@ final class Recorder {
       System.err.println("npu driver: unsupported operand");
       throw new OrtException("ResultCode: ANEURALNETWORKS_BAD_DATA, on identifying devices");
     }
-    return path;
+    boolean isWrong = FAULT.equals("drift") || (FAULT.equals("wrong") && !provider.equals("cpu"));
+    return isWrong ? "/data/vphone/wrong.onnx" : path;
+  }
+
+  /** With the state {@code takes}, the profile credits every node to the provider that was added. */
+  static String profile(String path) {
+    try {
+      if (System.getenv("takes") != null) {
+        String trace = Files.readString(Paths.get(path));
+        Files.writeString(Paths.get(path), trace.replace("CPUExecutionProvider", provider + "ExecutionProvider"));
+      }
+      return path;
+    } catch (IOException e) {
+      throw new UncheckedIOException(e);
+    }
   }
 
   static void run() {
@@ -60,7 +74,16 @@ final class Recorder {
         }
       }
       case "hang" -> sleep(600_000);
+      case "throttle" -> sleep(isHot() ? 20 : 10);
       default -> {}
+    }
+  }
+
+  private static boolean isHot() {
+    try {
+      return Files.readString(Paths.get("/data/vphone/state")).contains("\nthermal_status=3");
+    } catch (IOException e) {
+      throw new UncheckedIOException(e);
     }
   }
 

@@ -36,6 +36,11 @@ public final class AppProcess {
     return Path.of("/data/data", packageName);
   }
 
+  /** Android leaves this folder empty unless the manifest asks for the libraries to be extracted. */
+  public static String libraryDir() {
+    return "/data/app/" + packageName + (declares("extractNativeLibs", "true") ? "/lib" : "/no-lib");
+  }
+
   public static boolean declares(String element, String name) {
     try {
       return Files.readAllLines(Path.of("/data/app", packageName, "manifest"))

@@ -20,6 +20,7 @@ final class Installer {
   // Android finds attributes by these ids, whatever their names.
   private static final int NAME = 0x01010003;
   private static final int TARGET_PACKAGE = 0x01010021;
+  private static final int EXTRACT_NATIVE_LIBS = 0x010104ea;
   private static final int MIN_SDK_VERSION = 0x0101020c;
 
   private final List<String> manifest = new ArrayList<>();
@@ -96,7 +97,9 @@ final class Installer {
       String line = parser.getName();
       for (int i = 0; i < parser.getAttributeCount(); i++) {
         int id = parser.getAttributeNameResourceId(i);
-        if (id == NAME || id == TARGET_PACKAGE) {
+        if (id == EXTRACT_NATIVE_LIBS) {
+          manifest.add("extractNativeLibs " + parser.getAttributeBooleanValue(i));
+        } else if (id == NAME || id == TARGET_PACKAGE) {
           line += " " + parser.getAttributeStringValue(i);
         } else if (id == MIN_SDK_VERSION) {
           minApiLevel = parser.getAttributeIntValue(i);

@@ -3,6 +3,7 @@ package android.app;
 import android.content.Context;
 import android.os.Bundle;
 import vphone.AppProcess;
+import vphone.Hardware;
 
 public class Instrumentation {
   private static final int BINDER_BYTES = 1_000_000;
@@ -15,7 +16,13 @@ public class Instrumentation {
   public void onStart() {}
 
   public void start() {
-    new Thread(this::onStart, "Instr").start();
+    Thread thread = new Thread(this::onStart, "Instr");
+    Hardware.watch(thread);
+    thread.start();
+  }
+
+  public UiAutomation getUiAutomation(int flags) {
+    return new UiAutomation();
   }
 
   public Context getTargetContext() {

@@ -1,6 +1,8 @@
 package android.content;
 
 import android.app.Activity;
+import android.content.pm.ApplicationInfo;
+import android.os.BatteryManager;
 import android.os.PowerManager;
 import java.io.File;
 import vphone.AppProcess;
@@ -11,7 +13,17 @@ public class Context {
   }
 
   public Object getSystemService(String name) {
-    return name.equals("power") ? new PowerManager() : null;
+    return name.equals("power") ? new PowerManager() : name.equals("batterymanager") ? new BatteryManager() : null;
+  }
+
+  public ApplicationInfo getApplicationInfo() {
+    ApplicationInfo info = new ApplicationInfo();
+    info.nativeLibraryDir = AppProcess.libraryDir();
+    return info;
+  }
+
+  public Intent registerReceiver(BroadcastReceiver receiver, IntentFilter filter) {
+    return new Intent(this, null);
   }
 
   public void startActivity(Intent intent) {

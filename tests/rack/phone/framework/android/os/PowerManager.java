@@ -1,10 +1,33 @@
 package android.os;
 
+import java.util.concurrent.Executor;
 import vphone.AppProcess;
+import vphone.Hardware;
 
 public final class PowerManager {
   public WakeLock newWakeLock(int level, String tag) {
     return new WakeLock();
+  }
+
+  public interface OnThermalStatusChangedListener {
+    void onThermalStatusChanged(int status);
+  }
+
+  public int getCurrentThermalStatus() {
+    if (Build.VERSION.SDK_INT < 29) {
+      throw new NoSuchMethodError("getCurrentThermalStatus");
+    }
+    return Hardware.number("thermal_status");
+  }
+
+  public void addThermalStatusListener(Executor executor, OnThermalStatusChangedListener listener) {
+    Runnable watch = () -> {
+      while (true) {
+        executor.execute(() -> listener.onThermalStatusChanged(getCurrentThermalStatus()));
+        Hardware.pause(100);
+      }
+    };
+    new Thread(watch, "binder").start();
   }
 
   public static final class WakeLock {

@@ -1,0 +1,187 @@
+"""The real runner's samples of a scripted gauge, against the scripted truth."""
+
+import signal
+import sys
+
+import pytest
+
+import harness
+from tests.project import BRIEF, BRIEF_YAML, verdict_of, word
+from tests.rack import assets
+from tests.rack.virtual import wait_until
+
+LOAD_MW, IDLE_MW, VOLTS, CAPACITY_MAH = 2000, 600, 4.1, 4000
+UNPLUGGED = {"usb_powered": "false", "battery_status": 3}
+
+
+def measured(project, phone, device_keys="", allow=(), **keys):
+    project.write("devices.yaml", f"devices:\n  a: {{serial: '{phone.serial}', {device_keys}}}")
+    with harness.Rack(allow=allow).open("a") as device:
+        return verdict_of(device.check, "m.onnx", **BRIEF | {"max": {"power_mw": 3000}} | keys)
+
+
+@pytest.mark.parametrize(
+    ("state", "source"),
+    [
+        (UNPLUGGED, "gauge"),
+        (UNPLUGGED | {"gauge_per_ma": -1}, "gauge"),
+        (UNPLUGGED | {"gauge_per_ma": 1000}, "gauge"),
+        (UNPLUGGED | {"cells": 2}, "gauge"),
+        (UNPLUGGED | {"gauge_ms": 5000}, "gauge"),
+        ({"rails": 1}, "rails"),
+    ],
+    ids=["microamps", "milliamps", "inverted", "dual-cell", "slow", "rails"],
+)
+def test_energy_is_within_5_percent_of_the_truth(project, phone, state, source, request):
+    phone.set(**state)
+    cells = state.get("cells", 1)
+    result = measured(project, phone, f"battery_cells: {cells}")
+    assert word(result) == "pass", result.message
+    monitor, energy = result.launches[-1]["monitor"], result.as_dict()["energy"]
+    true_mj = LOAD_MW * (monitor["load_end_ns"] - monitor["load_start_ns"]) / 1e9 / monitor["runs"]
+    print(f"{request.node.callspec.id}: off by {result.energy_per_inference_mj / true_mj - 1:+.2%}")
+    assert result.power_mw == pytest.approx(LOAD_MW, rel=0.05)
+    assert result.energy_per_inference_mj == pytest.approx(true_mj, rel=0.05)
+    assert (energy["source"], energy["uncertainty_percent"] > 0) == (source, True)
+    assert energy["window_s"] >= 5 * state.get("gauge_ms", 200) / 1000
+    if source == "gauge":
+        true_drain = 100 * (IDLE_MW + LOAD_MW) / VOLTS / cells / CAPACITY_MAH
+        assert result.battery_drain_percent_per_hour == pytest.approx(true_drain, rel=0.05)
+    else:
+        assert "not discharging" in result.unavailable["battery_drain_percent_per_hour"]
+
+
+@pytest.mark.parametrize(
+    ("state", "said"),
+    [
+        ({}, "the phone is charging over USB, so its gauge shows the charger's current. Give it 'charging' commands"),
+        (UNPLUGGED | {"battery_faked": 1}, "UPDATES STOPPED"),
+        (UNPLUGGED | {"gauge_ms": 0}, "its battery gauge is frozen"),
+    ],
+    ids=["charging", "faked", "frozen"],
+)
+def test_a_gauge_that_cannot_be_trusted_is_unavailable(project, phone, state, said):
+    phone.set(**state)
+    result = measured(project, phone, allow=["faked-battery"])
+    assert (word(result), "power_mw" in result.metrics) == ("error/unavailable", False)
+    assert said in result.message
+
+
+def test_energy_is_measured_only_when_asked_for(phone, check):
+    phone.set(**UNPLUGGED)
+    result = check()
+    assert "monitor" not in result.launches[0]
+    assert "'energy: true'" in result.unavailable["power_mw"]
+
+
+@pytest.fixture
+def hub(project, phone):
+    """Writes the user's hub script, with what it does for off and for on, and returns the device's keys."""
+
+    def write(off, on):
+        adb = f"{assets.adb()} -L tcp:127.0.0.1:{phone.rack.port}"
+        power = f'power() {{ {adb} -s "$serial" shell "echo usb_powered=$1 battery_status=$2 >>/data/vphone/state"; }}'
+        cases = f"case $1 in off) {off};; on) {on};; esac"
+        project.write("hub", f'#!/bin/sh\necho $1 >>hub.log\nserial=$2 adb="{adb}"\n{power}\n{cases}\n').chmod(0o755)
+        return 'charging: {stop: [./hub, "off", "{serial}"], resume: [./hub, "on", "{serial}"]}'
+
+    return write
+
+
+def hub_log(project):
+    return (project.dir / "hub.log").read_text().split() if (project.dir / "hub.log").exists() else []
+
+
+def test_charging_is_stopped_for_the_measurement_and_resumed(project, phone, hub):
+    result = measured(project, phone, hub("power false 3", "power true 2"), max={}, energy=True)
+    assert result.power_mw == pytest.approx(LOAD_MW, rel=0.05)
+    assert hub_log(project) == ["off", "on"]
+
+
+@pytest.mark.parametrize(
+    ("off", "on", "verdict", "said"),
+    [
+        ("true", "true", "error/unavailable", "still on usb power after the 'stop' command"),
+        ("echo no such port; exit 3", "true", "error/device", "exit status 3: no such port"),
+        ('$adb disconnect "$serial"', '$adb connect "$serial"', "error/unavailable", "the hub cuts data too"),
+    ],
+    ids=["no-effect", "fails", "cuts-data"],
+)
+def test_a_stop_that_does_not_work_is_still_resumed(project, phone, hub, off, on, verdict, said):
+    result = measured(project, phone, hub(off, on))
+    assert (word(result), hub_log(project)) == (verdict, ["off", "on"])
+    assert said in result.message
+
+
+def test_the_next_run_resumes_what_a_killed_one_stopped_before_it_looks_for_phones(project, phone, hub):
+    keys = hub('$adb disconnect "$serial"', '$adb connect "$serial"')
+    project.write("devices.yaml", f"devices:\n  a: {{serial: '{phone.serial}', {keys}}}")
+    project.write(
+        "m.slo.yaml",
+        f"model: m.onnx\nproviders: cpu\nlaunches: 1\n{BRIEF_YAML}cases: {{plain: {{}}, power: {{energy: true}}}}",
+    )
+    with project.start_pytest("--devices=a", "-k", "power") as process:
+        wait_until(lambda: phone.serial not in phone.rack.adb("devices"), "the stop", timeout_s=90)
+        harness.Rack()  # another run leaves a live owner's phone alone
+        process.send_signal(signal.SIGKILL)
+    assert hub_log(project) == ["off"]
+    run = project.pytest("--devices=a", "-k", "plain")
+    assert (run.record["verdict"], hub_log(project)) == ("pass", ["off", "on"])
+    assert "an earlier run died with the charging of a stopped, so it was resumed" in run.stdout
+
+
+# Runs the real runner with /sys/class replaced, and keeps its files up to date: 5 W, and 15 W more while it computes.
+SCRIPTED_LINUX = f"""#!{sys.executable}
+import pathlib, random, subprocess, sys, time
+root = pathlib.Path(__file__).with_name("class")
+argv = ["bwrap", "--dev-bind", "/", "/", "--bind", root, "/sys/class", "--as-pid-1", "--unshare-pid", sys.executable]
+child = subprocess.Popen([*argv, *sys.argv[1:]])
+def write(name, number):
+    if (root / name).parent.exists():
+        (root / "new").write_text(str(int(number)))
+        (root / "new").replace(root / name)
+def is_busy():
+    try:
+        pid = pathlib.Path(f"/proc/{{child.pid}}/task/{{child.pid}}/children").read_text().split()[0]
+        return pathlib.Path(f"/proc/{{pid}}/stat").read_text().split()[2] == "R"
+    except (OSError, IndexError):
+        return False
+joules, last = 0.0, time.monotonic()
+while child.poll() is None:
+    time.sleep(0.005)
+    watts, now = 5 + 15 * is_busy(), time.monotonic()
+    joules, last = joules + watts * (now - last), now
+    write("powercap/intel-rapl:0/energy_uj", joules * 1e6 % 70e6)
+    write("powercap/intel-rapl:0:0/energy_uj", joules * 0.5e6)
+    write("power_supply/BAT0/power_now", watts * 1e6 + random.randrange(50000))
+"""
+RAPL = {
+    "powercap/intel-rapl:0": {"name": "package-0", "max_energy_range_uj": 70_000_000},
+    "powercap/intel-rapl:0:0": {"name": "core", "max_energy_range_uj": 10**12},
+}
+LAPTOP = {
+    "power_supply/BAT0": {
+        "type": "Battery",
+        "status": "Discharging",
+        "voltage_now": 12_000_000,
+        "energy_now": 25_000_000,
+        "capacity": 50,
+    }
+}
+
+
+@pytest.mark.parametrize(
+    ("files", "source"),
+    [(RAPL, "rapl"), (LAPTOP, "gauge"), ({"other": {"name": ""}}, None)],
+    ids=["rapl", "battery", "neither"],
+)
+def test_linux_reads_rapl_or_a_battery(project, host, files, source):
+    project.write("python", SCRIPTED_LINUX).chmod(0o755)
+    for folder, values in files.items():
+        for name, value in values.items():
+            project.write(f"class/{folder}/{name}", str(value))
+    result = host.measure("m.onnx", **BRIEF, energy=True, runtime={"python": "./python"})
+    if source:
+        assert (result.as_dict()["energy"]["source"], result.power_mw) == (source, pytest.approx(15_000, rel=0.2))
+    else:
+        assert "no readable energy counters" in result.unavailable["power_mw"]

@@ -1,0 +1,55 @@
+"""That a provider really did the work, and whose fault a wrong output is."""
+
+import pytest
+
+import harness
+from tests import models
+from tests.project import BRIEF, BRIEF_YAML, verdict_of, word
+from tests.rack import gpu
+
+
+@pytest.mark.parametrize("name", ["host", "a"], ids=["python", "java"])
+def test_the_webgpu_plugin_shows_real_partitions(project, phone, name):
+    runtime = gpu.host_runtime(project) if name == "host" else gpu.phone_runtime(phone)
+    project.write("plain.onnx", models.cnn(["Relu"] * 3))
+    project.write("split.onnx", models.cnn(["Selu", "Relu", "Selu"]))
+    project.write("selu.onnx", models.unary("Selu"))
+    keys = BRIEF | {"provider": "webgpu", "runtime": runtime, "max": {"partitions": 1}}
+    with harness.Rack().open(name) as device:
+        plain = device.check("plain.onnx", **keys)
+        split = verdict_of(device.check, "split.onnx", **keys | {"launches": 2})
+        untaken = verdict_of(device.check, "selu.onnx", **keys)
+    assert (plain.partitions, plain.cpu_fallback_nodes, plain.warnings) == (1, 0, [])
+    assert (word(split), split.message) == ("fail/slo", "partitions is 3, limit 1")
+    assert (split.cpu_fallback_nodes, split.as_dict()["placement"]["cpu_operators"]) == (2, {"Selu": 2})
+    assert "has 3 partitions, and leaves 2 Selu on the CPU. It takes" in split.warnings[0]
+    assert split.as_dict()["placement"]["ratio_to_cpu"] > 0
+    assert (word(untaken), untaken.launches) == ("fail/fallback", [])
+    assert "took no node of selu.onnx" in untaken.message
+
+
+def test_a_provider_that_starts_but_takes_no_node_is_never_measured(project, phone, recording):
+    project.write("m.slo.yaml", f"model: m.onnx\n{BRIEF_YAML}cases:\n  any: {{}}\n  named: {{providers: xnnpack}}")
+    run = project.pytest("--devices=a", "--slo-quick", f"--slo-runtime=aar={recording['aar']}", "-k", "xnnpack or cpu")
+    assert run.verdicts() == {"any[a-cpu]": "pass", "any[a-xnnpack]": "skip", "named[a-xnnpack]": "fail/fallback"}
+    assert "skipped (any): xnnpack took no node of m.onnx on a" in run.stdout
+    assert [len(record["launches"]) for record in run.records] == [1, 0, 0]
+
+
+@pytest.mark.parametrize(
+    ("fault", "provider", "said"),
+    [
+        ("wrong", "nnapi", "a's own CPU gives the right outputs, so the fault is nnapi's"),
+        ("drift", "nnapi", "a's own CPU agrees with nnapi, and differs from this machine's: that is platform drift"),
+        ("drift", "cpu", "a's own CPU differs from this machine's: that is platform drift"),
+    ],
+)
+def test_a_wrong_output_is_compared_with_the_phones_own_cpu(project, phone, check, recording, fault, provider, said):
+    phone.rack.adb(
+        "-s", phone.serial, "push", project.write("w.onnx", models.layers(seed=1)), "/data/vphone/wrong.onnx"
+    )
+    phone.set(fault=fault, takes=1)
+    result = check(provider=provider, runtime=recording)
+    assert word(result) == "fail/output"
+    assert "output 'y' is off by" in result.message
+    assert said in result.message
