@@ -12,10 +12,19 @@ if TYPE_CHECKING:
     from harness.errors import CheckFailed, HarnessError, MetricUnavailable
     from harness.gate.on_device import OnDevice
     from harness.gate.rack import Rack
-    from harness.gate.votes import judge_limit
+    from harness.gate.votes import judge_limit, judge_regression
     from harness.verdict.result import Result
 
-__all__ = ["CheckFailed", "HarnessError", "MetricUnavailable", "OnDevice", "Rack", "Result", "judge_limit"]
+__all__ = [
+    "CheckFailed",
+    "HarnessError",
+    "MetricUnavailable",
+    "OnDevice",
+    "Rack",
+    "Result",
+    "judge_limit",
+    "judge_regression",
+]
 
 _HOMES = {
     "CheckFailed": "errors",
@@ -25,6 +34,7 @@ _HOMES = {
     "Rack": "gate.rack",
     "Result": "verdict.result",
     "judge_limit": "gate.votes",
+    "judge_regression": "gate.votes",
 }
 
 

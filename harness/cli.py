@@ -49,6 +49,21 @@ def _parser() -> argparse.ArgumentParser:
     bench.add_argument("--allow", action="append", default=[], metavar="ID", help="waive a readiness problem")
     bench.add_argument("--threads", metavar="N", help="default: the runtime's")
 
+    actions = command("history", "show, accept, export and prune a history").add_subparsers(
+        dest="action", required=True
+    )
+    show = actions.add_parser("show", help="one test's trend, or the latest night of several")
+    accept = actions.add_parser("accept", help="make the tests' latest nights their references")
+    export = actions.add_parser("export", help="print every night as a line of JSON")
+    prune = actions.add_parser("prune", help="remove old nights, and files that no reference needs")
+    for action in show, accept, export, prune:
+        action.add_argument("folder", metavar="DIR", help="as given to --slo-history")
+    for action in show, accept, export:
+        action.add_argument("test", nargs="?", default="", metavar="TEST", help="a test's id, or a part of it")
+    show.add_argument("--metric", default="latency_p50_ms")
+    show.add_argument("--last", type=int, default=30, metavar="N", help="nights to show. Default: 30")
+    prune.add_argument("--keep-days", type=int, required=True, metavar="N")
+
     for taking_model in init, bench:
         taking_model.add_argument("model", metavar="MODEL", help="an .onnx or .ort file, or hf://org/repo/path")
     for using_devices in devices, bench:
@@ -61,6 +76,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     module = importlib.import_module(f"harness.commands.{args.command.replace('-', '_')}")
     try:
         return int(module.run(args))
+    except BrokenPipeError:  # as under `| head`
+        return 0
     except (HarnessError, OSError) as error:
         print(f"phonerack: {error}", file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1

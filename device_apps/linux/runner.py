@@ -227,6 +227,7 @@ def start_runtime(channel: Channel) -> None:
         name="onnxruntime",
         version=ort.__version__,
         providers=available_providers(),
+        folder=str(Path(ort.__file__).parent),
         size_bytes=sum(path.stat().st_size for path in libraries),
     )
 

@@ -23,6 +23,8 @@ class Runner:
     """Its package, or its interpreter."""
     runtime_size_bytes: int | None = None
     was_installed: bool = False
+    packages: str | None = None
+    """A folder that goes first on the interpreter's path."""
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from harness.devices.state import Info, State
 from harness.errors import InputError
 from harness.model.workload import Workload
 from harness.progress import Progress, silent
-from harness.spec.runtime import Runtime
+from harness.spec.runtime import Runtime, StoredRuntime
 
 
 class Host(Device):
@@ -30,7 +30,9 @@ class Host(Device):
         return State()
 
     def runner(self, runtime: Runtime, workload: Workload) -> Runner:
-        return Runner(runtime.python or sys.executable)
+        return Runner(
+            runtime.python or sys.executable, packages=runtime.packages if isinstance(runtime, StoredRuntime) else None
+        )
 
     def stage(self, workload: Workload) -> Staged:
         model = workload.model
@@ -40,7 +42,7 @@ class Host(Device):
         script = device_apps_dir() / "linux" / "runner.py"
         with quiet_machine(self._progress):
             try:
-                return run_runner(self.name, [runner.address, str(script)], request)
+                return run_runner(self.name, [runner.address, str(script)], request, runner.packages)
             except OSError as error:
                 raise InputError(
                     f"{self.name}: cannot start the runtime's interpreter {runner.address}: {error.strerror}."

@@ -18,11 +18,13 @@ from harness.devices.protocol import Crash, Json, Transcript
 _LOG_BYTES = 8000
 
 
-def run_runner(device: str, argv: Sequence[str], request: Json) -> Transcript:
+def run_runner(device: str, argv: Sequence[str], request: Json, packages: str | None = None) -> Transcript:
     """Raises OSError if `argv` cannot start."""
     transcript = Transcript(device)
     deadline_s = request["deadline_ms"] / 1000
     environment = os.environ | {"ORT_DISABLE_TELEMETRY": "1"}
+    if packages:
+        environment["PYTHONPATH"] = os.pathsep.join(filter(None, [packages, environment.get("PYTHONPATH")]))
     started = time.monotonic()
     with (
         tempfile.TemporaryFile() as log,

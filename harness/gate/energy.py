@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import statistics
 from collections.abc import Iterator
 from dataclasses import asdict
@@ -30,8 +31,9 @@ class EnergyMeter:
     def __init__(self, job: Job, device: Device) -> None:
         keys = job.case.keys
         self._job, self._device = job, device
-        self._wanted = set(ENERGY) if keys.energy else set(ENERGY) & {*keys.max, *keys.min}
-        self._needs_battery = _DRAIN in keys.max | keys.min
+        named = {*keys.max, *keys.min, *(keys.regression if job.is_compared else ())}
+        self._wanted = set(ENERGY) if keys.energy else set(ENERGY) & named
+        self._needs_battery = _DRAIN in named
         self._has_counters = False
         self._no_gauge: str | None = None
         self._readings: list[Power] = []
@@ -49,6 +51,12 @@ class EnergyMeter:
             if self._no_gauge and not self._has_counters:
                 self._give_up(self._no_gauge)
             yield
+
+    def anew(self) -> EnergyMeter:
+        """For more launches from the same source, with a record of their own."""
+        meter = copy.copy(self)
+        meter._readings = self._readings[:1]  # later ones must match it
+        return meter
 
     def monitor(self) -> Monitor | None:
         if not self._wanted:

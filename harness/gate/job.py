@@ -8,6 +8,7 @@ from typing import Any
 
 from harness.devices.inventory import Inventory, Slot
 from harness.errors import InputError, suggest
+from harness.history.store import History
 from harness.measure.readiness import PROBLEM_IDS
 from harness.progress import Progress, silent
 from harness.spec.devices import Readiness
@@ -23,6 +24,10 @@ class Options:
     readiness: Readiness
     quick: bool
     allowed: frozenset[str]
+    baseline_runtime: Runtime = field(default_factory=Runtime)
+    against: str | None = None
+    history: History | None = None
+    accept: bool = False
     given_up_on: set[str] = field(default_factory=set)
     """Devices that did not get ready in a whole wait. Their other tests look, but do not wait again."""
     gauge_windows_ms: dict[str, int] = field(default_factory=dict)
@@ -56,6 +61,13 @@ class Job:
     def is_optional(self) -> bool:
         """Nobody asked for this provider by name, so a device that cannot use it skips it."""
         return self.case.keys.providers is None and self.provider != "cpu"
+
+    @property
+    def is_compared(self) -> bool:
+        options = self.options
+        return bool(
+            self.case.baseline or options.against or options.history or options.baseline_runtime.touches(self.slot.kind)
+        )
 
     @property
     def fixed_launches(self) -> int | None:

@@ -12,6 +12,7 @@ from harness.devices.base import Device
 from harness.devices.inventory import Inventory, Slot
 from harness.errors import CheckFailed, HarnessError, InputError, error_for
 from harness.gate.job import Job, Options
+from harness.gate.nights import Finished
 from harness.gate.run import run_test
 from harness.progress import Progress, silent
 from harness.spec.slo import Case, make_case
@@ -33,13 +34,21 @@ class Visit:
         self.slot = slot
         self.results: list[Result] = []
         self._inventory, self._options, self._progress = inventory, options, progress
+        self._unkept: dict[int, Finished] = {}
         self._exits = ExitStack()
         self._device: Device | None = None
 
     def run(self, test_id: str, case: Case, provider: str) -> Result:
         job = Job(test_id, case, self.slot, provider, self._options, self._progress)
-        self.results.append(run_test(job, self._connect))
-        return self.results[-1]
+        finished = self._unkept[len(self.results)] = run_test(job, self._connect)
+        self.results.append(finished.result)
+        return finished.result
+
+    def keep(self, test_failed: bool) -> None:
+        """Writes the results so far to the history, if the run has one."""
+        unkept, self._unkept = self._unkept, {}
+        for index, finished in unkept.items():
+            self.results[index] = finished.keep(test_failed)
 
     def refuse(self, test_id: str, case_name: str, provider: str, error: HarnessError) -> Result:
         """Records a test that could not begin."""

@@ -11,18 +11,22 @@ from typing import Any
 from harness.cache import file_sha256
 from harness.devices.base import Device
 from harness.errors import HarnessError
+from harness.gate.comparisons import Comparisons
 from harness.gate.job import Ended, Job
 from harness.gate.limits import Finding, judge_series, thin_tails, unmeasured_limits
+from harness.gate.nights import Finished
+from harness.gate.old_sides import side_of
 from harness.gate.readiness import ReadinessWatch
 from harness.gate.series import Series
 from harness.gate.setup import Setup
-from harness.model.workload import Workload, prepare
+from harness.gate.side import Side
+from harness.model.workload import Workload
 from harness.verdict.result import Result
 
 _WORST_FIRST = ("fail", "error", "skip", "inconclusive")
 
 
-def run_test(job: Job, get_device: Callable[[], Device]) -> Result:
+def run_test(job: Job, get_device: Callable[[], Device]) -> Finished:
     """Never raises for a bad model, input or device: those are results."""
     test = _Test(job)
     try:
@@ -35,7 +39,10 @@ def run_test(job: Job, get_device: Callable[[], Device]) -> Result:
     except OSError as error:
         fix = "Check this machine's free space, and the file's permissions."
         test.findings.append(Finding("error", "device", f"{error}. {fix}"))
-    return test.result()
+    compared = test.comparisons
+    return Finished(
+        job, test.result(), test.side, compared.reference if compared else None, bool(compared and compared.is_level)
+    )
 
 
 class _Test:
@@ -50,27 +57,45 @@ class _Test:
             "pushed_bytes": 0,
         }
         self._started = time.monotonic()
+        self.side: Side | None = None
+        self.comparisons: Comparisons | None = None
         self._watch = ReadinessWatch(job)
         self._series: Series | None = None
 
     def run(self, get_device: Callable[[], Device]) -> None:
         job, case = self.job, self.job.case
-        workload = prepare(case, job.progress)  # bad input never costs a phone's time
-        self.details |= _workload_record(workload)
+        # First, so that bad input never costs a phone's time.
+        side = self.side = side_of(case, job.provider, job.options.runtime, job)
+        self.details |= _workload_record(side.workload)
+        comparisons = self.comparisons = Comparisons(job, side)
         device = get_device()
         self.details |= {"serial": device.serial, "device_info": asdict(device.info)}
         self._watch.wait(device, only=("low-storage",))  # before anything is pushed
-        setup = Setup.on(case, workload, device, case.runtime(job.options.runtime).for_provider(job.provider))
+        setup = Setup.on(case, side.workload, device, side.runtime)
         self.details |= {"pushed_bytes": setup.staged.pushed_bytes, "installed": setup.runner.was_installed}
         series = self._series = Series(job, setup, self._watch)
         try:
-            series.prove_provider()
+            self._prove_provider(series, comparisons)
             with series.energy.ready():
-                judged = judge_series(series)
+                self._judge_limits(series)
+                if not series.outputs.problems:
+                    comparisons.run(series)
             series.compare_with_cpu()
         finally:  # outputs that were wrong stay wrong, whatever ends the test later
             if series.outputs.problems:
                 self.findings.append(Finding("fail", "output", series.outputs.message()))
+
+    @staticmethod
+    def _prove_provider(series: Series, comparisons: Comparisons) -> None:
+        try:
+            series.prove_provider()
+        except Ended as end:
+            if end.verdict == "skip" and (old_side := comparisons.ran_on_old_side(series)):
+                raise Ended("fail", "fallback", f"{end}\nIt ran for {old_side}, so it is not skipped.") from None
+            raise
+
+    def _judge_limits(self, series: Series) -> None:
+        judged = judge_series(series)
         self.details["limits"] = [limit.record() for limit in judged]
         self.findings += filter(None, (limit.finding() for limit in judged))
         self.findings += unmeasured_limits(series)
@@ -78,6 +103,11 @@ class _Test:
 
     def result(self) -> Result:
         job, series = self.job, self._series
+        compared = self.comparisons
+        if compared:
+            self.findings += compared.findings
+            self.warnings += compared.warnings
+            self.details["old_sides"] = compared.old_sides
         findings = sorted(self.findings, key=lambda finding: _WORST_FIRST.index(finding.verdict))
         verdict = findings[0].verdict if findings else "pass"
         causes = dict.fromkeys(f.cause for f in findings if f.verdict == verdict and f.cause)
@@ -93,7 +123,9 @@ class _Test:
             message="\n".join(finding.message for finding in findings),
             metrics=series.metrics() if series else {},
             unavailable=series.unavailable() if series else {},
-            warnings=self.warnings + (series.warnings() if series else []),
+            warnings=list(dict.fromkeys(self.warnings + (series.warnings() if series else []))),
+            notes=compared.notes if compared else [],
+            comparisons=compared.changes if compared else [],
             launches=[launch.record() for launch in series.launches] if series else [],
             _details=self.details,
         )

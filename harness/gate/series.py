@@ -23,6 +23,7 @@ from harness.measure.profile import Placement
 from harness.measure.request import Session, session_for
 from harness.measure.sustain import slowdown_percent, sustained_monitor, timeline
 from harness.spec.metrics import BYTES_PER_MB, METRICS
+from harness.spec.session_keys import setting_warnings
 
 MAX_TRIES = 4  # in a row, for one launch that counts
 _WHY_UNAVAILABLE = {
@@ -35,14 +36,15 @@ _WHY_UNAVAILABLE = {
 
 class Series:
     def __init__(self, job: Job, setup: Setup, watch: ReadinessWatch) -> None:
-        self.job, self.setup, self._watch = job, setup, watch
+        self.job, self.setup, self.watch = job, setup, watch
         keys = setup.case.keys
         self.session = session_for(job.provider, keys, setup.workload, setup.device.info.cores)
         self.outputs = OutputCheck(setup, self.session, job.progress)
         self.energy = EnergyMeter(job, setup.device)
         self.launches: list[Launch] = []
-        self._runtime: Json = {}
+        self.runtime: Json = {}
         self._plan = first_plan(keys, setup.workload.model.size_bytes)
+        self._is_settled = False
         self._values: list[dict[str, float]] = []
         self._placement: Placement | None = None
         self._ratio_to_cpu: float | None = None
@@ -53,7 +55,7 @@ class Series:
         if self.job.provider != "cpu":
             with self._judging_failure():
                 profiled = self.setup.untimed(self.session, profile=True)
-            self._runtime = profiled.runtime
+            self.runtime = profiled.runtime
             self._placement = proven_placement(profiled, self.job, self.setup)
 
     def values(self, index: int) -> dict[str, float]:
@@ -61,6 +63,29 @@ class Series:
         while len(self._values) <= index:
             self._values.append(self._next_counted())
         return self._values[index]
+
+    def sample(self, index: int, sustains: bool) -> dict[str, float]:
+        """Like `values`, with this launch's own value of the metrics that otherwise have one for the whole test."""
+        values = dict(self.values(index))
+        if temperatures_c := self.launches[-1].battery_temperatures_c():
+            values["battery_temperature_c"] = max(temperatures_c)
+        if sustains:
+            self.sustain()
+            if (slowdown := slowdown_percent(self._timeline)) is not None:
+                values["sustained_slowdown_percent"] = slowdown
+        return values
+
+    def anew(self) -> Series:
+        """The same side with no launches yet. Its outputs are still checked, and its provider stays proved."""
+        series = Series(self.job, self.setup, self.watch)
+        series.outputs, series.energy, series._placement = self.outputs, self.energy.anew(), self._placement
+        series.follow(self)
+        return series
+
+    def follow(self, other: Series) -> None:
+        """Takes over its run counts, so that the two sides of an A/B differ in nothing else."""
+        self._plan = replace(other._plan, deadline_s=max(self._plan.deadline_s, other._plan.deadline_s))
+        self._is_settled = True
 
     def sustain(self) -> None:
         if not (sustain_s := self.setup.case.keys.sustain_s):
@@ -71,7 +96,7 @@ class Series:
             launch = self._launch(plan)
             self._leave_out("it is the sustained run")
             # Throttling is what this launch is for.
-            if not (problems := [problem for problem in self._watch.spoilers(launch) if problem.id != "throttled"]):
+            if not (problems := [problem for problem in self.watch.spoilers(launch) if problem.id != "throttled"]):
                 self._timeline = timeline(launch.samples["monitor"])
                 return
         raise not_ready(self.setup.device, f"spoiled {MAX_TRIES} sustained runs", problems)
@@ -89,7 +114,7 @@ class Series:
         names = self._values[0] if self._values else ()
         found = {name: statistics.median(values[name] for values in self._values) for name in names}
         found["model_size_mb"] = self.setup.workload.model.size_bytes / BYTES_PER_MB
-        if size_bytes := self.setup.runner.runtime_size_bytes or self._runtime.get("size_bytes"):
+        if size_bytes := self.setup.runner.runtime_size_bytes or self.runtime.get("size_bytes"):
             found["runtime_size_mb"] = size_bytes / BYTES_PER_MB
         if temperatures_c := [c for launch in self.launches for c in launch.battery_temperatures_c()]:
             found["battery_temperature_c"] = max(temperatures_c)
@@ -106,7 +131,11 @@ class Series:
         return {name: reasons.get(name, "it is not measured") for name in METRICS if name not in measured}
 
     def warnings(self) -> list[str]:
-        found = list(self.outputs.warnings)
+        device = self.setup.device
+        found = [
+            *self.outputs.warnings,
+            *setting_warnings(self.setup.case.keys.session_config, device.name, device.info.cpu_features),
+        ]
         if self._placement and self._placement.cpu_nodes:
             found.append(split_text(self._placement, self.job, self._ratio_to_cpu))
         threads = self.setup.case.keys.threads or 0
@@ -121,7 +150,7 @@ class Series:
 
     def record(self) -> dict[str, Any]:
         record: Json = {
-            "runtime": self._runtime | {"runner": self.setup.runner.address},
+            "runtime": self.runtime | {"runner": self.setup.runner.address},
             "session": asdict(self.session),
         }
         if self._placement:
@@ -134,8 +163,8 @@ class Series:
         keys, device, spoiled = self.setup.case.keys, self.setup.device, 0
         while True:
             launch = self._launch(replace(self._plan, monitor=self.energy.monitor()))
-            is_adapting = not self._values and not self.job.fixed_launches
-            if problems := self._watch.spoilers(launch):
+            is_adapting = not self._is_settled and not self.job.fixed_launches
+            if problems := self.watch.spoilers(launch):
                 self._leave_out(", and ".join(problem.what for problem in problems))
                 if (spoiled := spoiled + 1) >= MAX_TRIES:
                     raise not_ready(device, f"spoiled {MAX_TRIES} launches in a row", problems)
@@ -151,18 +180,19 @@ class Series:
                 if (spoiled := spoiled + 1) > MAX_TRIES:
                     raise Unavailable(f"{device.name} gave no energy reading in {spoiled} launches: {retry}.") from None
                 continue
-            if not self._values:
+            if not self._is_settled:
                 self._plan = adapted(self._plan, keys, launch.latencies_ns, launch.duration_s)
+                self._is_settled = True
             return launch.metrics() | energy
 
     def _launch(self, plan: Plan) -> Launch:
         setup = self.setup
-        before = self._watch.wait(setup.device)
+        before = self.watch.wait(setup.device)
         self.job.progress(f"{setup.case.name} on {self.job.provider}: launch {len(self.launches) + 1}")
         request = setup.request(self.session, plan, int(setup.case.keys.check_outputs), self.outputs.known)
         with self._judging_failure():
             launch, transcript = timed_launch(setup.device, setup.runner, request, before)
-        self._runtime = transcript.runtime
+        self.runtime = transcript.runtime
         self.launches.append(launch)
         self.outputs.see(transcript)
         return launch
@@ -175,5 +205,5 @@ class Series:
         try:
             yield
         except LaunchFailed as failure:
-            self._runtime = failure.transcript.runtime or self._runtime
+            self.runtime = failure.transcript.runtime or self.runtime
             raise verdict_for(failure, self.job, self.setup) from None

@@ -41,6 +41,30 @@ def differences(actual: ValueSet, expected: ValueSet, tolerance: Tolerance, prec
     return {name: problem for name, problem in found.items() if problem}
 
 
+def distances(new: ValueSet, old: ValueSet) -> dict[str, dict[str, bool | float]]:
+    """How far each output that both sides have has moved."""
+    found: dict[str, dict[str, bool | float]] = {}
+    for name in filter(old.__contains__, new):
+        after, before = new[name], old[name]
+        found[name] = {"identical": after == before}
+        if (
+            isinstance(after, Tensor)
+            and isinstance(before, Tensor)
+            and after.shape == before.shape
+            and STRING not in (after.element, before.element)
+        ):
+            with np.errstate(all="ignore"):
+                a, b = _widened(after), _widened(before)
+                measures = {"max_difference": float(np.abs(a - b).max(initial=0)), "cosine": _cosine(a, b)}
+            found[name] |= {key: value for key, value in measures.items() if np.isfinite(value)}
+    return found
+
+
+def _cosine(one: Array, other: Array) -> float:
+    norms = _rms(one) * _rms(other) * one.size
+    return float(np.vdot(other, one).real) / norms if norms else 0.0
+
+
 def outputs_with_nan(values: ValueSet) -> list[str]:
     floats = {name: value for name, value in values.items() if isinstance(value, Tensor) and is_float(value.element)}
     return [name for name, tensor in floats.items() if np.isnan(_widened(tensor)).any()]
@@ -128,8 +152,7 @@ class _Check:
                 count = f"{(excess > 0).sum()} of {excess.size} elements"
                 return f"is outside rtol and atol in {count}; {_worst(actual, expected, excess)}"
         if (least := self._tolerance.min_cosine) is not None:
-            norms = _rms(actual) * _rms(expected) * actual.size
-            cosine = float(np.vdot(expected, actual).real) / norms if norms else 0.0
+            cosine = _cosine(actual, expected)
             if not cosine >= least:
                 return f"has cosine {cosine:.6f}, below {least:g}; {_worst(actual, expected, error)}"
         elif not self._is_elementwise:

@@ -39,6 +39,16 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         metavar="KEY=VALUE",
         help="for tests that name none: aar=VERSION, aar=PATH, apk=PATH or python=PATH. Default: $PHONERACK_RUNTIME",
     )
+    add(
+        "--slo-baseline-runtime",
+        action="append",
+        default=[],
+        metavar="KEY=VALUE",
+        help="the runtime to compare it with",
+    )
+    add("--slo-against", metavar="GIT_REF", help="compare each test with itself at the merge base with this commit")
+    add("--slo-history", metavar="DIR", help="compare each test with its earlier nights, and add this one")
+    add("--slo-accept", action="store_true", help="make this run the history's reference, and create it if need be")
 
 
 @pytest.hookimpl(wrapper=True)

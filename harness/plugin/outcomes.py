@@ -7,7 +7,7 @@ from collections.abc import Generator
 
 import pytest
 
-from harness.errors import CheckFailed, HarnessError
+from harness.errors import CheckFailed, HarnessError, Unavailable
 from harness.plugin.run import VISIT
 from harness.verdict.result import Result
 
@@ -33,9 +33,13 @@ class Outcomes:
         report = yield
         if VISIT not in item.stash or (call.when == "setup" and report.passed):
             return report
-        results = item.stash[VISIT].results[item.stash.get(_REPORTED, 0) :]
-        item.stash[_REPORTED] = len(item.stash[VISIT].results)
-        error = call.excinfo.value if call.excinfo else None
+        visit, error = item.stash[VISIT], call.excinfo.value if call.excinfo else None
+        try:
+            visit.keep(test_failed=error is not None and getattr(error, "result", None) is None and not report.skipped)
+        except (HarnessError, OSError) as unwritten:
+            error = error or Unavailable(f"the result could not be added to the history: {unwritten}")
+        results = visit.results[item.stash.get(_REPORTED, 0) :]
+        item.stash[_REPORTED] = len(visit.results)
         if isinstance(error, HarnessError):
             _make_error(report, error)
         elif isinstance(error, CheckFailed):

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import json
+import os
 from collections.abc import Generator
+from pathlib import Path
 from typing import Any
 
 import pytest
@@ -18,10 +20,11 @@ _LISTS_ONLY = ("collectonly", "setuponly", "setupplan", "showfixtures", "show_fi
 
 class Recorder:
     def __init__(self, config: pytest.Config, run: Run) -> None:
-        self._run = run
         self._runs_tests = not any(config.getoption(name, False) for name in _LISTS_ONLY)
         self._records: list[Record] = []
         self._measured_nothing = False
+        self._other_problems = 0
+        self._notes = list(run.inventory.notes)
         folder = config.option.slo_results
         try:
             self._file = ResultsFile(absolute(folder) if folder and self._runs_tests else None)
@@ -29,21 +32,44 @@ class Recorder:
             raise pytest.UsageError(f"--slo-results: {error}") from None
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        for record in json.loads(vars(report).pop("slo_records", "[]")):
+        records = json.loads(vars(report).pop("slo_records", "[]"))
+        self._other_problems += report.failed and not records
+        for record in records:
             self._file.append(record)
-            self._records.append(record | {"launches": []})
+            self._records.append(record | {"launches": [], "old_sides": []})
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        self._other_problems += report.failed
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         judged = any(record["verdict"] in ("pass", "fail", "inconclusive") for record in self._records)
         if self._runs_tests and not judged and session.exitstatus in (0, pytest.ExitCode.NO_TESTS_COLLECTED):
             self._measured_nothing = True
             session.exitstatus = pytest.ExitCode.NO_TESTS_COLLECTED
+        if self._runs_tests:
+            self._write_summary(was_interrupted=session.exitstatus == pytest.ExitCode.INTERRUPTED)
+
+    def _write_summary(self, was_interrupted: bool) -> None:
+        from harness.report import markdown
+
+        text = markdown.summary(self._records, self._other_problems or was_interrupted)
+        targets = {
+            self._file.folder and self._file.folder / markdown.FILE_NAME: "w",
+            os.environ.get("GITHUB_STEP_SUMMARY"): "a",
+        }
+        for target, mode in targets.items():
+            try:
+                if target:
+                    with Path(target).open(mode, encoding="utf-8") as file:
+                        file.write(text)
+            except OSError as error:
+                self._notes.append(f"cannot write {target}: {error.strerror}")
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_terminal_summary(self, terminalreporter: Any) -> Generator[None]:
         _say_each_error_once(terminalreporter.stats.get("error", []))
         yield
-        lines = [f"note: {note}" for note in self._run.inventory.notes]
+        lines = [f"note: {note}" for note in self._notes]
         if self._measured_nothing:
             lines.append("nothing was measured: no *.slo.yaml file or on_device test ran on the selected devices")
         if self._records and self._file.folder:

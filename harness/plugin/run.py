@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import pytest
 
 from harness.devices.inventory import Inventory, Slot
-from harness.errors import HarnessError
+from harness.errors import HarnessError, InputError
 from harness.gate.job import Options
 from harness.gate.on_device import Visit
+from harness.history.git import merge_base
+from harness.history.store import History
 from harness.plugin import RUN
 from harness.report.progress_lines import progress_lines
-from harness.spec.runtime import Runtime, default_runtime
+from harness.spec.paths import absolute
+from harness.spec.runtime import Runtime, default_runtime, parse_runtime
 
 VISIT: pytest.StashKey[Visit] = pytest.StashKey()
 
@@ -62,6 +66,7 @@ def start_run(config: pytest.Config) -> Run:
             runtime = default_runtime(option.slo_runtime)
         options = Options.of(inventory, runtime, option.slo_quick, option.slo_allow)
         slots = inventory.select(option.devices)
+        options = _with_comparisons(options, option)
     except HarnessError as error:
         raise pytest.UsageError(str(error)) from None
     run = Run(inventory, slots, options, has_xdist=hasattr(option, "numprocesses"))
@@ -70,6 +75,20 @@ def start_run(config: pytest.Config) -> Run:
     elif run.has_xdist:
         _one_worker_per_device(option, len(slots))
     return run
+
+
+def _with_comparisons(options: Options, option: Any) -> Options:
+    if option.slo_accept and (not option.slo_history or option.slo_against or option.slo_quick):
+        raise InputError("--slo-accept needs --slo-history, and goes with neither --slo-against nor --slo-quick.")
+    if "" in (option.slo_history, option.slo_against):  # an unset variable in a script must not turn the gate off
+        raise InputError("--slo-history or --slo-against is empty. Give it a value, or leave it out.")
+    if option.slo_against:
+        merge_base(Path.cwd(), option.slo_against)  # fails now, and not in every test
+    history = History(absolute(option.slo_history), create=option.slo_accept) if option.slo_history else None
+    baseline = parse_runtime(option.slo_baseline_runtime, "--slo-baseline-runtime")
+    return replace(
+        options, baseline_runtime=baseline, against=option.slo_against, history=history, accept=option.slo_accept
+    )
 
 
 def _one_worker_per_device(option: Any, devices: int) -> None:

@@ -11,7 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from harness.report.results_file import Record
-from harness.verdict.result import number_text
+from harness.verdict.result import change_text, number_text
 
 COLUMNS = {
     "latency_p50_ms": "p50 ms",
@@ -59,8 +59,18 @@ def votes_text(record: Record) -> str:
     return f"{closest['over']}/{closest['launches']}"
 
 
+def change_cell(record: Record) -> str:
+    """The gated comparison that matters most."""
+    gated = [comparison for comparison in record.get("comparisons", []) if comparison["verdict"]]
+    if not gated:
+        return "-"
+    worst = min(gated, key=lambda one: (("fail", "inconclusive", "pass").index(one["verdict"]), not one["pairs"]))
+    return change_text(worst) + ("" if worst["metric"] == "latency_p50_ms" else f" {worst['metric']}")
+
+
 def summary(records: list[Record], colour: bool) -> list[str]:
     ordered = sorted(records, key=lambda record: (record["id"].partition("[")[0], record["device"]))
+    is_compared = any(record.get("comparisons") for record in records)
     rows = [
         [
             record["case"],
@@ -69,11 +79,14 @@ def summary(records: list[Record], colour: bool) -> list[str]:
             Text(verdict_text(record), _STYLES.get(record["verdict"], "")),
             *metric_cells(record),
             votes_text(record),
+            *([change_cell(record)] if is_compared else []),
         ]
         for record in ordered
         if record["verdict"] != "skip"
     ]
-    table = render_table(("case", "device", "provider", "verdict"), (*COLUMNS.values(), "over"), rows, colour)
+    table = render_table(
+        ("case", "device", "provider", "verdict"), (*COLUMNS.values(), "over", *["change"] * is_compared), rows, colour
+    )
     return [*(table.splitlines() if rows else ()), *notes(ordered)]
 
 
@@ -82,6 +95,7 @@ def notes(records: list[Record]) -> list[str]:
     cases: dict[tuple[str, str], dict[str, None]] = {}
     for record in records:
         texts = [("warning", warning) for warning in record.get("warnings", [])]
+        texts += [("note", note) for note in record.get("notes", [])]
         if record["verdict"] == "skip":
             texts.append(("skipped", record["message"]))
         elif record["verdict"] == "inconclusive":

@@ -23,17 +23,10 @@ METRICS = (
     "tokens_per_s",
 )
 
+EXACT = frozenset({"model_size_mb", "runtime_size_mb", "cpu_fallback_nodes", "partitions"})
 # A test has one value of each of these, so a limit on it is judged without a vote.
-SINGLE_VALUED = frozenset(
-    {
-        "model_size_mb",
-        "runtime_size_mb",
-        "battery_temperature_c",
-        "cpu_fallback_nodes",
-        "partitions",
-        "sustained_slowdown_percent",
-    }
-)
+SINGLE_VALUED = EXACT | {"battery_temperature_c", "sustained_slowdown_percent"}
+HIGHER_IS_BETTER = frozenset({"tokens_per_s"})
 
 ENERGY = ("energy_per_inference_mj", "power_mw", "battery_drain_percent_per_hour")
 

@@ -53,6 +53,9 @@ class Runtime(Keys):
         changes = {key: str(absolute(text, folder)) for key, text in paths.items() if text}
         return self.model_copy(update={**changes, "plugins": plugins})
 
+    def touches(self, device_kind: str) -> bool:
+        return bool(self.aar or self.apk or self.plugins if device_kind == "android" else self.python)
+
     def over(self, default: Runtime) -> Runtime:
         """Fills in the kinds of device that this one says nothing of."""
         for_phones = self if self.aar or self.apk else default
@@ -65,6 +68,13 @@ class Runtime(Keys):
         if provider != "qnn" or self.apk or self.plugins or (self.aar and not is_version(self.aar)):
             return self
         return self.model_copy(update={"plugins": QNN_PLUGINS})
+
+
+class StoredRuntime(Runtime):
+    """One that a history kept."""
+
+    packages: str | None = None
+    """A folder whose onnxruntime takes the place of the interpreter's own."""
 
 
 def parse_runtime(settings: Iterable[str], source: str) -> Runtime:

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
 from harness.errors import InputError, suggest
-from harness.spec.metrics import METRICS
+from harness.spec.metrics import HIGHER_IS_BETTER, METRICS
 from harness.spec.paths import absolute
 from harness.spec.providers import NNAPI_OPTIONS, default_providers, known_provider
 from harness.spec.runtime import Runtime
@@ -84,6 +84,10 @@ class SloKeys(Keys):
     sustain_s: Annotated[Number, Field(ge=1, le=24 * 3600)] | None = None
     marks: ZeroOrMore[Annotated[Text, AfterValidator(_mark_name)]] = ()
     xfail: Text | None = None
+    baseline: dict[str, Any] | None = None
+    regression: Annotated[dict[str, Annotated[Number, Field(ge=0)]], BeforeValidator(_known_metrics)] = Field(
+        default_factory=lambda: {"latency_p50_ms": 3.0}
+    )
     max: ByMetric = Field(default_factory=dict)
     min: ByMetric = Field(default_factory=dict)
 
@@ -112,12 +116,28 @@ class Limit:
 
 
 @dataclass(frozen=True)
+class Gate:
+    """The smallest worsening of a metric that fails a comparison."""
+
+    metric: str
+    threshold_percent: float
+    higher_is_better: bool
+
+
+@dataclass(frozen=True)
 class Case:
     """One model with its settings and limits, for any device and provider."""
 
     name: str
     keys: SloKeys
     origin: Origin
+    baseline: Case | None = None
+    file: Path | None = None
+    """Its SLO file. A call has none."""
+
+    @property
+    def gates(self) -> list[Gate]:
+        return [Gate(metric, percent, metric in HIGHER_IS_BETTER) for metric, percent in self.keys.regression.items()]
 
     @property
     def limits(self) -> list[Limit]:
@@ -134,13 +154,13 @@ class Case:
         return self.keys.runtime.anchored(self.origin.folder).over(default)
 
 
-def make_case(name: str, data: dict[str, Any], origin: Origin) -> Case:
+def make_case(name: str, data: dict[str, Any], origin: Origin, file: Path | None = None) -> Case:
     keys = validated(SloKeys, data, origin)
     if keys.model is None:
         raise InputError(f"{origin.where()}: no model is named. Add a line such as 'model: models/kws.onnx'.")
     if keys.expected and not keys.inputs:
         raise InputError(f"{origin.where('expected')}: 'expected' needs the 'inputs' that give it. Add them.")
-    if "sustained_slowdown_percent" in keys.max | keys.min and not keys.sustain_s:
+    if "sustained_slowdown_percent" in keys.max | keys.min | keys.regression and not keys.sustain_s:
         where = origin.where("max", "sustained_slowdown_percent")
         raise InputError(f"{where}: this limit needs a sustained run. Add a line such as 'sustain_s: 300'.")
     for option in keys.provider_options:
@@ -150,7 +170,20 @@ def make_case(name: str, data: dict[str, Any], origin: Origin) -> Case:
     if keys.provider_options and not keys.providers:
         where = origin.where("provider_options")
         raise InputError(f"{where}: each provider has its own options. Add 'providers' to say whose these are.")
-    return Case(name, keys, origin)
+    baseline = None if keys.baseline is None else _baseline(name, data, keys.baseline, origin.within("baseline"))
+    return Case(name, keys, origin, baseline, file)
+
+
+def _baseline(name: str, data: dict[str, Any], changes: dict[str, Any], origin: Origin) -> Case:
+    if "baseline" in changes:
+        raise InputError(f"{origin.where('baseline')}: a baseline cannot have one of its own. Remove it.")
+    changes = {"providers" if key == "provider" else key: value for key, value in changes.items()}  # a call's spelling
+    if len(validated(SloKeys, changes, origin).providers or ()) > 1:
+        raise InputError(f"{origin.where('providers')}: a baseline has one provider. Keep one.")
+    inherited = {key: value for key, value in data.items() if key not in ("baseline", "expected")}
+    if "providers" in changes:  # options belong to their provider
+        inherited.pop("provider_options", None)
+    return make_case(name, overridden(inherited, changes), origin)
 
 
 def overridden(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
@@ -163,8 +196,8 @@ def load_cases(path: Path) -> list[Case]:
     validated(_SloFile, data, origin)
     cases = data.pop("cases", None)
     if cases is None:
-        return [make_case(path.name.removesuffix(SUFFIX), data, origin)]
+        return [make_case(path.name.removesuffix(SUFFIX), data, origin, path)]
     return [
-        make_case(name, overridden(data, changes or {}), origin.within("cases", name))
+        make_case(name, overridden(data, changes or {}), origin.within("cases", name), path)
         for name, changes in cases.items()
     ]

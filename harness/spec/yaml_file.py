@@ -41,7 +41,7 @@ class Origin:
         return self.name
 
     def within(self, *keys: str) -> Origin:
-        return replace(self, scopes=(self.scopes[0] + keys, *self.scopes))
+        return replace(self, scopes=(*(scope + keys for scope in self.scopes), *self.scopes))
 
 
 def read_yaml(path: Path) -> tuple[dict[str, Any], Origin]:

@@ -25,6 +25,8 @@ class Result:
     metrics: dict[str, float] = field(default_factory=dict)
     unavailable: dict[str, str] = field(default_factory=dict, repr=False)
     warnings: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    comparisons: list[dict[str, Any]] = field(default_factory=list, repr=False)
     launches: list[dict[str, Any]] = field(default_factory=list, repr=False)
     _details: dict[str, Any] = field(default_factory=dict, repr=False)
 
@@ -45,6 +47,13 @@ class Result:
 def number_text(value: float) -> str:
     """Three significant digits, and never an exponent for a large number."""
     return f"{value:.0f}" if abs(value) >= 999.5 else f"{value:.3g}"
+
+
+def change_text(comparison: dict[str, Any]) -> str:
+    if comparison["change_percent"] > 1e9:
+        return "up from none"
+    interval = " ({:+.1f} to {:+.1f})".format(*comparison["interval_percent"]) if comparison["interval_percent"] else ""
+    return f"{comparison['change_percent']:+.1f} %{interval}"
 
 
 def beside(value: float, limit: float) -> str:

@@ -1,0 +1,104 @@
+"""Finds what a test is to be compared with, from `baseline` and from a merge base."""
+
+from __future__ import annotations
+
+import contextlib
+from dataclasses import replace
+from pathlib import Path
+
+from harness.errors import InputError
+from harness.gate.job import Job
+from harness.gate.side import Side
+from harness.history.git import MergeBase, merge_base
+from harness.model.facts import facts_of
+from harness.model.graph import BrokenModel
+from harness.model.source import HUB_PREFIX
+from harness.model.workload import prepare
+from harness.spec.paths import absolute, shown
+from harness.spec.runtime import Runtime, is_coordinates, is_version
+from harness.spec.slo import Case, load_cases
+
+
+class NoBaseline(Exception):
+    """There is nothing to compare with, which is no fault. The message says why."""
+
+
+class Untracked(Exception):
+    """Git has no old version of the model, though the test is not new."""
+
+
+def side_of(case: Case, provider: str, default: Runtime, job: Job) -> Side:
+    return Side(case, prepare(case, job.progress), provider, case.runtime(default).for_provider(provider))
+
+
+def _unchecked(case: Case) -> Case:
+    return replace(case, keys=case.keys.model_copy(update={"check_outputs": False}))
+
+
+def from_baseline(job: Job) -> Side | None:
+    case, options, kind = job.case, job.options, job.slot.kind
+    qualifies_runtime = options.baseline_runtime.touches(kind) and not case.keys.runtime.touches(kind)
+    if case.baseline is None and not qualifies_runtime:
+        return None
+    default = case.runtime(options.runtime)
+    old = case.baseline or case
+    provider = (
+        old.keys.providers[0] if old.keys.providers and old.keys.providers != case.keys.providers else job.provider
+    )
+    return side_of(
+        _unchecked(old), provider, options.baseline_runtime.over(default) if qualifies_runtime else default, job
+    )
+
+
+def from_git(job: Job, ref: str) -> Side:
+    base = merge_base(job.case.origin.folder, ref)
+    old = _old_case(job, base)
+    keys, name = old.keys, old.keys.model or ""
+    if not name.startswith(HUB_PREFIX):
+        name = str(_old_model(old.path(name), base, is_call=old is job.case))
+
+    def then(text: str | None) -> str | None:
+        if text is None or is_version(text) or is_coordinates(text):
+            return text
+        return str(base.export(old.path(text)) or old.path(text))  # a file outside git has only its present self
+
+    runtime = keys.runtime
+    changes = {"aar": then(runtime.aar), "apk": then(runtime.apk), "plugins": tuple(map(then, runtime.plugins))}
+    keys = keys.model_copy(
+        update={"model": name, "inputs": then(keys.inputs), "runtime": runtime.model_copy(update=changes)}
+    )
+    try:
+        side = side_of(_unchecked(replace(old, keys=keys)), job.provider, job.options.runtime, job)
+    except InputError as error:  # the change may be the very fix for that
+        raise NoBaseline(f"the test could not run at {base.label}: {error}") from None
+    model = replace(side.workload.model, name=f"{old.keys.model} at {base.label}")
+    return replace(side, workload=replace(side.workload, model=model))
+
+
+def _old_case(job: Job, base: MergeBase) -> Case:
+    case = job.case
+    if case.file is None:  # a call's keys are code, so only its files can go back in time
+        return case
+    copy = base.export(case.file)
+    try:
+        cases = {old.name: old for old in load_cases(copy)} if copy else {}
+    except InputError:
+        raise NoBaseline(f"its file could not be read at {base.label}") from None
+    if case.name not in cases or job.provider not in cases[case.name].providers(job.slot.kind):
+        raise NoBaseline(f"it is new since {base.label}")
+    old = cases[case.name]
+    return replace(old, origin=replace(old.origin, name=f"{base.label}:{case.origin.name}", folder=case.origin.folder))
+
+
+def _old_model(path: Path, base: MergeBase, is_call: bool) -> Path:
+    copy = base.export(path)
+    if copy is None and is_call and base.is_tracked_now(path):
+        raise NoBaseline(f"its model is new since {base.label}")
+    if copy is None:
+        raise Untracked(f"git does not have {shown(path)} at {base.label}")
+    with contextlib.suppress(BrokenModel, OSError):  # prepare says what is wrong with it
+        for location in facts_of(copy).side_files:
+            side_file = absolute(location, path.parent)
+            if side_file.is_relative_to(path.parent) and not base.export(side_file):
+                raise Untracked(f"git does not have {shown(side_file)} at {base.label}")
+    return copy

@@ -1,0 +1,1 @@
+"""Earlier nights, accepted references, and the old side of a pull request."""
