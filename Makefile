@@ -16,7 +16,8 @@ run: .venv/examples
 test: export ADB_MDNS := 0
 test: export ADB_EMU := 0
 test: lint
-	$(BIN)/pytest tests --ignore=tests/slo -n 2 --dist loadfile $(ARGS)
+	$(BIN)/pytest tests --ignore=tests/slo -m "not alone" -n 2 --dist loadfile
+	$(BIN)/pytest tests --ignore=tests/slo -m alone
 
 lint: venv packages $(FORMATTER)
 	$(BIN)/ruff check

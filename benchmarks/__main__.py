@@ -6,8 +6,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-QUICK = ["limits", "timed_loop", "overhead"]
-SLOW = ["onnx_nodes"]
+QUICK = ["limits", "regression", "history", "timed_loop", "overhead"]
+SLOW = ["self_comparison", "onnx_nodes"]
 
 
 def main(names: list[str]) -> int:

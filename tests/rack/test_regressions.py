@@ -1,0 +1,242 @@
+"""The regression gate with real inference, on this machine and on a virtual phone."""
+
+import hashlib
+import json
+import shutil
+import sys
+
+import pytest
+
+from tests import models
+from tests.project import BRIEF, word
+from tests.rack import assets
+
+SLO = "model: m.onnx\nproviders: cpu\nthreads: 1\nwarmup: 10\nruns: 30\n"
+# Sizes have no noise, so these tests need no A/B of 16 launches to see which old side was taken.
+BY_SIZE = "model: m.onnx\nproviders: cpu\nthreads: 1\nwarmup: 0\nruns: 3\nlaunches: 2\nregression: {model_size_mb: 3}\n"
+DEVICES = pytest.mark.parametrize("device", ["host", "a"], ids=["host", "phone"])
+
+
+def layers(count):
+    return models.layers(count, 128, rows=32)
+
+
+def git(project, *args):
+    outcome = project.run("git", "-c", "user.name=test", "-c", "user.email=test@example.com", *args)
+    assert outcome.status == 0, outcome
+    return outcome.stdout
+
+
+def commit(project):
+    if not (project.dir / ".git").exists():
+        git(project, "init", "-q", "-b", "main")
+        project.write(".gitignore", "out\njunit.xml\nh\nignored*\n__pycache__\n")
+    git(project, "add", "-A")
+    git(project, "commit", "-qm", "change")
+
+
+def gated(record):
+    return [(c["source"], c["metric"], c["verdict"]) for c in record["comparisons"] if c["verdict"]]
+
+
+@pytest.mark.alone
+@DEVICES
+def test_half_as_many_layers_again_fails_through_baseline_git_and_history(project, rack, device):
+    project.write("old.onnx", layers(8))
+    project.write("m.onnx", layers(8))
+    project.write("m.slo.yaml", SLO)
+    commit(project)
+    first = project.pytest(f"--devices={device}", "--slo-history=h", "--slo-accept").record
+    assert first["notes"] == ["it is new to the history, and was accepted"]
+    project.write("m.onnx", layers(12))
+    project.write("m.slo.yaml", SLO + "baseline: {model: old.onnx}")
+    before = git(project, "status", "--porcelain"), (project.dir / "h/history.sqlite3").read_bytes()
+
+    run = project.pytest(
+        f"--devices={device}", "--slo-history=h", "--slo-against=main", env={"GITHUB_STEP_SUMMARY": "ignored.md"}
+    )
+    record = run.record
+    assert (run.status, record["verdict"], record["causes"]) == (1, "fail", ["regression"])
+    assert gated(record) == [(source, "latency_p50_ms", "fail") for source in ("baseline", "against", "history")]
+    latency, *others = (c for c in record["comparisons"] if c["source"] == "baseline")
+    assert 3 < latency["interval_percent"][0] <= latency["change_percent"] <= latency["interval_percent"][1]
+    shown = {c["metric"]: c["change_percent"] for c in others}
+    assert (round(shown["model_size_mb"]), "peak_memory_mb" in shown) == (50, True)
+    assert record["old_sides"][0]["outputs"]["y"]["max_difference"] > 0
+    assert (git(project, "status", "--porcelain"), (project.dir / "h/history.sqlite3").read_bytes()) == before
+    summary = (project.dir / "out/summary.md").read_text()
+    assert summary.startswith("## phonerack: 1 fail")
+    assert "against the merge base" in summary
+    assert (project.dir / "ignored.md").read_text() == summary
+
+
+@DEVICES
+def test_two_real_runtimes_are_compared_and_each_reports_its_version(project, phone, device):
+    project.write("m.slo.yaml", SLO + "regression: {runtime_size_mb: 1000}")
+    old = f"aar={assets.desktop_aar('1.20.0')},python={assets.python_with('1.20.0')}"
+    run = project.pytest(
+        f"--devices={device}",
+        f"--slo-runtime=python={assets.python_with()}",
+        f"--slo-baseline-runtime={old}",
+        "--slo-quick",
+    )
+    new, (old,) = run.record, run.record["old_sides"]
+    assert (new["verdict"], new["runtime"]["version"], old["runtime"]["version"]) == ("pass", "1.29.0", "1.20.0")
+    assert old["outputs"]["y"]["cosine"] == pytest.approx(1)
+    if device == "a":
+        installed = phone.shell("pm list packages").split()
+        assert {f"package:{side['runtime']['runner']}" for side in (new, old)} <= set(installed)
+        assert new["runtime"]["runner"] != old["runtime"]["runner"]
+
+
+def test_settings_are_compared_and_doubtful_ones_are_warned_of(host):
+    config = {"mlas.enable_gemm_fastmath_arm64_bfloat16": 1, "session.disable_prepacknig": 1}
+    result = host.check("m.onnx", **BRIEF, session_config=config, baseline={"session_config": {}})
+    assert word(result) in ("pass", "inconclusive/noise")  # one quick launch a side can never fail
+    assert result.as_dict()["old_sides"][0]["session"]["session_config"] == {}
+    assert any("Did you mean 'session.disable_prepacking'?" in warning for warning in result.warnings)
+    assert any("needs the CPU feature bf16" in warning for warning in result.warnings) or assets.ABI != "x86_64"
+
+
+def test_a_bad_baseline_names_its_own_line(project):
+    project.write("m.slo.yaml", SLO + "baseline:\n  threads: 2\n  model: gone.onnx")
+    assert project.pytest("--devices=host").record["message"].startswith("m.slo.yaml:8: the model gone.onnx does not")
+    project.write("m.slo.yaml", SLO + "baseline:\n  modle: m.onnx")
+    assert "m.slo.yaml:7: unknown key 'modle'" in project.pytest("--devices=host").stdout
+
+
+def test_a_default_provider_that_ran_on_the_old_side_is_not_skipped(project, phone, recording):
+    phone.set(takes=1)
+    project.write("m.slo.yaml", "model: m.onnx\nruns: 3")
+    record = project.pytest("--devices=a", "-k", "xnnpack", f"--slo-baseline-runtime=aar={recording['aar']}").record
+    assert (record["verdict"], record["causes"]) == ("fail", ["fallback"])
+
+
+def test_a_pull_request_takes_its_old_side_from_the_merge_base(project):
+    models.save_external(layers(4), project.dir / "m.onnx")
+    project.write("same.onnx", layers(2))
+    project.write("ignored.onnx", layers(2))
+    cases = "cases:\n  grown: {}\n  same: {model: same.onnx}\n  outside: {model: ignored.onnx}\n"
+    project.write("m.slo.yaml", BY_SIZE + cases)
+    project.write(
+        "test_it.py",
+        "def test_call(on_device):\n  on_device.check('m.onnx', runs=3, launches=2, regression={'model_size_mb': 3})",
+    )
+    commit(project)
+    git(project, "branch", "feature")
+    project.write("same.onnx", layers(1))
+    commit(project)  # main moves on, which must not count
+    git(project, "checkout", "-q", "feature")
+    (project.dir / "weights.bin").unlink()
+    models.save_external(layers(6), project.dir / "m.onnx")
+    project.write("m.slo.yaml", BY_SIZE + cases + "  added: {}\n")
+
+    run = project.pytest("--devices=host", "--slo-against=main")
+    assert list(run.verdicts().values()) == ["fail/regression", "pass", "error/input", "pass", "fail/regression"]
+    _, same, outside, added, _ = run.records
+    assert (same["notes"], same["old_sides"]) == (["unchanged since the merge base, so no A/B was needed"], [])
+    assert "git does not have ignored.onnx" in outside["message"]
+    assert added["notes"][0].startswith("no baseline: it is new since")
+
+    project.pytest("--devices=host", "--slo-history=h", "--slo-accept", "-k", "outside")
+    project.write("ignored.onnx", layers(3))
+    record = project.pytest("--devices=host", "--slo-against=main", "--slo-history=h", "-k", "outside").record
+    assert ("against", "model_size_mb", "fail") in gated(record)
+
+
+def test_an_old_model_in_git_lfs(project):
+    old = layers(4).SerializeToString()
+    oid = hashlib.sha256(old).hexdigest()
+    project.write("m.onnx", f"version https://git-lfs.github.com/spec/v1\noid sha256:{oid}\nsize {len(old)}\n")
+    project.write("m.slo.yaml", BY_SIZE)
+    commit(project)
+    project.write("m.onnx", layers(6))
+    env = {"XDG_CACHE_HOME": str(project.dir / ".cache")}
+    missing = project.pytest("--devices=host", "--slo-against=HEAD", env=env).record
+    assert (missing["causes"], "git lfs fetch" in missing["message"]) == (["input"], True)
+    project.write(f".git/lfs/objects/{oid[:2]}/{oid[2:4]}/{oid}", old)
+    assert project.pytest("--devices=host", "--slo-against=HEAD", env=env).record["causes"] == ["regression"]
+
+
+def test_a_shallow_clone_gets_a_command_that_fixes_it(project):
+    for text in "1", "2":
+        project.write("m.slo.yaml", BY_SIZE + f"# {text}")
+        commit(project)
+    git(project, "branch", "base", "HEAD~")
+    git(project, "clone", "-q", "--depth=1", project.dir.as_uri(), "clone")
+    args, clone = ("--devices=host", "--slo-against=origin/base"), project.dir / "clone"
+    refused = project.pytest(*args, cwd=clone)
+    assert refused.status == 4
+    assert project.run("sh", "-c", refused.stderr.split("`")[1], cwd=clone).status == 0
+    assert project.pytest(*args, cwd=clone).status == 0
+
+
+def nights(project):
+    return [json.loads(line) for line in project.phonerack("history", "export", "h").stdout.splitlines()]
+
+
+def test_only_an_accept_moves_the_reference(project):
+    def night(*flags, layer_count, keys=""):
+        project.write("m.onnx", layers(layer_count))
+        project.write("m.slo.yaml", BY_SIZE + keys)
+        run = project.pytest("--devices=host", "--slo-history=h", *flags)
+        return next(iter(run.verdicts().values()), run.stderr)
+
+    assert "there is no history in h" in night(layer_count=4)
+    assert not (project.dir / "h").exists()
+    assert night("--slo-accept", layer_count=4) == "pass"
+    assert [night(layer_count=6), night(layer_count=6)] == ["fail/regression"] * 2
+    assert night("--slo-quick", layer_count=4) == "pass"
+    assert night("--slo-accept", layer_count=6, keys="max: {model_size_mb: 0.001}") == "fail/slo"
+    assert project.phonerack("history", "accept", "h", "m.slo.yaml").status == 1
+    assert night(layer_count=6) == "fail/regression"
+    assert [one["is_valid"] for one in nights(project)] == [True, False, False, False, False]
+
+    assert project.phonerack("history", "accept", "h", "m.slo.yaml").status == 0
+    assert [night(layer_count=6), night("--slo-accept", layer_count=8), night(layer_count=8)] == ["pass"] * 3
+    trend = project.phonerack("history", "show", "h", "m[host", "--metric=model_size_mb").stdout
+    assert (trend.count("accepted"), trend.count("fail (regression)")) == (3, 3)
+    assert project.phonerack("history", "prune", "h", "--keep-days=0").stdout.startswith("removed 6 nights")
+    assert night(layer_count=9) == "fail/regression"  # what is left still runs
+
+
+def test_a_test_whose_own_assertion_fails_is_not_accepted(project):
+    project.write(
+        "test_it.py", "def test_it(on_device):\n  assert on_device.measure('m.onnx', runs=3, launches=2).load_ms < 0"
+    )
+    assert (
+        project.pytest("--devices=host", "--slo-history=h", "--slo-accept")
+        .record["notes"][0]
+        .startswith("not accepted")
+    )
+
+
+def test_a_wheel_that_was_upgraded_in_place_stays_runnable(project):
+    def install(version):
+        (package,) = assets.python_with(version).parents[1].glob("lib/*/site-packages/onnxruntime")
+        shutil.rmtree(project.dir / ".site", ignore_errors=True)
+        shutil.copytree(package, project.dir / ".site/onnxruntime")
+
+    project.write(
+        "m.slo.yaml", BY_SIZE.replace("model_size_mb", "runtime_size_mb") + f"runtime: {{python: {sys.executable}}}"
+    )
+    args, env = ("--devices=host", "--slo-history=h"), {"PYTHONPATH": str(project.dir / ".site")}
+    install("1.20.0")
+    project.pytest(*args, "--slo-accept", env=env)
+    install("1.29.0")
+    record = project.pytest(*args, env=env).record
+    assert (record["runtime"]["version"], record["old_sides"][0]["runtime"]["version"]) == ("1.29.0", "1.20.0")
+
+
+def test_a_new_os_build_is_the_environment_and_waived_nights_do_not_count(project, phone, recording):
+    project.write("m.slo.yaml", "model: m.onnx\nproviders: cpu\nwarmup: 0\nruns: 3\n")
+    args = ("--devices=a", "--slo-history=h", f"--slo-runtime=aar={recording['aar']}", "--slo-allow=battery-saver")
+    project.pytest(*args, "--slo-accept")
+    phone.set(battery_saver=1)
+    project.pytest(*args)
+    phone.set(battery_saver=0, build="AP2A.240605.024", fault="throttle")  # every run now takes 10 ms longer
+    record = project.pytest(*args).record
+    assert record["verdict"] == "pass"
+    assert "the environment changed" in record["notes"][0]
+    assert "a change of environment, not of the model" in record["warnings"][0]
+    assert [night["is_valid"] for night in nights(project)] == [True, False, False]
