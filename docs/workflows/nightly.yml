@@ -1,0 +1,39 @@
+# Compares each night with the history. Start it by hand with "accept" to create the history, or to move its references.
+name: nightly models
+
+on:
+  schedule:
+    - cron: "17 2 * * *"
+  workflow_dispatch:
+    inputs:
+      accept:
+        description: Make this run the reference
+        type: boolean
+
+permissions:
+  contents: read
+
+concurrency:
+  group: phone-rack # one run at a time on the phones
+
+jobs:
+  gate:
+    runs-on: [self-hosted, linux]
+    timeout-minutes: 480
+    env:
+      HISTORY: /srv/phonerack/history # outside the checkout, on a disk that is backed up
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          lfs: true
+      - run: python3 -m venv .venv && .venv/bin/pip install -r requirements.txt
+      - env:
+          PYTEST_ADDOPTS: ${{ inputs.accept && '--slo-accept' || '' }}
+        run: .venv/bin/pytest --devices=all --slo-history="$HISTORY" --slo-results=results
+      - if: ${{ !cancelled() }}
+        run: .venv/bin/phonerack history prune "$HISTORY" --keep-days 400
+      - uses: actions/upload-artifact@v4
+        if: ${{ !cancelled() }}
+        with:
+          name: results
+          path: results
