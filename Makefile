@@ -16,7 +16,7 @@ run: .venv/examples
 test: export ADB_MDNS := 0
 test: export ADB_EMU := 0
 test: lint
-	$(BIN)/pytest tests --ignore=tests/slo -m "not alone" -n 2 --dist loadfile
+	$(BIN)/pytest tests --ignore=tests/slo -m "not alone" -n 3 --dist loadfile
 	$(BIN)/pytest tests --ignore=tests/slo -m alone
 
 lint: venv packages $(FORMATTER)
@@ -31,9 +31,9 @@ lint: venv packages $(FORMATTER)
 		else echo "actionlint is not installed, so the workflows were not checked"; fi
 
 format: venv $(FORMATTER)
+	@java -jar $(FORMATTER) --replace $(JAVA_SOURCES)
 	$(BIN)/ruff format
 	$(BIN)/ruff check --fix
-	@java -jar $(FORMATTER) --replace $(JAVA_SOURCES)
 
 ## The figures of docs/benchmarks.md. ONLY=name picks some.
 bench: export ADB_MDNS := 0

@@ -25,6 +25,9 @@ def _parser() -> argparse.ArgumentParser:
 
     devices = command("devices", "list every device, its health and what to fix")
     devices.add_argument("--json", action="store_true", help="print JSON")
+    devices.add_argument(
+        "--clean", action="store_true", help="first remove all runners and files that runs put on them"
+    )
 
     build = command("build-runner", "build the signed runner APK")
     build.add_argument("--aar", metavar="X", help="ONNX Runtime's version, or the path of an AAR")

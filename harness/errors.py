@@ -22,6 +22,18 @@ class DeviceError(HarnessError):
     cause = "device"
 
 
+class DeviceFault(DeviceError):
+    """One that another try may not meet."""
+
+
+class DeviceAbsent(DeviceError):
+    """adb does not have it, or cannot use it."""
+
+
+class DeviceBusy(DeviceError):
+    """Another run held it for too long."""
+
+
 class DeviceTimeout(HarnessError):
     cause = "timeout"
 

@@ -8,10 +8,11 @@ from contextlib import closing
 from pathlib import Path
 
 from harness.commands import say
-from harness.devices.inventory import Inventory, Slot
+from harness.devices.inventory import Inventory
+from harness.devices.slots import Slot
 from harness.errors import InputError
 from harness.gate.job import Options
-from harness.gate.on_device import Visit
+from harness.gate.visit import Visit
 from harness.model.workload import prepare
 from harness.report.progress_lines import progress_lines
 from harness.report.terminal import COLUMNS, metric_cells, render_table

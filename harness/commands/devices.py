@@ -10,7 +10,9 @@ from typing import Any
 
 from harness.commands import say
 from harness.devices.android.listing import state_problem
-from harness.devices.inventory import Inventory, Slot
+from harness.devices.inventory import Inventory
+from harness.devices.remote import Remote
+from harness.devices.slots import Slot, Unit
 from harness.devices.state import Info, Problem, State
 from harness.errors import HarnessError
 from harness.measure.readiness import problems_before
@@ -20,6 +22,7 @@ from harness.report.terminal import render_table
 @dataclass
 class Health:
     slot: Slot
+    unit: Unit
     adb_state: str = "device"
     info: Info = field(default_factory=Info)
     state: State = field(default_factory=State)
@@ -30,7 +33,7 @@ class Health:
             "name": self.slot.name,
             "kind": self.slot.kind,
             "tags": self.slot.tags,
-            "serial": self.slot.serial,
+            "serial": self.unit.serial,
             "state": self.adb_state,
             **_pick(self.info, "model", "soc", "api_level", "abis", "cpu_features"),
             "battery": _pick(self.state.battery, "level_percent", "temperature_c", "voltage_v", "plugged"),
@@ -41,7 +44,7 @@ class Health:
     def row(self) -> list[str]:
         battery, info = self.state.battery, self.info
         charge = None if battery.level_percent is None else f"{battery.level_percent:.0f}% {battery.plugged or ''}"
-        cells = (self.slot.name, self.slot.serial, self.adb_state, info.model, info.soc, charge)
+        cells = (self.slot.name, self.unit.serial or self.unit.ssh, self.adb_state, info.model, info.soc, charge)
         numbers = (info.api_level, battery.temperature_c, self.state.thermal.status)
         return ["-" if cell is None else str(cell) for cell in (*cells, *numbers)]
 
@@ -50,27 +53,31 @@ def _pick(source: object, *names: str) -> dict[str, Any]:
     return {name: getattr(source, name) for name in names}
 
 
-def _examine(inventory: Inventory, slot: Slot) -> Health:
-    health = Health(slot)
+def _examine(inventory: Inventory, slot: Slot, unit: Unit, clean: bool) -> Health:
+    health = Health(slot, unit, "unknown")
     try:
-        if slot.kind == "android":
-            health.adb_state = "unknown"
-            health.adb_state = inventory.attached(slot)[0]
+        health.adb_state = inventory.locate(slot, unit)[0]
         if problem := state_problem(health.adb_state):
             health.problems.append(problem)
             return health
-        device = inventory.look_at(slot)
+        device = inventory.look_at(slot, unit, say)
+        if clean and isinstance(device, Remote):
+            with device.leased():
+                device.clean()
+            say(f"cleaned {device.name}")
         health.info, health.state = device.info, device.state()
         health.problems += problems_before(health.state, inventory.file.readiness)
     except HarnessError as error:
+        health.adb_state = "offline" if unit.ssh else health.adb_state
         health.problems.append(Problem("unreachable", "it cannot be reached", str(error)))
     return health
 
 
 def run(args: Namespace) -> int:
     inventory = Inventory.open(args.devices_file)
+    units = [(slot, unit) for slot in inventory.everything() for unit in slot.units]
     with ThreadPoolExecutor(16) as pool:
-        healths = list(pool.map(lambda slot: _examine(inventory, slot), inventory.everything()))
+        healths = list(pool.map(lambda pair: _examine(inventory, pair[0], pair[1], args.clean), units))
     for note in inventory.notes:
         say(f"note: {note}")
     if args.json:
@@ -80,5 +87,5 @@ def run(args: Namespace) -> int:
     print(render_table(*headers, [health.row() for health in healths]))
     for health in healths:
         for problem in health.problems:
-            print(f"{health.slot.name}: {problem}")
+            print(f"{health.slot.label(health.unit)}: {problem}")
     return 0

@@ -63,6 +63,10 @@ class Device(ABC):
     def log(self, transcript: Transcript) -> str:
         """What that launch logged."""
 
+    def leased(self) -> AbstractContextManager[None]:
+        """Keeps other runs off it."""
+        return nullcontext()
+
     def may_have_energy_counters(self) -> bool:
         return True
 

@@ -21,7 +21,7 @@ from harness.cache import digest, replacing
 from harness.devices.state import Battery
 from harness.errors import DeviceError, HarnessError
 from harness.progress import Progress
-from harness.spec.devices import DeviceKeys
+from harness.spec.devices import Charging
 
 NOTE_FORMAT = 1
 RETURN_WAIT_S = 30
@@ -43,12 +43,11 @@ class Charger:
     folder: str
 
     @classmethod
-    def of(cls, name: str, keys: DeviceKeys, folder: Path) -> Charger | None:
-        if keys.charging is None or keys.serial is None:
-            return None
-        commands = (keys.charging.stop, keys.charging.resume)
-        stop, resume = ([word.replace("{serial}", keys.serial) for word in argv] for argv in commands)
-        return cls(name, keys.serial, stop, resume, str(folder))
+    def of(cls, name: str, serial: str, commands: Charging, folder: Path) -> Charger:
+        stop, resume = (
+            [word.replace("{serial}", serial) for word in argv] for argv in (commands.stop, commands.resume)
+        )
+        return cls(name, serial, stop, resume, str(folder))
 
     @contextmanager
     def stopped(self) -> Iterator[None]:

@@ -8,7 +8,7 @@ import json
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from harness.errors import DeviceError
+from harness.errors import DeviceFault
 
 PROTOCOL = 1
 Json = dict[str, Any]
@@ -48,7 +48,7 @@ class Transcript:
                 case "end":
                     self._end(message["blobs"])
         except (ValueError, KeyError, TypeError) as error:
-            raise DeviceError(
+            raise DeviceFault(
                 f"{self.device}: the runner's report arrived damaged ({error}). Check the cable and run again."
             ) from None
 

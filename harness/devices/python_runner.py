@@ -48,11 +48,12 @@ def run_runner(device: str, argv: Sequence[str], request: Json, packages: str | 
         log.seek(max(0, log.seek(0, os.SEEK_END) - _LOG_BYTES))
         transcript.stderr = log.read().decode(errors="replace").strip()
     if transcript.result is None:
-        transcript.crash = _crash(child.returncode, time.monotonic() - started >= deadline_s, transcript.stderr)
+        transcript.crash = crash_of(child.returncode, time.monotonic() - started >= deadline_s, transcript.stderr)
     return transcript
 
 
-def _crash(status: int, was_late: bool, log: str) -> Crash:
+def crash_of(status: int, was_late: bool, log: str) -> Crash:
+    """`status` is negative for a signal."""
     if was_late:
         return Crash("hang", "it stopped answering", log)
     if status >= 0:  # Windows gives the exception's code

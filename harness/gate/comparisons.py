@@ -136,6 +136,9 @@ class Comparisons:
     def _confirm(self, main: Series, reference: Reference, levels: dict[str, float]) -> None:
         try:
             changes = self._ab("history", main, self._restored(reference))
+            then, ran = self._accepted(reference)["version"], self.old_sides[-1]["runtime"].get("version")
+            if ran != then:  # a board's wheel is not kept
+                raise OldSideFailed(f"it ran ONNX Runtime {then}, and its interpreter now has {ran}")
         except (OldSideFailed, Unavailable, InputError) as error:
             if not self._job.options.accept:  # accepting is the way out of this
                 raise Unavailable(

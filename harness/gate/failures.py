@@ -6,6 +6,7 @@ from dataclasses import asdict
 from typing import Any
 
 from harness.devices.protocol import Transcript
+from harness.errors import DeviceFault
 from harness.gate.job import Ended, Job
 from harness.gate.reference import reference_outputs
 from harness.gate.setup import Setup
@@ -29,6 +30,7 @@ _CRASHES = {
 
 
 def verdict_for(failure: LaunchFailed, job: Job, setup: Setup) -> Ended:
+    """Raises DeviceFault for what another try may not meet."""
     transcript, device, where = failure.transcript, setup.device, setup.case.origin.where
     during = _DURING.get(transcript.stage, transcript.stage)
     crash = transcript.crash
@@ -39,7 +41,7 @@ def verdict_for(failure: LaunchFailed, job: Job, setup: Setup) -> Ended:
             return _crashed("error", "timeout", f"hung {during}: {what}. {fix}", "hang", failure, setup)
         case "stopped":
             what = crash.summary if crash else ""
-            return Ended("error", "device", f"{device.name}: the runner was stopped {during}: {what}. Run again.")
+            raise DeviceFault(f"{device.name}: the runner was stopped {during}: {what}. Run again.")
         case "unreadable":
             return Ended(
                 "error",

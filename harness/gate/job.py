@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from harness.devices.inventory import Inventory, Slot
+from harness.devices.inventory import Inventory
+from harness.devices.slots import Slot
 from harness.errors import InputError, suggest
+from harness.gate.quarantine import Quarantine
 from harness.history.store import History
 from harness.measure.readiness import PROBLEM_IDS
 from harness.progress import Progress, silent
@@ -28,6 +31,9 @@ class Options:
     against: str | None = None
     history: History | None = None
     accept: bool = False
+    quarantine: Quarantine = field(default_factory=Quarantine)
+    spot_checks: Counter[str] = field(default_factory=Counter)
+    """By serial, how many of a pool phone's tests were also launched on another."""
     given_up_on: set[str] = field(default_factory=set)
     """Devices that did not get ready in a whole wait. Their other tests look, but do not wait again."""
     gauge_windows_ms: dict[str, int] = field(default_factory=dict)

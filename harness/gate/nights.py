@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
+from harness.errors import HarnessError
 from harness.gate.job import Job
 from harness.gate.side import Side
 from harness.history.store import Reference
 from harness.verdict.result import Result
 
-_BULKY = ("launches", "old_sides", "sustained", "unavailable")
+_BULKY = ("launches", "old_sides", "second_phone", "sustained", "unavailable")
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,8 @@ class Finished:
     side: Side | None = None
     reference: Reference | None = None
     is_level: bool = False
+    error: HarnessError | None = None
+    """What ended the test, if it was an exception."""
 
     def keep(self, test_failed: bool) -> Result:
         """Returns the result, with a note if it was accepted. `test_failed` is for a test's own assertions."""

@@ -4,18 +4,12 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable
-from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from harness.devices.base import Device
-from harness.devices.inventory import Inventory, Slot
-from harness.errors import CheckFailed, HarnessError, InputError, error_for
-from harness.gate.job import Job, Options
-from harness.gate.nights import Finished
-from harness.gate.run import run_test
-from harness.progress import Progress, silent
-from harness.spec.slo import Case, make_case
+from harness.errors import CheckFailed, InputError, error_for
+from harness.gate.visit import Visit
+from harness.spec.slo import make_case
 from harness.spec.yaml_file import Origin
 from harness.verdict.result import Result
 
@@ -25,44 +19,6 @@ _NOT_FOR_CALLS = {
     "marks": "Use pytest's own marks.",
     "xfail": "Use @pytest.mark.xfail.",
 }
-
-
-class Visit:
-    """One test's use of one device. It connects at the first need, and keeps the device until it is closed."""
-
-    def __init__(self, inventory: Inventory, slot: Slot, options: Options, progress: Progress = silent) -> None:
-        self.slot = slot
-        self.results: list[Result] = []
-        self._inventory, self._options, self._progress = inventory, options, progress
-        self._unkept: dict[int, Finished] = {}
-        self._exits = ExitStack()
-        self._device: Device | None = None
-
-    def run(self, test_id: str, case: Case, provider: str) -> Result:
-        job = Job(test_id, case, self.slot, provider, self._options, self._progress)
-        finished = self._unkept[len(self.results)] = run_test(job, self._connect)
-        self.results.append(finished.result)
-        return finished.result
-
-    def keep(self, test_failed: bool) -> None:
-        """Writes the results so far to the history, if the run has one."""
-        unkept, self._unkept = self._unkept, {}
-        for index, finished in unkept.items():
-            self.results[index] = finished.keep(test_failed)
-
-    def refuse(self, test_id: str, case_name: str, provider: str, error: HarnessError) -> Result:
-        """Records a test that could not begin."""
-        self.results.append(Result(test_id, case_name, self.slot.name, provider, "error", [error.cause], str(error)))
-        return self.results[-1]
-
-    def close(self) -> None:
-        self._device = None
-        self._exits.close()
-
-    def _connect(self) -> Device:
-        if self._device is None:
-            self._device = self._exits.enter_context(self._inventory.connect(self.slot, self._progress))
-        return self._device
 
 
 def raise_unless_sound(result: Result) -> Result:

@@ -9,7 +9,8 @@ from contextlib import closing, contextmanager
 from harness.devices.inventory import Inventory
 from harness.errors import InputError
 from harness.gate.job import Options
-from harness.gate.on_device import OnDevice, Visit, script_origin
+from harness.gate.on_device import OnDevice, script_origin
+from harness.gate.visit import Visit
 from harness.spec.runtime import default_runtime
 from harness.spec.schema import listed
 
@@ -31,6 +32,6 @@ class Rack:
         slot, *others = self._inventory.select(name, "Rack.open")
         if others:
             raise InputError(f"Rack.open: '{name}' means {1 + len(others)} devices. Open each name of select().")
-        self._inventory.require(slot)
         with closing(Visit(self._inventory, slot, self._options)) as visit:
+            visit.require()
             yield OnDevice(visit, f"script[{slot.name}]", "script", script_origin)

@@ -28,7 +28,7 @@ _WORST_FIRST = ("fail", "error", "skip", "inconclusive")
 
 def run_test(job: Job, get_device: Callable[[], Device]) -> Finished:
     """Never raises for a bad model, input or device: those are results."""
-    test = _Test(job)
+    test, fault = _Test(job), None
     try:
         test.run(get_device)
     except Ended as end:
@@ -36,12 +36,18 @@ def run_test(job: Job, get_device: Callable[[], Device]) -> Finished:
         test.details |= end.details
     except HarnessError as error:
         test.findings.append(Finding("error", error.cause, str(error)))
+        fault = error
     except OSError as error:
         fix = "Check this machine's free space, and the file's permissions."
         test.findings.append(Finding("error", "device", f"{error}. {fix}"))
     compared = test.comparisons
     return Finished(
-        job, test.result(), test.side, compared.reference if compared else None, bool(compared and compared.is_level)
+        job,
+        test.result(),
+        test.side,
+        compared.reference if compared else None,
+        bool(compared and compared.is_level),
+        fault,
     )
 
 
@@ -53,7 +59,7 @@ class _Test:
         self.details: dict[str, Any] = {
             "started": datetime.now(UTC).isoformat(timespec="seconds"),
             "quick": job.fixed_launches == 1,
-            "serial": job.slot.serial,
+            "serial": job.slot.units[0].serial,
             "pushed_bytes": 0,
         }
         self._started = time.monotonic()

@@ -75,7 +75,9 @@ class Side:
 
 
 def package_differs(stored: Json, reported: Json) -> bool:
-    """Whether this machine's wheel is another than the stored side's. A fingerprint names only the interpreter."""
+    """Whether the wheel is another than the stored side's. A fingerprint names only the interpreter."""
+    if stored["version"] != reported.get("version"):
+        return True
     kept = stored["files"].get(_PACKAGE)
     return bool(kept and reported.get("folder") and kept != file_sha256(_zipped(Path(reported["folder"]))))
 

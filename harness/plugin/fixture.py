@@ -8,9 +8,12 @@ from contextlib import closing, contextmanager
 
 import pytest
 
-from harness.errors import HarnessError, InputError
+from harness.devices.slots import Slot
+from harness.errors import DeviceError, HarnessError, InputError
 from harness.gate.on_device import OnDevice, raise_unless_sound
-from harness.plugin.run import Run
+from harness.gate.visit import Visit
+from harness.plugin import workers
+from harness.plugin.run import TEST, Run
 from harness.spec.paths import shown, stable_name
 from harness.spec.yaml_file import Origin
 
@@ -19,6 +22,16 @@ def result_id(item: pytest.Item) -> str:
     """Like its node id, which depends on pytest's rootdir and so cannot serve."""
     inside_file = [node.name for node in item.listchain() if isinstance(node, pytest.Class | pytest.Item)]
     return "::".join([stable_name(item.path), *inside_file])
+
+
+def describe(item: pytest.Item, case: str, slot: Slot, provider: str) -> None:
+    item.stash[TEST] = {"case": case, "device": slot.name, "provider": provider}
+
+
+def refuse_if_given_up(item: pytest.Item, visit: Visit) -> None:
+    if workers.plain_id(item.nodeid) in getattr(item.config, "workerinput", {}).get("phonerack_given_up", ()):
+        error, test = DeviceError(f"on each of {workers.MAX_DEATHS} tries, {workers.MESSAGE}"), item.stash[TEST]
+        raise_unless_sound(visit.refuse(result_id(item), test["case"], test["provider"], error))
 
 
 @contextmanager
@@ -31,9 +44,11 @@ def open_for(request: pytest.FixtureRequest, run: Run) -> Iterator[OnDevice]:
         lines = [line for frame, line in traceback.walk_stack(None) if frame.f_code.co_filename == str(item.path)]
         return Origin(shown(item.path) + (f":{lines[0]}" if lines else ""), item.path.parent)
 
+    describe(item, item.originalname, request.param, "cpu")
     with closing(run.visit(item, request.param)) as visit:
+        refuse_if_given_up(item, visit)
         try:  # a test that never calls must not pass on a phone that is not there
-            run.inventory.require(visit.slot)
+            visit.require()
         except HarnessError as error:
             raise_unless_sound(visit.refuse(result_id(item), item.originalname, "cpu", error))
         yield OnDevice(visit, result_id(item), item.originalname, origin)

@@ -9,15 +9,15 @@ import pytest
 from harness.plugin import NO_DEVICES
 
 if TYPE_CHECKING:
-    from harness.devices.inventory import Slot
+    from harness.devices.slots import Slot
     from harness.plugin.run import Run
 
 
 def parametrize_by_device(metafunc: pytest.Metafunc, run: Run | None) -> None:
     params = []
     if run is not None:
-        for slot in _slots(metafunc, run):
-            params.append(pytest.param(slot, id=slot.name, marks=[pytest.mark.slo, *run.group_marks(slot)]))
+        for slot, marks in map(run.assign, _slots(metafunc, run)):
+            params.append(pytest.param(slot, id=slot.name, marks=[pytest.mark.slo, *marks]))
     if not params:
         reason = NO_DEVICES if run is None else "its slo mark matches none of the selected devices"
         params = [pytest.param(None, id="no-device", marks=[pytest.mark.slo, pytest.mark.skip(reason=reason)])]
@@ -25,7 +25,7 @@ def parametrize_by_device(metafunc: pytest.Metafunc, run: Run | None) -> None:
 
 
 def _slots(metafunc: pytest.Metafunc, run: Run) -> list[Slot]:
-    from harness.devices.inventory import narrows
+    from harness.devices.slots import narrowed
     from harness.errors import HarnessError
     from harness.spec.paths import shown
     from harness.spec.schema import listed
@@ -40,5 +40,5 @@ def _slots(metafunc: pytest.Metafunc, run: Run) -> list[Slot]:
                 terms = run.inventory.terms(map(str, listed(mark.kwargs["devices"])), where)
             except HarnessError as error:
                 raise pytest.Collector.CollectError(str(error)) from None
-            slots = [slot for slot in slots if narrows(slot, terms)]
+            slots = narrowed(slots, terms)
     return slots

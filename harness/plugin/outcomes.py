@@ -8,7 +8,8 @@ from collections.abc import Generator
 import pytest
 
 from harness.errors import CheckFailed, HarnessError, Unavailable
-from harness.plugin.run import VISIT
+from harness.plugin.fixture import result_id
+from harness.plugin.run import TEST, VISIT
 from harness.verdict.result import Result
 
 _REPORTED: pytest.StashKey[int] = pytest.StashKey()
@@ -31,6 +32,8 @@ class Outcomes:
         self, item: pytest.Item, call: pytest.CallInfo[None]
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
+        if call.when == "setup" and report.passed and TEST in item.stash:
+            report.slo_test = item.stash[TEST] | {"id": result_id(item)}  # type: ignore[attr-defined]
         if VISIT not in item.stash or (call.when == "setup" and report.passed):
             return report
         visit, error = item.stash[VISIT], call.excinfo.value if call.excinfo else None

@@ -12,6 +12,7 @@ import pytest
 
 from harness.errors import HarnessError
 from harness.plugin.run import Run
+from harness.plugin.workers import WorkerDeaths
 from harness.report.results_file import Record, ResultsFile
 from harness.spec.paths import absolute, shown
 
@@ -24,6 +25,8 @@ class Recorder:
         self._records: list[Record] = []
         self._measured_nothing = False
         self._other_problems = 0
+        self._deaths = WorkerDeaths()
+        config.pluginmanager.register(self._deaths)
         self._notes = list(run.inventory.notes)
         folder = config.option.slo_results
         try:
@@ -32,8 +35,11 @@ class Recorder:
             raise pytest.UsageError(f"--slo-results: {error}") from None
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        records = json.loads(vars(report).pop("slo_records", "[]"))
+        records = self._deaths.annotated(report, json.loads(vars(report).pop("slo_records", "[]")))
         self._other_problems += report.failed and not records
+        self._keep(records)
+
+    def _keep(self, records: list[Record]) -> None:
         for record in records:
             self._file.append(record)
             self._records.append(record | {"launches": [], "old_sides": []})
@@ -42,6 +48,9 @@ class Recorder:
         self._other_problems += report.failed
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        if lost := self._deaths.never_run_again():
+            self._keep(lost)
+            session.exitstatus = session.exitstatus or pytest.ExitCode.TESTS_FAILED
         judged = any(record["verdict"] in ("pass", "fail", "inconclusive") for record in self._records)
         if self._runs_tests and not judged and session.exitstatus in (0, pytest.ExitCode.NO_TESTS_COLLECTED):
             self._measured_nothing = True

@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass, replace
+import signal
+import threading
+from collections import Counter
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import pytest
 
-from harness.devices.inventory import Inventory, Slot
+from harness.devices.inventory import Inventory
+from harness.devices.slots import Slot, Unit
 from harness.errors import HarnessError, InputError
 from harness.gate.job import Options
-from harness.gate.on_device import Visit
+from harness.gate.visit import Visit
 from harness.history.git import merge_base
 from harness.history.store import History
 from harness.plugin import RUN
@@ -21,6 +25,8 @@ from harness.spec.paths import absolute
 from harness.spec.runtime import Runtime, default_runtime, parse_runtime
 
 VISIT: pytest.StashKey[Visit] = pytest.StashKey()
+TEST: pytest.StashKey[dict[str, str]] = pytest.StashKey()
+"""What a result needs to name its test, for the controller to write one if the worker dies."""
 
 
 @dataclass(eq=False)
@@ -30,10 +36,16 @@ class Run:
     options: Options
     has_xdist: bool
     terminal_fd: int | None = None
+    _turns: Counter[str] = field(default_factory=Counter)
+    _groups: dict[tuple[str, Unit], int] = field(default_factory=dict)
 
-    def group_marks(self, slot: Slot) -> list[pytest.MarkDecorator]:
-        # By index: xdist stumbles over some characters that a name may have.
-        return [pytest.mark.xdist_group(f"slot{self.slots.index(slot)}")] if self.has_xdist else []
+    def assign(self, slot: Slot) -> tuple[Slot, list[pytest.MarkDecorator]]:
+        """A pool's tests go to its phones in turn. Every worker collects in the same order, and so agrees."""
+        slot = slot.starting_at(self._turns[slot.name])
+        self._turns[slot.name] += 1
+        # By number: xdist stumbles over some characters that a name may have.
+        group = self._groups.setdefault((slot.name, slot.units[0]), len(self._groups))
+        return slot, [pytest.mark.xdist_group(f"slot{group}")] if self.has_xdist else []
 
     def visit(self, item: pytest.Item, slot: Slot) -> Visit:
         item.stash[VISIT] = Visit(self.inventory, slot, self.options, progress_lines(slot.name, self._say))
@@ -73,7 +85,7 @@ def start_run(config: pytest.Config) -> Run:
     if given:
         option.loadgroup = True  # a worker parses the command line again, which does not say so
     elif run.has_xdist:
-        _one_worker_per_device(option, len(slots))
+        _one_worker_per_device(option, sum(len(slot.units) for slot in slots))
     return run
 
 
@@ -99,6 +111,10 @@ def _one_worker_per_device(option: Any, devices: int) -> None:
         option.dist = "loadgroup"  # any other mode would put one phone's tests on several workers
 
 
+def _restore_sigterm() -> None:
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+
 def activate(config: pytest.Config) -> None:
     from harness.plugin.outcomes import Outcomes
     from harness.plugin.recorder import Recorder
@@ -110,6 +126,10 @@ def activate(config: pytest.Config) -> None:
         # Capture is off at this moment, and a worker's stderr is the controller's.
         terminal_fd = run.terminal_fd = os.dup(2)
         config.add_cleanup(lambda: os.close(terminal_fd))
+    if threading.current_thread() is threading.main_thread() and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
+        # As Ctrl-C does, so that a cancelled job stops its runners, frees its phones and resumes their charging.
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        config.add_cleanup(_restore_sigterm)
     config.pluginmanager.register(run)
     config.pluginmanager.register(Outcomes(is_strict=config.option.slo_strict))
     if not hasattr(config, "workerinput"):

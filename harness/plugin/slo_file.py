@@ -12,7 +12,7 @@ import pytest
 from harness.plugin import NO_DEVICES, RUN
 
 if TYPE_CHECKING:
-    from harness.devices.inventory import Slot
+    from harness.devices.slots import Slot
     from harness.plugin.run import Run
     from harness.spec.slo import Case
 
@@ -34,7 +34,7 @@ class SloFile(pytest.File):
                 self.path.name.removesuffix(".slo.yaml"), lambda: None, [pytest.mark.skip(reason=NO_DEVICES)]
             )
             return
-        from harness.devices.inventory import narrows
+        from harness.devices.slots import narrowed
         from harness.errors import HarnessError
         from harness.spec.slo import load_cases
 
@@ -47,8 +47,8 @@ class SloFile(pytest.File):
             raise self.CollectError(str(error)) from None
         for case, terms in cases:
             marks = self._marks(case)
-            for slot in run.slots:
-                for provider in case.providers(slot.kind) if narrows(slot, terms) else ():
+            for slot in narrowed(run.slots, terms):
+                for provider in case.providers(slot.kind):
                     yield self._device_test(run, case, slot, provider, marks)
 
     def _marks(self, case: Case) -> list[pytest.MarkDecorator]:
@@ -66,16 +66,21 @@ class SloFile(pytest.File):
     def _device_test(
         self, run: Run, case: Case, slot: Slot, provider: str, marks: list[pytest.MarkDecorator]
     ) -> SloTest:
+        from harness.plugin.fixture import describe, refuse_if_given_up, result_id
+
+        slot, group = run.assign(slot)
+
         def body() -> None:
             from harness.gate.on_device import raise_unless_sound
-            from harness.plugin.fixture import result_id
 
             with closing(run.visit(test, slot)) as visit:
+                refuse_if_given_up(test, visit)
                 result = raise_unless_sound(visit.run(result_id(test), case, provider))
             if result.verdict == "skip":
                 pytest.skip(result.message)
 
-        test = self._test(f"{case.name}[{slot.name}-{provider}]", body, marks + run.group_marks(slot))
+        test = self._test(f"{case.name}[{slot.name}-{provider}]", body, marks + group)
+        describe(test, case.name, slot, provider)
         test.line = case.origin.lines.get(case.origin.scopes[0], 1) - 1
         return test
 

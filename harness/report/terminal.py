@@ -10,6 +10,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from harness.report.pools import slow_phones
 from harness.report.results_file import Record
 from harness.verdict.result import change_text, number_text
 
@@ -96,13 +97,15 @@ def notes(records: list[Record]) -> list[str]:
     for record in records:
         texts = [("warning", warning) for warning in record.get("warnings", [])]
         texts += [("note", note) for note in record.get("notes", [])]
+        texts += [("tried again", retry["message"].partition("\n")[0]) for retry in record.get("retries", [])]
         if record["verdict"] == "skip":
             texts.append(("skipped", record["message"]))
         elif record["verdict"] == "inconclusive":
             texts.append(("inconclusive", f"on {record['device']} with {record['provider']}, {record['message']}"))
         for text in texts:
             cases.setdefault(text, {})[record["case"]] = None
-    return [f"{label} ({_some(list(names))}): {text}" for (label, text), names in sorted(cases.items())]
+    lines = [f"{label} ({_some(list(names))}): {text}" for (label, text), names in sorted(cases.items())]
+    return [*slow_phones(records), *lines]
 
 
 def _some(names: list[str]) -> str:

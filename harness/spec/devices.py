@@ -16,6 +16,19 @@ from harness.spec.yaml_file import read_yaml
 
 FILE_NAME = "devices.yaml"
 KINDS = ("android", "host", "linux")
+# The keys of which a kind needs exactly one, and the others that it may have.
+_KEYS_BY_KIND = {
+    "android": (("serial", "serials"), ("battery_cells", "charging")),
+    "linux": (("ssh", "serial"), ("python",)),
+    "host": ((), ()),
+}
+
+
+def _server_address(text: str) -> str:
+    found = re.fullmatch(r"(?:[\w.-]+|\[[0-9a-fA-F:]+\]):(\d{1,5})", text)
+    if not found or not 0 < int(found[1]) < 65536:
+        raise ValueError(f"'{text}' is not an adb server's address. Write HOST:PORT, such as localhost:5037.")
+    return text
 
 
 def _selectable(word: str) -> str:
@@ -44,26 +57,39 @@ class Readiness(Keys):
 
 
 class DeviceKeys(Keys):
-    kind: Literal["android", "host"] = "android"
+    kind: Literal["android", "host", "linux"] = "android"
     serial: Text | None = None
+    serials: OneOrMore[Text] | None = None
+    ssh: Text | None = None
+    python: Text | None = None
     tags: ZeroOrMore[Word] = ()
     battery_cells: Annotated[Count, Field(ge=1, le=4)] = 1
     charging: Charging | None = None
 
+    @property
+    def all_serials(self) -> tuple[str, ...]:
+        return (self.serial,) if self.serial else self.serials or ()
+
     @model_validator(mode="after")
-    def _has_an_address(self) -> Self:
-        if self.kind == "android" and not self.serial:
-            raise ValueError("a phone needs 'serial'. `phonerack devices` lists them.")
-        if self.kind == "host" and self.serial:
-            raise BadKey("serial", "a device of kind host is this machine. Remove 'serial'.")
-        if self.kind == "host" and self.charging:
-            raise BadKey("charging", "only a phone's charging can be stopped. Remove 'charging'.")
+    def _fits_its_kind(self) -> Self:
+        addresses, others = _KEYS_BY_KIND[self.kind]
+        for key in sorted(self.model_fields_set - {"kind", "tags", *addresses, *others}):
+            raise BadKey(key, f"a device of kind {self.kind} has no '{key}'. Remove it, or change 'kind'.")
+        if addresses and sum(bool(getattr(self, key)) for key in addresses) != 1:
+            what = "a phone" if self.kind == "android" else "a board"
+            raise ValueError(
+                f"{what} needs '{addresses[0]}' or '{addresses[1]}', and not both. `phonerack devices` lists serials."
+            )
         return self
 
 
 class DevicesFile(Keys):
     discover: bool | None = None
     devices: dict[Word, DeviceKeys] = Field(default_factory=dict)
+    servers: dict[Word, Annotated[Text, AfterValidator(_server_address)]] = Field(default_factory=dict)
+    lease_wait_s: Annotated[Number, Field(ge=0)] = 1800
+    recovery_wait_s: Annotated[Number, Field(ge=0)] = 120
+    max_stored_mb: Annotated[Number, Field(ge=0)] = 4000
     readiness: Readiness = Field(default_factory=Readiness)
 
     @model_validator(mode="before")
@@ -96,7 +122,8 @@ def load_devices_file(path: Path | None) -> DevicesFile:
         where = origin.where("devices", name)
         if name in KINDS and device.kind != name:
             raise InputError(f"{where}: '{name}' is a kind of device, and this is not one. Rename it.")
-        address = f"the serial {device.serial}" if device.serial else "this machine"
-        if owners.setdefault(address, name) != name:
-            raise InputError(f"{where}: {address} is listed as '{owners[address]}' too. Keep one, with tags.")
+        for address in [f"the serial {serial}" for serial in device.all_serials] or [device.ssh or "this machine"]:
+            if address in owners:
+                raise InputError(f"{where}: {address} is listed as '{owners[address]}' too. Keep one, with tags.")
+            owners[address] = name
     return file

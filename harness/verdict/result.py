@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from harness.errors import MetricUnavailable, suggest
@@ -37,6 +37,9 @@ class Result:
             reason = self.unavailable.get(name, "the test ended before it was measured")
             raise MetricUnavailable(f"{name} is unavailable on {self.device}: {reason}")
         return self.metrics[name]
+
+    def with_details(self, **details: Any) -> Result:
+        return replace(self, _details=self._details | details)
 
     def as_dict(self) -> dict[str, Any]:
         """The result as one line of results.jsonl holds it."""

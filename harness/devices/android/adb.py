@@ -15,7 +15,7 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -24,9 +24,9 @@ from filelock import FileLock
 
 from harness.cache import cache_dir
 from harness.devices.android.listing import Attached, parse_devices
-from harness.errors import DeviceError, DeviceTimeout, InputError
+from harness.devices.link import CALL_TIMEOUT_S, Link, ShellResult
+from harness.errors import DeviceError, DeviceFault, DeviceTimeout, InputError
 
-CALL_TIMEOUT_S = 20.0
 _CONNECT_TIMEOUT_S = 5.0
 _STDIN, _STDOUT, _STDERR, _EXIT, _CLOSE_STDIN = range(5)
 _SYNC_BLOCK_BYTES = 64 * 1024
@@ -58,7 +58,7 @@ class _Connection(adbutils.AdbConnection):
             data += block
         return bytes(data)
 
-    def write(self, data: bytes) -> None:
+    def write(self, data: bytes | memoryview) -> None:
         self._armed().sendall(data)
 
     def ask(self, service: str) -> None:
@@ -76,6 +76,13 @@ class _Connection(adbutils.AdbConnection):
 class Server:
     host: str
     port: int
+    may_start: bool = False
+    """Never for a listed one: its port may be a tunnel that is down."""
+
+    @classmethod
+    def at(cls, address: str) -> Server:
+        host, _, port = address.rpartition(":")
+        return cls(host.strip("[]"), int(port))
 
     @classmethod
     def from_environment(cls) -> Server:
@@ -89,30 +96,40 @@ class Server:
                 f"the adb server's address, {address}, is not tcp:HOST:PORT."
                 " Check ADB_SERVER_SOCKET and ANDROID_ADB_SERVER_PORT."
             )
-        return cls(found[1] or "127.0.0.1", int(found[2]))
+        return cls(found[1] or "127.0.0.1", int(found[2]), may_start=found[1] in (None, "127.0.0.1", "localhost"))
 
     def __str__(self) -> str:
         return f"{self.host}:{self.port}"
 
     def attached(self) -> list[Attached]:
-        if self.host in ("127.0.0.1", "localhost") and not self._is_listening():
+        if self.may_start and not self._is_listening():
             self._start()
         with self.connection(f"the adb server at {self}", "listing phones", CALL_TIMEOUT_S) as connection:
             connection.ask("host:devices-l")
             return parse_devices(connection.read_string_block())
+
+    def reconnect(self, address: str) -> None:
+        """Disconnects first, because adb calls an offline phone "already connected". The listing shows how it went."""
+        for verb in "disconnect", "connect":
+            with (
+                suppress(DeviceFault, DeviceTimeout),
+                self.connection(address, "connecting", CALL_TIMEOUT_S) as connection,
+            ):
+                connection.ask(f"host:{verb}:{address}")
+                connection.read_string_block()
 
     @contextmanager
     def connection(self, who: str, doing: str, timeout_s: float) -> Iterator[_Connection]:
         try:
             connection = _Connection(self.host, self.port, timeout_s)
         except (adbutils.AdbError, OSError) as error:
-            raise DeviceError(f"cannot reach the adb server at {self}: {error}. Check that it runs.") from None
+            raise DeviceFault(f"cannot reach the adb server at {self}: {error}. Check that it runs.") from None
         try:
             yield connection
         except (adbutils.AdbTimeout, TimeoutError):
             raise DeviceTimeout(f"{who} did not answer within {timeout_s:.0f} s while {doing}. Restart it.") from None
         except (adbutils.AdbError, OSError, EOFError) as error:
-            raise DeviceError(f"{who} was lost while {doing}: {error}. Check its connection.") from None
+            raise DeviceFault(f"{who} was lost while {doing}: {error}. Check its connection.") from None
         finally:
             connection.conn.close()  # adbutils' own close sleeps
 
@@ -149,27 +166,16 @@ def _install_command() -> str:
     return commands.get(platform.system(), "sudo apt install adb")
 
 
-@dataclass(frozen=True)
-class ShellResult:
-    status: int
-    stdout: str
-    stderr: str
+class AdbLink(Link):
+    def __init__(self, name: str, server: Server, phone: Attached, by_id: bool = False) -> None:
+        """`by_id` is only for phones that share a serial: after a server's restart, an id means another phone."""
+        super().__init__(name, phone.serial)
+        self._server = server
+        self._transport = f"transport-id:{phone.transport_id}" if by_id else f"transport:{phone.serial}"
 
-    @property
-    def text(self) -> str:
-        return (self.stdout + self.stderr).strip()
-
-
-@dataclass(frozen=True)
-class Link:
-    """One phone on one server."""
-
-    name: str
-    server: Server
-    phone: Attached
-
-    def shell(self, script: str, doing: str, timeout_s: float = CALL_TIMEOUT_S, stdin: bytes = b"") -> ShellResult:
-        """A long script goes through stdin, so it cannot have input of its own."""
+    def shell(
+        self, script: str, doing: str, timeout_s: float = CALL_TIMEOUT_S, stdin: bytes = b"", hold_stdin: bool = False
+    ) -> ShellResult:
         if len(script.encode()) > _MAX_COMMAND_BYTES and not stdin:
             script, stdin = "sh", script.encode() + b"\n"
         streams = {_STDOUT: bytearray(), _STDERR: bytearray()}
@@ -177,7 +183,8 @@ class Link:
             for start in range(0, len(stdin), _STDIN_BLOCK_BYTES):
                 block = stdin[start : start + _STDIN_BLOCK_BYTES]
                 connection.write(struct.pack("<BI", _STDIN, len(block)) + block)
-            connection.write(struct.pack("<BI", _CLOSE_STDIN, 0))
+            if not hold_stdin:
+                connection.write(struct.pack("<BI", _CLOSE_STDIN, 0))
             while True:
                 kind, size_bytes = struct.unpack("<BI", connection.read_exact(5))
                 data = connection.read_exact(size_bytes)
@@ -187,28 +194,30 @@ class Link:
                 streams.get(kind, bytearray()).extend(data)
 
     def push(self, source: Path, target: str, timeout_s: float) -> None:
-        """Streams a file. After a failure, part of it may be left under `target`."""
         with (
-            source.open("rb") as file,
+            source.open("rb", buffering=0) as file,
             self._service("sync:", f"receiving {source.name}", timeout_s) as connection,
         ):
             header = f"{target},{0o100644}".encode()
             connection.write(b"SEND" + struct.pack("<I", len(header)) + header)
-            while block := file.read(_SYNC_BLOCK_BYTES):
-                connection.write(b"DATA" + struct.pack("<I", len(block)) + block)
+            packet = memoryview(bytearray(8 + _SYNC_BLOCK_BYTES))
+            while size_bytes := file.readinto(packet[8:]):
+                struct.pack_into("<4sI", packet, 0, b"DATA", size_bytes)
+                connection.write(packet[: 8 + size_bytes])
             connection.write(b"DONE" + struct.pack("<I", int(time.time())))
             status, size_bytes = struct.unpack("<4sI", connection.read_exact(8))
             if status != b"OKAY":
                 reason = connection.read_string(size_bytes)
                 fix = "Free some space on it." if "No space" in reason else "Check its storage."
-                raise DeviceError(f"{self.name} could not store {source.name}: {reason}. {fix}")
+                raise DeviceFault(f"{self.name} could not store {source.name}: {reason}. {fix}")
 
     @contextmanager
     def _service(self, service: str, doing: str, timeout_s: float) -> Iterator[_Connection]:
-        # By id where the server has ids, because two phones can share a serial.
-        phone = self.phone
-        transport = f"transport-id:{phone.transport_id}" if phone.transport_id else f"transport:{phone.serial}"
-        with self.server.connection(self.name, doing, timeout_s) as connection:
-            connection.ask(f"host:{transport}")
+        self._refuse_if_given_up(doing)
+        with (
+            self._server.connection(self.name, doing, timeout_s) as connection,
+            self._interruptible(lambda: connection.conn.shutdown(socket.SHUT_RDWR), doing),
+        ):
+            connection.ask(f"host:{self._transport}")
             connection.ask(service)
             yield connection

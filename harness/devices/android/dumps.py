@@ -61,9 +61,3 @@ def parse_thermal(text: str) -> Thermal:
         if celsius != 0 and -50 < celsius < 200:
             hottest[kind] = max(celsius, hottest.get(kind, celsius))
     return Thermal(int(status[1]) if status else None, *(hottest.get(kind) for kind in ("SKIN", "CPU", "BATTERY")))
-
-
-def parse_free_mb(df: str) -> float | None:
-    """From `df -k`, whose row may wrap after a long device name."""
-    found = re.search(r"\s\d+\s+\d+\s+(\d+)\s+\d+%", df)
-    return round(int(found[1]) * 1024 / 1e6, 1) if found else None

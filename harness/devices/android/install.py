@@ -7,12 +7,13 @@ import uuid
 from dataclasses import dataclass
 
 from harness.cache import file_sha256
-from harness.devices.android.adb import Link
-from harness.devices.android.apk.runner_apk import RunnerApk
-from harness.devices.android.files import ROOT, push_verified
-from harness.errors import DeviceError
+from harness.devices.android.apk.runner_apk import PACKAGE_PREFIX, RunnerApk
+from harness.devices.link import Link
+from harness.devices.storage import Storage
+from harness.errors import DeviceFault
 from harness.progress import Progress
 
+MAX_RUNNERS = 6  # those that were used longest ago make way
 _INSTALL_TIMEOUT_S = 180
 _NO_SPACE = "INSTALL_FAILED_INSUFFICIENT_STORAGE"
 _CURED_BY_UNINSTALL = ("INSTALL_FAILED_UPDATE_INCOMPATIBLE", "INSTALL_FAILED_VERSION_DOWNGRADE")
@@ -40,26 +41,29 @@ def parse_install(text: str) -> Installation:
     return Installation("Success" in (line.strip() for line in text.splitlines()))
 
 
-def ensure_installed(link: Link, apk: RunnerApk, progress: Progress) -> bool:
+def ensure_installed(link: Link, storage: Storage, apk: RunnerApk, progress: Progress) -> bool:
     """Returns whether it had to be installed."""
-    marker, sha256 = f"{ROOT}/installed/{apk.package}", file_sha256(apk.path)
-    found = link.shell(f"pm path {apk.package}; cat {marker}", "looking for the runner").stdout
+    marker, sha256 = f"{storage.root}/installed/{apk.package}", file_sha256(apk.path)
+    found = link.shell(f"pm path {apk.package}; cat {marker}; touch -c {marker}", "looking for the runner").stdout
     # Our own build's name stands for its content. A prebuilt one can have been changed under its name.
     if "package:" in found and (sha256 in found or not apk.is_prebuilt):
         return False
     progress("installing the runner")
-    remote = f"{ROOT}/partial/{uuid.uuid4().hex}.apk"
-    push_verified(link, apk.path, remote, progress)
+    oldest = f"ls -t {storage.root}/installed | grep ^{PACKAGE_PREFIX} | tail -n +{MAX_RUNNERS}"
+    remove = f"for name in $({oldest}); do pm uninstall $name; rm -f {storage.root}/installed/$name; done"
+    link.shell(remove, "removing old runners", _INSTALL_TIMEOUT_S)
+    remote = f"{storage.root}/partial/{uuid.uuid4().hex}.apk"
+    storage.push_verified(apk.path, remote)
     install = f"pm install -r {remote}"
     said = link.shell(install, "installing the runner (is a prompt on its screen?)", _INSTALL_TIMEOUT_S).text
     if parse_install(said).code in _CURED_BY_UNINSTALL:
         script = f"pm uninstall {apk.package} >/dev/null; {install}"
         said = link.shell(script, "replacing the runner", _INSTALL_TIMEOUT_S).text
     outcome = parse_install(said)
-    note = f"mkdir -p {ROOT}/installed; echo {sha256} >{marker}" if outcome.ok else "df -h /data"
+    note = f"mkdir -p {storage.root}/installed; echo {sha256} >{marker}" if outcome.ok else "df -h /data"
     after = link.shell(f"rm -f {remote}; {note}", "tidying up").stdout
     if not outcome.ok:
         fix = _FIXES.get(outcome.code or "", "Try `adb install` on the file from `phonerack build-runner`.")
         space = f"\n{after.strip()}" if outcome.code == _NO_SPACE else ""
-        raise DeviceError(f"{link.name} refused the runner: {said[:600] or 'no reason given'}\n{fix}{space}")
+        raise DeviceFault(f"{link.name} refused the runner: {said[:600] or 'no reason given'}\n{fix}{space}")
     return True

@@ -2,33 +2,34 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from harness.devices.android.adb import Link
-from harness.devices.android.files import ROOT
+from harness.devices.link import PROBE_TIMEOUT_S, Link
 from harness.errors import DeviceError, HarnessError
 
-_MARKER = f"{ROOT}/fixed-performance"
 _SET = "cmd power set-fixed-performance-mode-enabled"
-_PUT_BACK = f"[ ! -e {_MARKER} ] || {{ {_SET} false; rm -f {_MARKER}; }}"
+
+
+def put_back(root: str) -> str:
+    return f"[ ! -e {root}/fixed-performance ] || {{ {_SET} false; rm -f {root}/fixed-performance; }}"
 
 
 @contextmanager
-def performance_mode(link: Callable[[], Link], is_fixed: bool) -> Iterator[None]:
+def performance_mode(link: Link, root: str, is_fixed: bool) -> Iterator[None]:
     """The marker is written before the change, so that the next run can undo what a killed one did."""
     if not is_fixed:
-        link().shell(_PUT_BACK, "undoing an earlier run's settings")
+        link.shell(put_back(root), "undoing an earlier run's settings")
         yield
         return
     try:
-        said = link().shell(f"mkdir -p {ROOT} && : >{_MARKER} && {_SET} true", "fixing its performance")
+        said = link.shell(f"mkdir -p {root} && : >{root}/fixed-performance && {_SET} true", "fixing its performance")
         if said.status or said.text:
             raise DeviceError(
-                f"{link().name} has no fixed-performance mode, which needs Android 11 (it said: {said.text[:200]})."
+                f"{link.name} has no fixed-performance mode, which needs Android 11 (it said: {said.text[:200]})."
                 " Remove 'fixed_performance' from devices.yaml."
             )
         yield
     finally:
         with suppress(HarnessError):  # the marker stays for the next run
-            link().shell(_PUT_BACK, "ending fixed-performance mode")
+            link.shell(put_back(root), "ending fixed-performance mode", PROBE_TIMEOUT_S)

@@ -46,12 +46,15 @@ final class Recorder {
     return isWrong ? "/data/vphone/wrong.onnx" : path;
   }
 
-  /** With the state {@code takes}, the profile credits every node to the provider that was added. */
+  /**
+   * With the state {@code takes}, the profile credits every node to the provider that was added.
+   */
   static String profile(String path) {
     try {
       if (System.getenv("takes") != null) {
         String trace = Files.readString(Paths.get(path));
-        Files.writeString(Paths.get(path), trace.replace("CPUExecutionProvider", provider + "ExecutionProvider"));
+        Files.writeString(
+            Paths.get(path), trace.replace("CPUExecutionProvider", provider + "ExecutionProvider"));
       }
       return path;
     } catch (IOException e) {

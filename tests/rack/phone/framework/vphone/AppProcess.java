@@ -36,9 +36,13 @@ public final class AppProcess {
     return Path.of("/data/data", packageName);
   }
 
-  /** Android leaves this folder empty unless the manifest asks for the libraries to be extracted. */
+  /**
+   * Android leaves this folder empty unless the manifest asks for the libraries to be extracted.
+   */
   public static String libraryDir() {
-    return "/data/app/" + packageName + (declares("extractNativeLibs", "true") ? "/lib" : "/no-lib");
+    return "/data/app/"
+        + packageName
+        + (declares("extractNativeLibs", "true") ? "/lib" : "/no-lib");
   }
 
   public static boolean declares(String element, String name) {

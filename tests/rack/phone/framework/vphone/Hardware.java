@@ -24,7 +24,10 @@ public final class Hardware {
     String value = System.getenv(name);
     try {
       if (Files.exists(Paths.get("/data/vphone/state"))) {
-        for (String word : Files.readString(Paths.get("/data/vphone/state")).replaceAll("'[^']*'", "").split("\\s+")) {
+        for (String word :
+            Files.readString(Paths.get("/data/vphone/state"))
+                .replaceAll("'[^']*'", "")
+                .split("\\s+")) {
           value = word.startsWith(name + "=") ? word.substring(name.length() + 1) : value;
         }
       }
@@ -53,7 +56,9 @@ public final class Hardware {
   public static synchronized long current() {
     start();
     double milliamps = shownMw * 1000 / number("battery_mv") / number("cells");
-    return state("usb_powered").equals("true") ? 500_000 : Math.round(milliamps * number("gauge_per_ma"));
+    return state("usb_powered").equals("true")
+        ? 500_000
+        : Math.round(milliamps * number("gauge_per_ma"));
   }
 
   private static void start() {
@@ -79,7 +84,8 @@ public final class Hardware {
         energyMj += (idleMw + (isBusy ? loadMw : 0)) * (nowNs - lastNs) / 1e9;
         lastNs = nowNs;
         if (periodNs > 0 && nowNs - shownAtNs >= periodNs) {
-          shownMw = (energyMj - shownAtMj) * 1e9 / (nowNs - shownAtNs) + 40 * (jitter.nextDouble() - 0.5);
+          shownMw =
+              (energyMj - shownAtMj) * 1e9 / (nowNs - shownAtNs) + 40 * (jitter.nextDouble() - 0.5);
           shownAtNs = nowNs;
           shownAtMj = energyMj;
         }

@@ -81,7 +81,13 @@ final class Installer {
     Files.createSymbolicLink(lib.resolve("libonnxruntime.so.1"), Path.of("libonnxruntime.so"));
     Files.deleteIfExists(home.resolve("code.jar"));
     byte[] dex = zip.getInputStream(zip.getEntry("classes.dex")).readAllBytes();
-    Dex2jar.from(MultiDexFileReader.open(dex)).to(home.resolve("code.jar"));
+    // The conversion takes seconds, so a test with many phones may push its result from another.
+    Path converted = Path.of("/data/vphone", packageName + ".jar");
+    if (Files.exists(converted)) {
+      Files.copy(converted, home.resolve("code.jar"));
+    } else {
+      Dex2jar.from(MultiDexFileReader.open(dex)).to(home.resolve("code.jar"));
+    }
     Files.write(home.resolve("manifest"), manifest);
     Files.write(home.resolve("signer"), signer);
     Files.copy(apk, home.resolve("base.apk"), StandardCopyOption.REPLACE_EXISTING);

@@ -13,7 +13,9 @@ public class Context {
   }
 
   public Object getSystemService(String name) {
-    return name.equals("power") ? new PowerManager() : name.equals("batterymanager") ? new BatteryManager() : null;
+    return name.equals("power")
+        ? new PowerManager()
+        : name.equals("batterymanager") ? new BatteryManager() : null;
   }
 
   public ApplicationInfo getApplicationInfo() {

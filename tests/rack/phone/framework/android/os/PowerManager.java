@@ -21,12 +21,13 @@ public final class PowerManager {
   }
 
   public void addThermalStatusListener(Executor executor, OnThermalStatusChangedListener listener) {
-    Runnable watch = () -> {
-      while (true) {
-        executor.execute(() -> listener.onThermalStatusChanged(getCurrentThermalStatus()));
-        Hardware.pause(100);
-      }
-    };
+    Runnable watch =
+        () -> {
+          while (true) {
+            executor.execute(() -> listener.onThermalStatusChanged(getCurrentThermalStatus()));
+            Hardware.pause(100);
+          }
+        };
     new Thread(watch, "binder").start();
   }
 

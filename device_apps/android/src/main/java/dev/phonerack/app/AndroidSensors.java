@@ -57,8 +57,10 @@ final class AndroidSensors implements Sensors {
   @Override
   public String energyCounters() {
     try {
-      UiAutomation shell = instrumentation.getUiAutomation(UiAutomation.FLAG_DONT_SUPPRESS_ACCESSIBILITY_SERVICES);
-      InputStream out = new ParcelFileDescriptor.AutoCloseInputStream(shell.executeShellCommand(RAILS));
+      UiAutomation shell =
+          instrumentation.getUiAutomation(UiAutomation.FLAG_DONT_SUPPRESS_ACCESSIBILITY_SERVICES);
+      InputStream out =
+          new ParcelFileDescriptor.AutoCloseInputStream(shell.executeShellCommand(RAILS));
       try (Scanner all = new Scanner(out, "UTF-8").useDelimiter("\\A")) {
         return all.hasNext() ? all.next() : "";
       }

@@ -12,10 +12,14 @@ final class Api29 {
     return power.getCurrentThermalStatus();
   }
 
-  /** A listener costs the timed runs nothing, and sees a spell of throttling that ends before they do. */
+  /**
+   * A listener costs the timed runs nothing, and sees a spell of throttling that ends before they
+   * do.
+   */
   static void watchThermalStatus(PowerManager power, AtomicInteger worst) {
     try {
-      power.addThermalStatusListener(Runnable::run, status -> worst.accumulateAndGet(status, Math::max));
+      power.addThermalStatusListener(
+          Runnable::run, status -> worst.accumulateAndGet(status, Math::max));
     } catch (RuntimeException noThermalService) {
       return; // the status is still read at the end
     }

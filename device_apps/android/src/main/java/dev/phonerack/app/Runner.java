@@ -20,7 +20,10 @@ public final class Runner extends Instrumentation {
       Os.setenv("ORT_DISABLE_TELEMETRY", "1", true);
       // Where a Qualcomm NPU looks for its half of QNN's libraries.
       String libraries = getTargetContext().getApplicationInfo().nativeLibraryDir;
-      Os.setenv("ADSP_LIBRARY_PATH", libraries + ";/vendor/lib/rfsa/adsp;/system/lib/rfsa/adsp;/vendor/dsp;/dsp", true);
+      Os.setenv(
+          "ADSP_LIBRARY_PATH",
+          libraries + ";/vendor/lib/rfsa/adsp;/system/lib/rfsa/adsp;/vendor/dsp;/dsp",
+          true);
     } catch (ErrnoException e) {
       throw new IllegalStateException("cannot set the environment", e);
     }

@@ -55,7 +55,9 @@ public final class Launch {
     // First, because a runtime sizes its thread pool by the cores that it may use when it starts.
     platform.comeToFront();
     JSONObject runtime = new JSONObject().put("name", backend.name());
-    runtime.put("version", backend.start()).put("providers", new JSONArray(backend.providers(platform)));
+    runtime
+        .put("version", backend.start())
+        .put("providers", new JSONArray(backend.providers(platform)));
     channel.send("runtime", runtime);
     backend.prepare(request, ValuesReader.read(request.inputs), platform);
 

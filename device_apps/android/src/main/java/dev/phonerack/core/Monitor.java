@@ -23,7 +23,8 @@ final class Monitor {
     readsCounters = json.getBoolean("counters");
   }
 
-  JSONObject run(Backend backend, Sensors sensors) throws Failure, InterruptedException, JSONException {
+  JSONObject run(Backend backend, Sensors sensors)
+      throws Failure, InterruptedException, JSONException {
     if (readsCounters) {
       sensors.energyCounters(); // the first reading sets up a connection, which must not count
     }
@@ -48,7 +49,8 @@ final class Monitor {
       sampler.interrupt();
       sampler.join();
     }
-    JSONObject result = new JSONObject().put("load_start_ns", startNs).put("load_end_ns", lastRunEndNs);
+    JSONObject result =
+        new JSONObject().put("load_start_ns", startNs).put("load_end_ns", lastRunEndNs);
     return result.put("runs", runs).put("samples", samples).put("marks", marks);
   }
 

@@ -164,7 +164,8 @@ public class RunnerTest {
     if (hasStatus) {
       whenTiming = () -> List.of(2, 0).forEach(power::setCurrentThermalStatus);
     }
-    request.put("monitor", new JSONObject("{idle_ms: 60, load_ms: 60, sample_ms: 10, counters: false}"));
+    request.put(
+        "monitor", new JSONObject("{idle_ms: 60, load_ms: 60, sample_ms: 10, counters: false}"));
 
     JSONObject result = launch();
 

@@ -1,0 +1,104 @@
+"""Finds phones on the run's adb servers, and connects wireless ones."""
+
+from __future__ import annotations
+
+import re
+import time
+from collections import Counter
+
+from harness.devices.android.adb import AdbLink, NoAdb, Server
+from harness.devices.android.listing import Attached
+from harness.devices.slots import Slot, Unit, known_words
+from harness.errors import DeviceError, HarnessError
+
+
+def is_wireless(serial: str | None) -> bool:
+    return bool(re.fullmatch(r"([\w.-]+|\[[0-9a-fA-F:]+\]):\d{2,5}", serial or ""))
+
+
+class Servers:
+    def __init__(self, listed: dict[str, str]) -> None:
+        self._servers = {name: Server.at(address) for name, address in listed.items()} or {
+            "adb": Server.from_environment()
+        }
+        self._silent: dict[Server, tuple[HarnessError, float]] = {}
+
+    def discover(self, listed: list[Slot], notes: list[str]) -> list[Slot]:
+        found: list[tuple[str, Attached]] = []
+        slots: list[Slot] = []
+        for name, server in self._servers.items():
+            try:
+                found += [(name, phone) for phone in server.attached()]
+            except NoAdb as error:
+                notes.append(f"no phone can be found: {error}")
+            except HarnessError:  # its phones are unknown, so it stands in for them, and fails their tests
+                slots.append(Slot(_free_name(name, listed), "android", (Unit(server=name),)))
+        taken = frozenset[str]().union(*(slot.serials for slot in listed))
+        found = sorted(
+            (pair for pair in found if pair[1].serial not in taken),
+            key=lambda pair: (pair[1].serial, pair[0], pair[1].usb or ""),
+        )
+        anywhere, on_one = (
+            Counter(phone.serial for _, phone in found),
+            Counter((name, phone.serial) for name, phone in found),
+        )
+        for name, phone in found:
+            usb = phone.usb if on_one[name, phone.serial] > 1 else None
+            parts = [
+                phone.serial,
+                *([name] if anywhere[phone.serial] > on_one[name, phone.serial] else []),
+                *([f"usb-{usb}"] if usb else []),
+            ]
+            slots.append(
+                Slot(_free_name("-".join(parts), listed + slots), "android", (Unit(phone.serial, None, name, usb),))
+            )
+        return slots
+
+    def locate(self, unit: Unit, label: str) -> tuple[str, AdbLink | None]:
+        """A phone's state as adb has it now, or `missing`, and its link if it can be used."""
+        servers = [self._servers[unit.server]] if unit.server else list(self._servers.values())
+        found, failure = self._look(unit, servers)
+        if is_wireless(unit.serial) and not any(phone.state in ("device", "unauthorized") for _, phone in found):
+            (found[0][0] if found else servers[0]).reconnect(unit.serial or "")
+            found, failure = self._look(unit, servers)
+        usable = [(server, phone) for server, phone in found if phone.state == "device"]
+        if len(usable) > 1 and not is_wireless(unit.serial):
+            raise DeviceError(
+                f"{label}: {len(usable)} phones have the serial {unit.serial}. Unplug all but one, or leave it out of"
+                " devices.yaml, so that each is discovered by its server and USB port."
+            )
+        if usable:
+            return "device", AdbLink(label, *usable[0], by_id=unit.usb is not None)
+        if failure and not found:
+            raise failure
+        return found[0][1].state if found else "missing", None
+
+    def _look(self, unit: Unit, servers: list[Server]) -> tuple[list[tuple[Server, Attached]], HarnessError | None]:
+        found, failure = [], None
+        for server in servers:
+            try:
+                found += [
+                    (server, p) for p in self._attached(server) if p.serial == unit.serial and unit.usb in (None, p.usb)
+                ]
+            except HarnessError as error:  # it may well be on another
+                failure = error
+        return found, failure
+
+    def _attached(self, server: Server) -> list[Attached]:
+        """A server that was slow to fail is left alone for a while, or every test of every phone would wait for it."""
+        error, until = self._silent.get(server, (None, 0.0))
+        if error and time.monotonic() < until:
+            raise error
+        started = time.monotonic()
+        try:
+            return server.attached()
+        except HarnessError as failure:
+            self._silent[server] = failure, time.monotonic() + 10 * (time.monotonic() - started)
+            raise
+
+
+def _free_name(text: str, slots: list[Slot]) -> str:
+    name = re.sub(r"[^\w.-]+", "_", text)
+    while name in known_words(slots):
+        name += "_"
+    return name

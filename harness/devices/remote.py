@@ -1,0 +1,46 @@
+"""What phones and boards have in common: they are leased, and files are pushed to them."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
+from shlex import quote
+
+from harness.devices.base import Device, Staged
+from harness.devices.lease import Lease
+from harness.devices.link import Link
+from harness.devices.storage import Storage
+from harness.errors import DeviceFault
+from harness.model.workload import Workload
+from harness.progress import Progress
+from harness.spec.devices import DevicesFile
+
+
+class Remote(Device):
+    def __init__(self, link: Link, root: str, file: DevicesFile, token: str, progress: Progress) -> None:
+        self.name, self.serial = link.name, link.address
+        self._link, self._file, self._progress = link, file, progress
+        self._storage = Storage(link, root, file.max_stored_mb, progress)
+        self._lease = Lease(link, root, token)
+
+    @contextmanager
+    def leased(self) -> Iterator[None]:
+        with self._lease.held(self._file.lease_wait_s, self._progress) as was_abandoned:
+            if was_abandoned:
+                root = quote(self._storage.root)
+                self._link.shell(f"{self._stop_runners()}; rm -rf {root}/partial {root}/request-*", "tidying up")
+            yield
+
+    def stage(self, workload: Workload) -> Staged:
+        return self._storage.stage(workload)
+
+    def clean(self) -> None:
+        """Removes all that any run put on it."""
+        done = self._link.shell(f"rm -rf {quote(self._storage.root)}", "being cleaned", 300)
+        if done.status:
+            raise DeviceFault(f"{self.name} could not be cleaned: {done.text[-300:]}")
+
+    @abstractmethod
+    def _stop_runners(self) -> str:
+        """A command that ends every runner on it, whoever started it."""
