@@ -1,4 +1,4 @@
-"""Runs the named benchmarks, or all the quick ones. Exits 1 if a figure misses its bar."""
+"""Runs the named benchmarks, or all the usual ones. Exits 1 if a figure misses its bar."""
 
 import importlib
 import os
@@ -6,20 +6,20 @@ import sys
 import tempfile
 from pathlib import Path
 
-QUICK = ["limits", "regression", "history", "timed_loop", "overhead"]
-SLOW = ["self_comparison", "onnx_nodes"]
+USUAL = ["limits", "regression", "history", "timed_loop", "overhead", "transfer", "scale", "self_comparison", "chaos"]
+SLOW = ["onnx_nodes"]
 
 
 def main(names: list[str]) -> int:
-    if unknown := set(names) - {*QUICK, *SLOW}:
-        sys.exit(f"no benchmark {', '.join(unknown)}. Choose from: {', '.join(QUICK + SLOW)}")
+    if unknown := set(names) - {*USUAL, *SLOW}:
+        sys.exit(f"no benchmark {', '.join(unknown)}. Choose from: {', '.join(USUAL + SLOW)}")
     home = Path(__file__).parents[1] / "build" / "bench-home"
     os.environ.update(
         ORT_DISABLE_TELEMETRY="1", XDG_CACHE_HOME=str(home / "cache"), XDG_CONFIG_HOME=str(home / "config")
     )
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
     missed = 0
-    for name in names or QUICK:
+    for name in names or USUAL:
         module = importlib.import_module(f"benchmarks.{name}")
         print(f"\n{name}: {str(module.__doc__).splitlines()[0]}", flush=True)
         with tempfile.TemporaryDirectory() as folder:

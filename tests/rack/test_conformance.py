@@ -29,7 +29,8 @@ def launch(request, rack, project):
     """Launches a model with a plain request, whose fields can be replaced, and returns the transcript."""
     inventory = Inventory.open()
     with ExitStack() as stack:
-        device = stack.enter_context(inventory.connect(inventory.select(request.param)[0]))
+        (slot,) = inventory.select(request.param)
+        device = stack.enter_context(inventory.connect(slot, slot.units[0]))
 
         def run(graph=None, feeds=None, **fields):
             project.write("m.onnx", graph or models.square())

@@ -114,7 +114,8 @@ def test_a_stop_that_does_not_work_is_still_resumed(project, phone, hub, off, on
 
 
 def test_the_next_run_resumes_what_a_killed_one_stopped_before_it_looks_for_phones(project, phone, hub):
-    keys = hub('$adb disconnect "$serial"', '$adb connect "$serial"')
+    lapse = '$adb -s "$serial" shell rm /data/local/tmp/phonerack.lease'  # saves waiting for that
+    keys = hub('$adb disconnect "$serial"', f'$adb connect "$serial"; {lapse}')
     project.write("devices.yaml", f"devices:\n  a: {{serial: '{phone.serial}', {keys}}}")
     project.write(
         "m.slo.yaml",

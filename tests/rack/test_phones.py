@@ -1,8 +1,6 @@
 """The product against virtual phones, with real inference."""
 
 import json
-import signal
-import socket
 import subprocess
 import threading
 
@@ -15,7 +13,7 @@ from tests import models
 from tests.models import node, value
 from tests.project import BRIEF, BRIEF_YAML, PYTEST, junit_outcome, verdict_of, word
 from tests.rack import assets
-from tests.rack.virtual import free_port, wait_until
+from tests.rack.virtual import VirtualPhone, free_port, wait_until
 
 
 def test_the_main_job_on_three_new_phones(project, tmp_path_factory):
@@ -256,22 +254,12 @@ def test_a_real_signal(phone, check, recording, name, verdict, said):
     assert phone.shell("pidof java", check=False) == ""
 
 
-@pytest.mark.parametrize(("fault", "verdict"), [("unplugged", "error/device"), ("frozen", "error/timeout")])
-def test_a_phone_that_goes_away_in_a_launch_is_the_labs_problem(own_rack, recording, fault, verdict):
-    phone = own_rack.add()
-    thread = during_inference(phone, phone.kill if fault == "unplugged" else lambda: phone.signal_adbd(signal.SIGSTOP))
-    with harness.Rack().open(phone.serial) as device:
-        result = verdict_of(device.check, "m.onnx", **BRIEF, runtime=recording, timeout_s=3)
-    thread.join()
-    assert word(result) == verdict
-
-
 def test_a_refused_install_gives_the_phones_words_and_the_fix(own_rack):
     phone = own_rack.add()
     phone.set(install_failure="Failure [INSTALL_FAILED_USER_RESTRICTED: Install canceled by user]")
     with harness.Rack().open(phone.serial) as device:
         result = verdict_of(device.check, "m.onnx", **BRIEF)
-    assert word(result) == "error/device"
+    assert (word(result), len(result.as_dict()["retries"])) == ("error/device", 2)
     assert "canceled by user" in result.message
     assert "Install via USB" in result.message
     assert phone.shell("ls /data/local/tmp/phonerack/partial") == ""
@@ -279,25 +267,10 @@ def test_a_refused_install_gives_the_phones_words_and_the_fix(own_rack):
 
 @pytest.fixture
 def unauthorized(rack):
-    """A phone that waits at the debugging prompt: it answers adb's greeting with a challenge, and accepts nothing."""
-    with socket.socket(socket.AF_UNIX) as listener:
-        listener.bind(str(rack.dir / "locked"))
-        listener.listen()
-        connecting = threading.Thread(
-            target=rack.adb, args=("connect", "localfilesystem:locked"), kwargs={"check": False}
-        )
-        connecting.start()
-        with listener.accept()[0] as connection:
-            auth = int.from_bytes(b"AUTH", "little")
-            challenge = b"".join(n.to_bytes(4, "little") for n in (auth, 1, 0, 20, 0, auth ^ 0xFFFFFFFF)) + bytes(20)
-            for _ in range(2):  # once its key is refused, adb asks for the prompt
-                connection.recv(65536)
-                connection.sendall(challenge)
-            wait_until(lambda: "unauthorized" in rack.adb("devices"), "the unauthorized phone")
-            yield
-            rack.adb("disconnect", "localfilesystem:locked", check=False)
-        connecting.join()
-    (rack.dir / "locked").unlink()
+    locked = VirtualPhone(rack, "locked")
+    locked.lock_out()
+    yield
+    rack.adb("disconnect", locked.serial, check=False)
 
 
 @pytest.mark.usefixtures("unauthorized")

@@ -132,6 +132,7 @@ def test_fixed_performance_is_opt_in_and_put_back_even_after_a_kill(project, pho
         process.send_signal(signal.SIGKILL)
     assert (project.records()[0]["fixed_performance"], performance_calls(phone)) == (True, ["true", "false", "true"])
     project.write("devices.yaml", plain)
+    phone.shell("rm /data/local/tmp/phonerack.lease")  # saves waiting for it to lapse
     for _ in range(2):
         assert project.pytest("--devices=a", "-k", "short").record["verdict"] == "pass"
     assert performance_calls(phone) == ["true", "false", "true", "false"]

@@ -1,5 +1,6 @@
 """Virtual phones: a real adb server, and for each phone a real adbd and shell in a sandbox of their own."""
 
+import contextlib
 import json
 import os
 import platform
@@ -10,6 +11,7 @@ import socket
 import struct
 import subprocess
 import tempfile
+import threading
 import time
 from pathlib import Path
 
@@ -54,44 +56,50 @@ def _vsock_ban():
 class VirtualPhone:
     """Once it is started, tests reach it only through adb."""
 
-    def __init__(self, rack, name):
-        self.rack, self.name = rack, name
-        self.serial = f"localfilesystem:{name}"  # a socket, relative to the server's folder
+    def __init__(self, rack, name, wireless=False, binds=(), disk_mb=None):
+        """`binds` are folders of this machine that it may read. `disk_mb` is the size of its /data/local/tmp."""
+        self.rack, self.name, self._binds, self._disk_mb = rack, name, binds, disk_mb
+        # A wireless one is handed a loopback socket, which any local user can reach, so only brief tests have one.
+        self._port = free_port() if wireless else None
+        self.serial = f"127.0.0.1:{self._port}" if wireless else f"localfilesystem:{name}"  # in the server's folder
         self._dir = rack.dir / f"{name}.phone"
-        for folder in "data/local/tmp", "data/app", "data/data", "data/vphone", "run":
+        for folder in "data/local/tmp", "data/app", "data/data", "data/vphone", "run", "var":
             (self._dir / folder).mkdir(parents=True)
         (rack.dir / name).symlink_to(self._dir / "run/adbd")
         self._process = None
 
-    def start(self, *adbd_args):
+    def start(self):
         (self._dir / "run/adbd").unlink(missing_ok=True)
+        sockets = [socket.create_server(("127.0.0.1", self._port)).detach()] if self._port else []
         ban = os.memfd_create("seccomp")
         os.write(ban, _vsock_ban())
         os.lseek(ban, 0, os.SEEK_SET)
         info_reader, info_writer = os.pipe()
-        argv = ["bwrap", "--seccomp", ban, "--info-fd", info_writer, *self._sandbox()]
-        argv += ["/apex/usr/lib/android-sdk/platform-tools/adbd", *adbd_args]
+        argv = ["bwrap", "--seccomp", ban, "--info-fd", info_writer, *self._sandbox(*sockets)]
+        argv += ["/apex/usr/lib/android-sdk/platform-tools/adbd"]
         with (self._dir / "adbd.log").open("ab") as log:
             self._process = subprocess.Popen(
                 list(map(str, argv)),
-                pass_fds=[ban, info_writer],
+                pass_fds=[ban, info_writer, *sockets],
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
                 start_new_session=True,
             )
-        os.close(ban)
-        os.close(info_writer)
+        for descriptor in ban, info_writer, *sockets:
+            os.close(descriptor)
         with os.fdopen(info_reader) as info:
             self._init_pid = json.loads(info.read() or "{}").get("child-pid")
-        wait_until(lambda: (self._dir / "run/adbd").exists() or self._process.poll() is not None, "adbd")
+        wait_until(lambda: sockets or (self._dir / "run/adbd").exists() or self._process.poll() is not None, "adbd")
         if self._process.poll() is not None:
             raise SetupError(f"a phone's sandbox needs user namespaces:\n{(self._dir / 'adbd.log').read_text()}")
-        self.connect()
+        if not self._port:  # a wireless one waits to be connected
+            self.connect()
 
-    def _sandbox(self):
+    def _sandbox(self, listening=None):
         jdk, libraries = assets.java_home(), f"/apex/{assets.LIBRARY_DIR}"
-        properties = "service.adb.listen_addrs=localfilesystem:/run/adbd\nro.product.model=Virtual Phone"
+        address = "localfilesystem:/run/adbd" if listening is None else f"acceptfd:{listening}"
+        properties = f"service.adb.listen_addrs={address}\nro.product.model=Virtual Phone"
         environment = {
             "PATH": "/system/bin",
             "TMPDIR": "/data/local/tmp",
@@ -101,7 +109,7 @@ class VirtualPhone:
             "VPHONE_JDK": jdk,
             "VPHONE_ABI": assets.ABI,
         }
-        read_only = ["/usr/lib", "/usr/lib64", jdk, *Path("/etc").glob("java-*")]
+        read_only = ["/usr/lib", "/usr/lib64", jdk, *Path("/etc").glob("java-*"), *self._binds]
         return [
             *("--unshare-all", "--unshare-user", "--uid", 2000, "--gid", 2000, "--cap-drop", "ALL"),
             *("--die-with-parent", "--new-session", "--hostname", self.name, "--clearenv"),
@@ -110,6 +118,8 @@ class VirtualPhone:
             *("--symlink", "usr/lib", "/lib", "--symlink", "usr/lib64", "/lib64", "--symlink", "system/bin", "/bin"),
             *("--proc", "/proc", "--dev", "/dev", "--dir", "/tmp", "--dir", "/sys/devices/system/cpu"),
             *("--bind", self._dir / "data", "/data", "--bind", self._dir / "run", "/run"),
+            *("--bind", self._dir / "var", "/var/tmp"),
+            *(("--size", self._disk_mb * 10**6, "--tmpfs", "/data/local/tmp") if self._disk_mb else ()),
             *("--remount-ro", "/", "--chdir", "/"),
             *(word for name, value in environment.items() for word in ("--setenv", name, value)),
         ]
@@ -133,6 +143,35 @@ class VirtualPhone:
     def calls(self):
         return self.shell("cat /data/vphone/calls 2>/dev/null", check=False).splitlines()
 
+    def peek(self, path):
+        """A file or folder as the phone sees it. For timing a fault, where a call through adb would be too slow."""
+        return Path(f"/proc/{self._init_pid}/root{path}")
+
+    def lock_out(self):
+        """It becomes a phone at the debugging prompt, which answers adb's greeting with a challenge, and no key."""
+        self.kill()
+        (self._dir / "run/adbd").unlink(missing_ok=True)
+        listener = socket.socket(socket.AF_UNIX)
+        listener.bind(str(self._dir / "run/adbd"))
+        listener.listen()
+        auth = int.from_bytes(b"AUTH", "little")
+        challenge = struct.pack("<6I20x", auth, 1, 0, 20, 0, auth ^ 0xFFFFFFFF)
+
+        def challenge_twice():
+            with listener, listener.accept()[0] as connection, contextlib.suppress(OSError):
+                for _ in range(2):  # once its key is refused, adb asks for the prompt
+                    connection.recv(65536)
+                    connection.sendall(challenge)
+                while connection.recv(65536):
+                    pass
+
+        self.rack.adb("disconnect", self.serial, check=False)
+        threading.Thread(target=challenge_twice, daemon=True).start()
+        threading.Thread(
+            target=self.rack.adb, args=("connect", self.serial), kwargs={"check": False}, daemon=True
+        ).start()
+        wait_until(lambda: f"{self.serial}\tunauthorized" in self.rack.adb("devices"), "the prompt")
+
     def signal_adbd(self, number):
         children = Path(f"/proc/{self._init_pid}/task/{self._init_pid}/children").read_text().split()
         os.kill(min(map(int, children)), number)
@@ -145,7 +184,8 @@ class VirtualPhone:
 
 
 class VirtualRack:
-    def __init__(self, phones=0):
+    def __init__(self, phones=0, prefix="phone"):
+        self._prefix = prefix
         assets.install_packages()
         self._count, self._adb, self.port, self.phones = phones, assets.adb(), free_port(), []
         self.environment = QUIET | {
@@ -172,9 +212,9 @@ class VirtualRack:
         self.kill_server()
         shutil.rmtree(self.dir, ignore_errors=True)
 
-    def add(self, *adbd_args):
-        self.phones.append(VirtualPhone(self, f"phone-{len(self.phones)}"))
-        self.phones[-1].start(*adbd_args)
+    def add(self, **options):
+        self.phones.append(VirtualPhone(self, f"{self._prefix}-{len(self.phones)}", **options))
+        self.phones[-1].start()
         return self.phones[-1]
 
     def start_server(self):

@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness.devices.android.dumps import parse_free_mb
 from harness.devices.counters import parse_counters
 from harness.devices.state import State
+from harness.devices.storage import parse_free_mb
 from harness.measure.energy import NoReading, WindowTooShort, from_counters, from_gauge
 from harness.measure.launch import Launch
 from harness.measure.profile import NodeRun, last_inference, placement

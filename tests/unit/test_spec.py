@@ -112,6 +112,10 @@ def test_serials_stay_text(project, serial):
         ("devices:\n  all: {serial: 1}", ":2: devices.all: --devices could not select 'all'"),
         ("devices:\n  p: {serial: 1, tags: a+b}", "could not select 'a+b'"),
         ("devices: [p]", ":1: devices is ['p'], but must be a mapping"),
+        ("devices:\n  p: {serials: [1, 1]}", ":2: the serial 1 is listed as 'p' too"),
+        ("devices:\n  p: {ssh: board}", ":2: a device of kind android has no 'ssh'"),
+        ("devices:\n  p: {kind: linux}", "a board needs 'ssh' or 'serial'"),
+        ("servers:\n  b: usb-host", ":2: servers.b: 'usb-host' is not an adb server's address"),
         ("discover: maybe", ":1: discover is 'maybe', but must be true or false"),
     ],
 )
