@@ -2,7 +2,7 @@
   For work on the runner: `mvn test` compiles it with every warning as an error, checks it against API level 24,
   and runs its Android layer under Robolectric. The APK itself is made by `phonerack build-runner`.
 -->
-<project xmlns="http://maven.apache.org/POM/4.0.0">
+<project>
   <modelVersion>4.0.0</modelVersion>
   <groupId>dev.phonerack</groupId>
   <artifactId>runner</artifactId>

@@ -9,7 +9,7 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from harness.devices.protocol import Json
-from harness.errors import Unavailable
+from harness.errors import NotReady, Unavailable
 from harness.gate.energy import EnergyMeter, Retry
 from harness.gate.failures import verdict_for
 from harness.gate.job import Job
@@ -105,9 +105,9 @@ class Series:
         """A model that is split between providers is often slower than on the CPU alone."""
         if self._placement and self._placement.cpu_nodes and self.job.fixed_launches != 1:
             setup, on_cpu = self.setup, Session(threads=self.setup.case.keys.threads or 0)
-            with contextlib.suppress(LaunchFailed):  # some models run on their provider only
+            with contextlib.suppress(LaunchFailed, NotReady):  # the verdict stands without it
                 request = setup.request(on_cpu, self._plan, 0, [])
-                launch, _ = timed_launch(setup.device, setup.runner, request, setup.device.state())
+                launch, _ = timed_launch(setup.device, setup.runner, request, self.watch.wait(setup.device))
                 self._ratio_to_cpu = self.metrics()["latency_p50_ms"] / launch.metrics()["latency_p50_ms"]
 
     def metrics(self) -> dict[str, float]:

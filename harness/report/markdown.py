@@ -15,7 +15,7 @@ _MAX_MESSAGES, _MAX_MESSAGE_CHARACTERS = 20, 1200
 
 
 def escaped(text: str) -> str:
-    """Safe in a table cell. A zero-width space keeps a name from mentioning a person or linking an issue."""
+    """Safe in a table cell. A zero-width space keeps a name from becoming a mention or a link."""
     one_line = " ".join(text.split()).replace("@", "@\u200b").replace("#", "#\u200b")
     return re.sub(r"[\\`*_\[\]<>|&~$!]", r"\\\g<0>", one_line)
 

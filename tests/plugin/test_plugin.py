@@ -253,6 +253,15 @@ def test_a_killed_run_keeps_what_it_finished(project):
     assert [record["case"] for record in project.records()] == ["first"]
 
 
+def test_launches_on_this_machine_never_overlap_even_across_runs(project):
+    script = f'#!/bin/sh\necho begins >>"$0.log"\n{sys.executable} "$@"\necho ends >>"$0.log"\n'
+    project.write("python", script).chmod(0o755)
+    project.write("m.slo.yaml", "model: m.onnx\nlaunches: 4\nruntime: {python: ./python}\n" + BRIEF_YAML)
+    runs = [project.start_pytest("--devices=host") for _ in range(2)]
+    assert ["1 passed" in run.communicate(timeout=300)[0] for run in runs] == [True, True]
+    assert (project.dir / "python.log").read_text().split() == ["begins", "ends"] * 8
+
+
 def test_the_plugin_loads_once_however_it_is_named(project, monkeypatch):
     monkeypatch.delenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD")
     project.write("conftest.py", "pytest_plugins = ['harness.plugin']")

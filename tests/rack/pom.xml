@@ -1,5 +1,5 @@
 <!-- What the virtual rack and the tests take from Maven. assets.py runs it with -Dout=FOLDER. -->
-<project xmlns="http://maven.apache.org/POM/4.0.0">
+<project>
   <modelVersion>4.0.0</modelVersion>
   <groupId>dev.phonerack</groupId>
   <artifactId>rack-tools</artifactId>

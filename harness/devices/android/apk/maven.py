@@ -15,7 +15,7 @@ from harness.devices.android.apk.programs import PREBUILT, ToolFailed, find_jdk,
 from harness.errors import Unavailable
 from harness.progress import Progress
 
-_POM = """<project xmlns="http://maven.apache.org/POM/4.0.0">
+_POM = """<project>
   <modelVersion>4.0.0</modelVersion>
   <groupId>dev.phonerack</groupId><artifactId>fetch</artifactId><version>0</version><packaging>pom</packaging>
   <repositories>{repositories}</repositories>
@@ -28,11 +28,7 @@ _POM = """<project xmlns="http://maven.apache.org/POM/4.0.0">
   </plugin></plugins></build>
 </project>
 """
-# Central is named again only so that it is asked first.
-_WITH_GOOGLE = (
-    "<repository><id>central</id><url>https://repo.maven.apache.org/maven2</url></repository>"
-    "<repository><id>google</id><url>https://dl.google.com/android/maven2</url></repository>"
-)
+_WITH_GOOGLE = "<repository><id>google</id><url>https://dl.google.com/android/maven2</url></repository>"
 
 
 @dataclass(frozen=True)
