@@ -66,6 +66,8 @@ def format_of(path: Path) -> Format:
         start = file.read(8)
     if start[4:] == b"ORTM":
         return "ort"
+    if start[4:] == b"TFL3":
+        raise BrokenModel("is a TensorFlow Lite model, which this version does not run")
     for magic, what in _OTHER_FORMATS.items():
         if start.startswith(magic):
             raise BrokenModel(f"is {what}, not an ONNX model")

@@ -19,6 +19,11 @@ MAX_BYTES = 1_000_000
 MAX_DEPTH = 20
 MAX_VALUES = 200_000  # with every alias expanded
 _TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep. Flatten it."
+_USUAL_SLIPS = {
+    "\t": "Indent with spaces, not tabs.",
+    "\xa0": "There is a no-break space on this line or the one before, as from a web page. Retype it.",
+    "```": "Remove the ``` lines of the Markdown that it was copied from.",
+}
 
 KeyPath = tuple[str | int, ...]
 
@@ -56,8 +61,10 @@ def read_yaml(path: Path) -> tuple[dict[str, Any], Origin]:
             raise InputError(f"{origin.name}:{line}: {_TOO_DEEP}") from None
         # An unclosed quote or bracket is noticed only at the end, so name where it began too.
         began = f" ({error.context} from line {error.context_mark.line + 1})" if error.context_mark else ""
-        tabs = "\t" in "".join(text.split("\n")[line - 1 : line])
-        fix = "Indent with spaces, not tabs." if tabs else "Check the indentation, quotes and brackets."
+        near = "\n".join(text.split("\n")[max(line - 2, 0) : line])  # a parser may notice a line late
+        fix = next(
+            (fix for sign, fix in _USUAL_SLIPS.items() if sign in near), "Check the indentation, quotes and brackets."
+        )
         raise InputError(f"{origin.name}:{line}: not valid YAML: {error.problem}{began}. {fix}") from None
     except yaml.reader.ReaderError:
         raise InputError(f"{origin.name}: it holds control characters. Save it as UTF-8 text.") from None

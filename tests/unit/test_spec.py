@@ -52,6 +52,8 @@ def refusal(read, path):
         ("- model", ":1: expected 'key: value' lines"),
         ("model: m\nmax:\n\tload_ms: 1", "Indent with spaces"),
         ("model: m\nmax: {load_ms: 1\n", "from line 2"),
+        ("model:\xa0m\nruns: 1", "a no-break space"),
+        ("```yaml\nmodel: m\n```", "Remove the ``` lines"),
         ("model: m\n---\nmodel: n", ":2: a second document"),
         ("model: !!python/object/apply:os.getcwd []", ":1: YAML tags are not supported"),
         ("model: m\ncases: &c {a: *c}", ":2: '*c' names no finished anchor"),
