@@ -1,6 +1,9 @@
 PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 JAVA_SOURCES = $(shell find device_apps tests benchmarks -name '*.java' -not -path '*/target/*')
+# These mostly wait for deadlines and gauges, so they start first, while the rest use the cores.
+SLOW_TESTS := $(patsubst %,tests/rack/test_%.py,chaos energy leases)
+OTHER_TESTS := $(filter-out $(SLOW_TESTS),$(wildcard tests/rack/test_*.py)) tests/plugin tests/unit
 FORMATTER := build/tools/google-java-format-1.28.0-all-deps.jar
 
 export ORT_DISABLE_TELEMETRY := 1
@@ -16,7 +19,7 @@ run: .venv/examples
 test: export ADB_MDNS := 0
 test: export ADB_EMU := 0
 test: lint
-	$(BIN)/pytest tests --ignore=tests/slo -m "not alone" -n 3 --dist loadfile
+	$(BIN)/pytest $(SLOW_TESTS) $(OTHER_TESTS) -m "not alone" -n 4 --dist loadfile --no-loadscope-reorder
 	$(BIN)/pytest tests --ignore=tests/slo -m alone
 
 lint: venv packages $(FORMATTER)

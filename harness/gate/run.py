@@ -89,7 +89,7 @@ class _Test:
             series.compare_with_cpu()
         finally:  # outputs that were wrong stay wrong, whatever ends the test later
             if series.outputs.problems:
-                self.findings.append(Finding("fail", "output", series.outputs.message()))
+                self.findings.insert(0, Finding("fail", "output", series.outputs.message()))
 
     @staticmethod
     def _prove_provider(series: Series, comparisons: Comparisons) -> None:

@@ -1,6 +1,5 @@
 package android.os;
 
-import java.util.concurrent.Executor;
 import vphone.AppProcess;
 import vphone.Hardware;
 
@@ -20,11 +19,11 @@ public final class PowerManager {
     return Hardware.number("thermal_status");
   }
 
-  public void addThermalStatusListener(Executor executor, OnThermalStatusChangedListener listener) {
+  public void addThermalStatusListener(OnThermalStatusChangedListener listener) {
     Runnable watch =
         () -> {
           while (true) {
-            executor.execute(() -> listener.onThermalStatusChanged(getCurrentThermalStatus()));
+            listener.onThermalStatusChanged(getCurrentThermalStatus());
             Hardware.pause(100);
           }
         };

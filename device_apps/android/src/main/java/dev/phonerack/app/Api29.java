@@ -18,8 +18,7 @@ final class Api29 {
    */
   static void watchThermalStatus(PowerManager power, AtomicInteger worst) {
     try {
-      power.addThermalStatusListener(
-          Runnable::run, status -> worst.accumulateAndGet(status, Math::max));
+      power.addThermalStatusListener(status -> worst.accumulateAndGet(status, Math::max));
     } catch (RuntimeException noThermalService) {
       return; // the status is still read at the end
     }
