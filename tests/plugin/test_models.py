@@ -172,7 +172,9 @@ def test_fast_but_wrong_fails_and_every_broken_limit_is_listed(project, check):
     assert word(result) == "fail/output/slo"
     assert "output 'y'" in result.message
     assert "worst error 1 at [2]: 9 where 10 was expected" in result.message
-    assert [line.split()[0] for line in result.message.splitlines()] == ["output", "load_ms", "model_size_mb"]
+    _, blame, *limits = result.message.splitlines()
+    assert blame.endswith("the model itself does not give 'expected'.")
+    assert [line.split()[0] for line in limits] == ["load_ms", "model_size_mb"]
     assert word(check(models.square(), **keys, tolerance={"atol": 1})) == "pass"
     assert word(check(models.square(), **keys, check_outputs=False)) == "pass"
 
