@@ -5,10 +5,10 @@ from __future__ import annotations
 import statistics
 from collections.abc import Callable, Mapping, Sequence
 
+from harness.spec.metrics import DEFAULT_THRESHOLD_PERCENT
 from harness.spec.slo import Gate, Limit
 from harness.verdict.limits import LOOKS, LimitJudgement, vote, vote_so_far
 from harness.verdict.regression import (
-    DEFAULT_THRESHOLD_PERCENT,
     SCREEN_LAUNCHES,
     WINS_TO_FAIL,
     RegressionJudgement,

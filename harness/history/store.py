@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import sqlite3
-import statistics
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
@@ -15,7 +14,7 @@ from typing import Any
 from harness.errors import InputError, Unavailable
 from harness.history.objects import Objects
 from harness.spec.paths import shown
-from harness.verdict.regression import REFERENCE_NIGHTS
+from harness.verdict.regression import REFERENCE_NIGHTS, reference_level
 
 FORMAT = 1
 FILE_NAME = "history.sqlite3"
@@ -61,7 +60,7 @@ class Reference:
 
     def level(self, metric: str) -> float | None:
         values = [night.result["metrics"][metric] for night in self.nights if metric in night.result["metrics"]]
-        return statistics.median(values) if values else None
+        return reference_level(values)
 
 
 class History:

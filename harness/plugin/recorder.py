@@ -13,7 +13,7 @@ import pytest
 from harness.errors import HarnessError
 from harness.plugin.run import Run
 from harness.plugin.workers import WorkerDeaths
-from harness.report.results_file import Record, ResultsFile
+from harness.report.results_file import SUMMARY_NAME, Record, ResultsFile
 from harness.spec.paths import absolute, shown
 
 _LISTS_ONLY = ("collectonly", "setuponly", "setupplan", "showfixtures", "show_fixtures_per_test", "markers")
@@ -63,7 +63,7 @@ class Recorder:
 
         text = markdown.summary(self._records, self._other_problems or was_interrupted)
         targets = {
-            self._file.folder and self._file.folder / markdown.FILE_NAME: "w",
+            self._file.folder and self._file.folder / SUMMARY_NAME: "w",
             os.environ.get("GITHUB_STEP_SUMMARY"): "a",
         }
         for target, mode in targets.items():

@@ -8,7 +8,6 @@ from collections import Counter
 from harness.report.results_file import Record
 from harness.report.terminal import COLUMNS, change_cell, metric_cells, notes, verdict_text, votes_text
 
-FILE_NAME = "summary.md"
 MAX_CHARACTERS = 60_000  # GitHub refuses a comment of over 65,536
 _ORDER = ("fail", "error", "inconclusive", "pass", "skip")
 _MAX_MESSAGES, _MAX_MESSAGE_CHARACTERS = 20, 1200

@@ -12,6 +12,7 @@ from harness.spec.paths import shown
 
 Record = dict[str, Any]
 FILE_NAME = "results.jsonl"
+SUMMARY_NAME = "summary.md"
 
 
 class ResultsFile:
@@ -23,7 +24,7 @@ class ResultsFile:
             try:
                 folder.mkdir(parents=True, exist_ok=True)
                 (folder / FILE_NAME).write_bytes(b"")
-                (folder / "summary.md").unlink(missing_ok=True)  # a killed run must not leave the last one's
+                (folder / SUMMARY_NAME).unlink(missing_ok=True)  # a killed run must not leave the last one's
             except OSError as error:
                 raise InputError(
                     f"cannot write results to {shown(folder)}: {error.strerror}. Name another folder."

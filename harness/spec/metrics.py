@@ -30,4 +30,5 @@ HIGHER_IS_BETTER = frozenset({"tokens_per_s"})
 
 ENERGY = ("energy_per_inference_mj", "power_mw", "battery_drain_percent_per_hour")
 
+DEFAULT_THRESHOLD_PERCENT = 3.0
 BYTES_PER_MB = 1_000_000

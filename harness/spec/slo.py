@@ -9,7 +9,7 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
 from harness.errors import InputError, suggest
-from harness.spec.metrics import HIGHER_IS_BETTER, METRICS
+from harness.spec.metrics import DEFAULT_THRESHOLD_PERCENT, HIGHER_IS_BETTER, METRICS
 from harness.spec.paths import absolute
 from harness.spec.providers import NNAPI_OPTIONS, default_providers, known_provider
 from harness.spec.runtime import Runtime
@@ -86,7 +86,7 @@ class SloKeys(Keys):
     xfail: Text | None = None
     baseline: dict[str, Any] | None = None
     regression: Annotated[dict[str, Annotated[Number, Field(ge=0)]], BeforeValidator(_known_metrics)] = Field(
-        default_factory=lambda: {"latency_p50_ms": 3.0}
+        default_factory=lambda: {"latency_p50_ms": DEFAULT_THRESHOLD_PERCENT}
     )
     max: ByMetric = Field(default_factory=dict)
     min: ByMetric = Field(default_factory=dict)

@@ -11,7 +11,6 @@ from harness.verdict.limits import Verdict
 
 SCREEN_LAUNCHES = 3
 REFERENCE_NIGHTS = 20
-DEFAULT_THRESHOLD_PERCENT = 3.0
 # Pairs of launches, and how many of the n x n comparisons the old side must win: exact Mann-Whitney, p <= 0.0005.
 WINS_TO_FAIL = {8: 62, 16: 213, 24: 444}
 _Z_95 = 1.96

@@ -2,11 +2,10 @@
 
 import contextlib
 import shutil
-import socket
 import subprocess
 
 from tests.rack import assets
-from tests.rack.virtual import free_port, wait_until
+from tests.rack.virtual import free_port, is_listening, wait_until
 
 
 @assets.asset("unpack-debs")
@@ -41,13 +40,9 @@ def serving(folder):
         *(openssh() / "usr/sbin/sshd", "-D", "-E", folder / "home/log", "-f", folder / "sshd_config"),
     ]
 
-    def is_listening():
-        with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", port)) == 0
-
     with subprocess.Popen(argv, stdin=subprocess.DEVNULL) as server:
         try:
-            wait_until(is_listening, "sshd")
+            wait_until(lambda: is_listening(port), "sshd")
             yield folder / "bin"
         finally:
             server.kill()

@@ -26,6 +26,11 @@ def free_port():
         return probe.getsockname()[1]
 
 
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
 def wait_until(condition, what, timeout_s=20):
     deadline = time.monotonic() + timeout_s
     while not (value := condition()):
@@ -229,7 +234,7 @@ class VirtualRack:
                 stderr=log,
                 start_new_session=True,
             )
-        wait_until(self._is_listening, "the adb server")
+        wait_until(lambda: is_listening(self.port), "the adb server")
 
     def kill_server(self):
         if self._server:
@@ -255,7 +260,3 @@ class VirtualRack:
 
     def _adb_environment(self):
         return QUIET | {"PATH": os.environ["PATH"], "HOME": str(self.dir), "TMPDIR": str(self.dir)}
-
-    def _is_listening(self):
-        with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", self.port)) == 0
