@@ -9,6 +9,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from harness import model
     from harness.errors import CheckFailed, HarnessError, MetricUnavailable
     from harness.gate.on_device import OnDevice
     from harness.gate.rack import Rack
@@ -24,6 +25,7 @@ __all__ = [
     "Result",
     "judge_limit",
     "judge_regression",
+    "model",
 ]
 
 _HOMES = {
@@ -39,6 +41,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> object:
+    if name == "model":
+        return importlib.import_module("harness.model")
     if name not in _HOMES:
         raise AttributeError(f"module 'harness' has no attribute {name!r}")
     return getattr(importlib.import_module(f"harness.{_HOMES[name]}"), name)

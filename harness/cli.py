@@ -6,7 +6,7 @@ import argparse
 import importlib
 import importlib.metadata
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from harness.errors import HarnessError, InputError
 
@@ -67,11 +67,51 @@ def _parser() -> argparse.ArgumentParser:
     show.add_argument("--last", type=int, default=30, metavar="N", help="nights to show. Default: 30")
     prune.add_argument("--keep-days", type=int, required=True, metavar="N")
 
-    for taking_model in init, bench:
+    report = command("report", "make a run's summary.md, report.html and traces again")
+    report.add_argument("folder", metavar="DIR", help="the folder that has its results.jsonl")
+
+    inspect = command("inspect", "show what is in a model or an AAR, and what will go wrong on a phone")
+    inspect.add_argument("--json", action="store_true", help="print JSON")
+    inspect.add_argument("--aar", metavar="X", help="the phones' ONNX Runtime: a version, or the path of an AAR")
+    inspect.add_argument("--ops-config", metavar="FILE", help="a reduced build's config, to check the model against")
+
+    _add_edits(command("model", "write a changed copy of a model"))
+
+    for taking_model in init, bench, inspect:
         taking_model.add_argument("model", metavar="MODEL", help="an .onnx or .ort file, or hf://org/repo/path")
     for using_devices in devices, bench:
         using_devices.add_argument("--devices-file", metavar="PATH", help="default: the nearest devices.yaml")
     return parser
+
+
+def _add_edits(parser: argparse.ArgumentParser) -> None:
+    actions = parser.add_subparsers(dest="action", required=True, metavar="EDIT")
+
+    def edit(name: str, text: str, takes_many: bool = False) -> Callable[..., object]:
+        action = actions.add_parser(name, help=text, description=text, allow_abbrev=False)
+        if takes_many:
+            action.add_argument("model", nargs="+", metavar="PATH", help="models, SLO files, or folders of SLO files")
+        else:
+            action.add_argument("model", metavar="MODEL", help="an .onnx file, or hf://org/repo/path")
+        action.add_argument("-o", "--output", required=True, metavar="FILE", help="never one of the inputs")
+        return action.add_argument
+
+    edit("keep-outputs", "keep only these outputs, and the nodes that they need")("names", nargs="+", metavar="NAME")
+    edit("promote", "make intermediate tensors outputs too")("names", nargs="+", metavar="NAME")
+    edit("store-arrays", "add arrays as constant outputs")("arrays", metavar="ARRAYS.npz")
+    edit("strip-arrays", "remove these constant outputs, or all")("names", nargs="*", metavar="NAME")
+    edit("fix-dimensions", "give free dimensions a size")(
+        "shapes", nargs="+", metavar="NAME=SIZE", help="a dimension's size, or an input's shape as 1x3x224x224"
+    )
+    edit("quantise", "quantise to 8 bits")(
+        "--calibration", nargs="+", default=[], metavar="INPUTS.npz", help="real inputs. Without them it is dynamic"
+    )
+    edit("to-ort", "convert to the .ort format")(
+        "--for-accelerators", action="store_true", help="leave out the fusions that only the CPU provider can run"
+    )
+    edit("required-ops", "write the operator config for a reduced build of the runtime", takes_many=True)(
+        "--types", action="store_true", help="add each operator's types, for --enable_reduced_operator_type_support"
+    )
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -51,6 +51,7 @@ REQUEST_FIELDS = (
     "model", "side_files", "inputs", "outputs", "provider", "provider_options", "session_config", "threads",
     "dimensions", "warmup", "timed", "captures", "known_outputs", "deadline_ms",
 )  # fmt: skip
+SCRATCH = Path(tempfile.gettempdir()) / f"phonerack-{os.getpid()}"
 
 Json = dict[str, Any]
 
@@ -269,7 +270,9 @@ def session_loader(request: Json) -> Callable[[], Any]:
         options.add_free_dimension_override_by_name(name, size)
     if request.get("profile"):
         options.enable_profiling = True
-        options.profile_file_prefix = str(Path(tempfile.gettempdir()) / f"phonerack-{os.getpid()}")
+        options.profile_file_prefix = str(SCRATCH)
+        if "profiling_level" in request["provider_options"]:
+            request["provider_options"]["profiling_file_path"] = f"{SCRATCH}.csv"
     providers = None
     if PROVIDERS[request["provider"]] in ort.get_available_providers():
         providers = [(PROVIDERS[request["provider"]], request["provider_options"])]
@@ -483,9 +486,10 @@ def measure(channel: Channel, request: Json) -> Json:
         if request.get("monitor"):
             result["monitor"] = run_monitor(infer, **request["monitor"])
         if request.get("profile"):
-            profile = Path(session.end_profiling())
-            channel.blob("profile", profile.read_bytes())
-            profile.unlink()
+            for name, path in {"profile": Path(session.end_profiling()), "kernels": Path(f"{SCRATCH}.csv")}.items():
+                if path.exists():
+                    channel.blob(name, path.read_bytes())
+                    path.unlink()
         if request["captures"]:
             channel.send("stage", stage="outputs")
         captures = [infer() for _ in range(request["captures"])]

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import re
 from argparse import Namespace
 from contextlib import closing
 from pathlib import Path
 
-from harness.commands import say
+from harness.commands import parse_shapes, say
 from harness.devices.inventory import Inventory
 from harness.devices.slots import Slot
 from harness.errors import InputError
@@ -36,13 +35,7 @@ def run(args: Namespace) -> int:
 
 
 def _case(args: Namespace) -> Case:
-    shapes = {}
-    for setting in args.shape:
-        name, _, size = setting.rpartition("=")
-        if not name:
-            raise InputError(f"--shape: write NAME=SIZE, such as sequence_length=128, not '{setting}'.")
-        shapes[name] = re.split("[x,]", size) if re.search("[x,]", size) else size
-    keys = {"model": args.model, "shapes": shapes, "threads": args.threads}
+    keys = {"model": args.model, "shapes": parse_shapes(args.shape, "--shape"), "threads": args.threads}
     case = make_case(Path(args.model).stem, keys, Origin("bench", Path.cwd()))
     try:
         prepare(case, say)

@@ -8,7 +8,9 @@ from argparse import Namespace
 from harness.cache import replacing
 from harness.commands import say
 from harness.devices.android.apk.runner_apk import runner_apk
+from harness.devices.android.apk.survey import survey
 from harness.errors import InputError
+from harness.report.inspection import archive_text
 from harness.spec.paths import absolute, shown
 from harness.spec.runtime import QNN_PLUGINS, default_runtime
 
@@ -24,6 +26,6 @@ def run(args: Namespace) -> int:
         target.parent.mkdir(parents=True, exist_ok=True)
         with replacing(target) as partial:
             shutil.copyfile(apk.path, partial)
-    say(f"package {apk.package}, for {', '.join(apk.library_bytes)}")
+    say(f"package {apk.package}\n{archive_text(survey(apk.path))}")
     print(shown(target or apk.path))
     return 0

@@ -25,6 +25,7 @@ class Runner:
     was_installed: bool = False
     packages: str | None = None
     """A folder that goes first on the interpreter's path."""
+    warning: str | None = None
 
 
 @dataclass(frozen=True)

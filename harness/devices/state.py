@@ -15,6 +15,7 @@ class Info:
     abis: tuple[str, ...] | None = None
     cpu_features: tuple[str, ...] | None = None
     cores: int | None = None
+    page_bytes: int | None = None
 
 
 @dataclass(frozen=True)

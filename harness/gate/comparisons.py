@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+from collections.abc import Iterator
 from typing import Any
 
 from harness.errors import InputError, Unavailable
@@ -13,11 +14,14 @@ from harness.gate.old_sides import NoBaseline, Untracked, from_baseline, from_gi
 from harness.gate.series import Series
 from harness.gate.side import Side, package_differs, restored
 from harness.history.store import Reference
+from harness.model.workload import Workload
+from harness.spec.metrics import INFERENCE_TIMES
 from harness.spec.session_keys import setting_warnings
 from harness.verdict.regression import SCREEN_LAUNCHES
 from harness.verdict.result import change_text, number_text
 
 _NAMES = {"baseline": "its baseline", "against": "the merge base", "history": "the accepted side"}
+_TREND_NIGHTS = 60
 
 
 class Comparisons:
@@ -32,6 +36,8 @@ class Comparisons:
         """Nothing tonight speaks against adding this night to the reference."""
         self.changes: list[dict[str, Any]] = []
         self.old_sides: list[dict[str, Any]] = []
+        self.regressed: list[tuple[str, AB, dict[str, Any]]] = []
+        """For each old side that was faster: its name, its A/B, and its entry in `old_sides`."""
         self._sides: dict[str, Side] = {}
         if baseline := from_baseline(job):
             self._sides["baseline"] = baseline
@@ -63,6 +69,24 @@ class Comparisons:
                     old_series(main, side).prove_provider()
                     return _NAMES[source]
         return None
+
+    def old_workloads(self) -> Iterator[tuple[str, Workload]]:
+        yield from ((_NAMES[source], side.workload) for source, side in self._sides.items())
+        if self.reference:
+            yield _NAMES["history"], self._restored(self.reference).workload
+
+    def trend(self) -> dict[str, Any]:
+        """The latest nights, so that a report needs no history."""
+        job, history = self._job, self._job.options.history
+        nights = history.nights(job.id, _TREND_NIGHTS) if history else []
+        names = dict.fromkeys([*job.case.keys.regression, *job.case.keys.max, *job.case.keys.min, "latency_p50_ms"])
+        trend = {
+            "nights": [night.at for night in nights],
+            "verdicts": [night.result["verdict"] for night in nights],
+            "metrics": {name: [night.result["metrics"].get(name) for night in nights] for name in names},
+            "reference": {name: self.reference.level(name) for name in names} if self.reference else {},
+        }
+        return {"trend": trend} if nights else {}
 
     def _find_merge_base(self, ref: str) -> None:
         kind = self._job.slot.kind
@@ -104,6 +128,9 @@ class Comparisons:
         ab = AB(main, side)
         changes = ab.run()
         self.old_sides.append(ab.record(source))
+        failed = {change.metric for change in changes if change.gate and change.judgement.verdict == "fail"}
+        if failed & {*INFERENCE_TIMES, "cpu_fallback_nodes", "partitions"}:
+            self.regressed.append((_NAMES[source], ab, self.old_sides[-1]))
         for metric in {gate.metric for gate in self._job.case.gates} - {change.metric for change in changes}:
             reason = ab.old.unavailable().get(metric)
             raise Unavailable(f"'regression' gates {metric}, which is unavailable for {_NAMES[source]}: {reason}")

@@ -10,7 +10,7 @@ from harness.gate.side import Side
 from harness.history.store import Reference
 from harness.verdict.result import Result
 
-_BULKY = ("launches", "old_sides", "second_phone", "sustained", "unavailable")
+_BULKY = ("launches", "old_sides", "second_phone", "sustained", "unavailable", "profile", "profile_totals", "trend")
 
 
 @dataclass(frozen=True)

@@ -3,19 +3,28 @@
 from __future__ import annotations
 
 import contextlib
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
-from harness.devices.protocol import Transcript
+from harness.devices.protocol import Json, Transcript
 from harness.errors import HarnessError, InputError
 from harness.gate.reference import reference_outputs
 from harness.gate.setup import Setup
 from harness.measure.launch import LaunchFailed
 from harness.measure.request import Session
-from harness.model.diagnose import brief
 from harness.model.facts import Precision
 from harness.model.values import ValueSet, decode
+from harness.model.workload import Workload
 from harness.progress import Progress
 
+if TYPE_CHECKING:
+    from harness.gate.layers import Truth
+
 _FIX = "Give 'inputs' and 'expected', or set 'check_outputs: false'."
+_NO_TRUTH = (
+    "to find the first wrong layer, give a right model as 'baseline', or its intermediate tensors in 'expected'."
+)
 
 
 class OutputCheck:
@@ -27,6 +36,7 @@ class OutputCheck:
         """Digests of outputs that were judged already, so that a runner need not send them again."""
         self.problems: dict[str, str] = {}
         self.warnings: list[str] = []
+        self.details: Json = {}
 
     def see(self, transcript: Transcript) -> None:
         if "outputs" not in transcript.blobs:
@@ -38,13 +48,47 @@ class OutputCheck:
         if (problems := self._differences(actual, self._expected)) and not self.problems:
             self.problems, self._wrong = problems, actual
 
-    def message(self) -> str:
+    def message(self, older: Iterable[tuple[str, Workload]] = ()) -> str:
+        """`older` are earlier versions of the model, by name. One that gives the right outputs can show the layer."""
         source = "'expected'" if self._setup.workload.expected else "this machine's CPU"
         lines = [f"output '{name}' {problem} (against {source})" for name, problem in self.problems.items()]
         with contextlib.suppress(HarnessError, LaunchFailed):  # the outputs are wrong, whether or not we learn why
             instability = self._setup.workload.expected and self._instability(*self._reference())
             lines += filter(None, [instability or self._blame()])
+            lines += filter(None, [None if instability else self._first_wrong_layer(older)])
         return "\n".join(lines)
+
+    def _first_wrong_layer(self, older: Iterable[tuple[str, Workload]]) -> str | None:
+        if self._setup.workload.model.facts.format != "onnx":
+            return None
+        from harness.gate.layers import first_wrong_layer
+
+        if (truth := self._truth(older)) is None:
+            return _NO_TRUTH
+        self._progress("looking for the first wrong layer")
+        wrong = {name: self._wrong.get(name) for name in self.problems}
+        line, record = first_wrong_layer(
+            self._setup, self._session, truth, wrong, self._expected or {}, self._precision()
+        )
+        self.details = {"first_wrong_layer": record} if record else {}
+        return line
+
+    def _truth(self, older: Iterable[tuple[str, Workload]]) -> Truth | None:
+        from harness.gate.layers import Truth
+
+        setup, workload = self._setup, self._setup.workload
+        models = [("this machine's CPU", workload)]
+        models += [
+            (name, replace(workload, model=old.model)) for name, old in older if old.model.facts.format == "onnx"
+        ]
+        for name, candidate in models:
+            with contextlib.suppress(LaunchFailed):  # an older model may take other inputs
+                outputs = decode(reference_outputs(setup.case, candidate, self._progress).read_bytes())[0]
+                if not self._differences(outputs, self._expected or {}):
+                    return Truth.computed(name, setup, candidate)
+        sets = decode(workload.expected.read_bytes()) if workload.expected else []
+        given = {name: value for values in sets for name, value in values.items()}
+        return Truth("'expected'", given, lambda _: given) if len(given) > 1 else None
 
     def _blame(self) -> str | None:
         """Tells a provider's fault from a difference between this machine's CPU and the device's."""
@@ -84,10 +128,9 @@ class OutputCheck:
         try:
             return decode(reference_outputs(case, workload, self._progress).read_bytes())
         except LaunchFailed as failure:
-            crash = failure.transcript.crash
             raise InputError(
                 f"{case.origin.where('model')}: this machine cannot run {workload.model.name}, so there are no"
-                f" outputs to compare with: {crash.summary if crash else brief(failure.message)}\n{_FIX}"
+                f" outputs to compare with: {failure.summary}\n{_FIX}"
             ) from None
 
     def _instability(self, first: ValueSet, second: ValueSet) -> str | None:

@@ -29,7 +29,7 @@ def second_opinion(job: Job, first: Result, run_elsewhere: Callable[[Job], Resul
 def _alone(job: Job, quick: bool) -> Job:
     """Without comparisons, which have their own defence against a slow phone."""
     options = replace(job.options, quick=quick, baseline_runtime=Runtime(), against=None, history=None, accept=False)
-    keys = job.case.keys
+    keys = job.case.keys.model_copy(update={"profile": False})
     if quick:  # only its latency is wanted
         keys = keys.model_copy(update={"max": {}, "min": {}, "energy": False, "sustain_s": None})
     return replace(job, case=replace(job.case, keys=keys, baseline=None), options=options)

@@ -7,12 +7,13 @@ from harness.errors import Unavailable
 from harness.gate.failures import not_on_provider
 from harness.gate.job import Job
 from harness.gate.setup import Setup
-from harness.measure.profile import Placement, last_inference, placement
+from harness.measure.ort_trace import read_trace
+from harness.measure.profile import Placement, placement
 
 
 def proven_placement(profiled: Transcript, job: Job, setup: Setup) -> Placement:
     try:
-        found = placement(last_inference(profiled.blobs.get("profile", b"")), job.provider)
+        found = placement(read_trace(profiled.blobs.get("profile", b""))[-1].nodes, job.provider)
     except ValueError as error:
         raise Unavailable(
             f"{setup.device.name}: nothing shows that {job.provider} runs the model, because the runtime's profile is"

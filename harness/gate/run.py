@@ -12,6 +12,7 @@ from harness.cache import file_sha256
 from harness.devices.base import Device
 from harness.errors import HarnessError
 from harness.gate.comparisons import Comparisons
+from harness.gate.explanation import Explanation
 from harness.gate.job import Ended, Job
 from harness.gate.limits import Finding, judge_series, thin_tails, unmeasured_limits
 from harness.gate.nights import Finished
@@ -67,6 +68,7 @@ class _Test:
         self.comparisons: Comparisons | None = None
         self._watch = ReadinessWatch(job)
         self._series: Series | None = None
+        self._explanation = Explanation()
 
     def run(self, get_device: Callable[[], Device]) -> None:
         job, case = self.job, self.job.case
@@ -74,6 +76,7 @@ class _Test:
         side = self.side = side_of(case, job.provider, job.options.runtime, job)
         self.details |= _workload_record(side.workload)
         comparisons = self.comparisons = Comparisons(job, side)
+        self.details |= comparisons.trend()
         device = get_device()
         self.details |= {"serial": device.serial, "device_info": asdict(device.info)}
         self._watch.wait(device, only=("low-storage",))  # before anything is pushed
@@ -87,9 +90,11 @@ class _Test:
                 if not series.outputs.problems:
                     comparisons.run(series)
             series.compare_with_cpu()
+            self._explanation.add_profiles(series, self.details["limits"], comparisons)
         finally:  # outputs that were wrong stay wrong, whatever ends the test later
             if series.outputs.problems:
-                self.findings.insert(0, Finding("fail", "output", series.outputs.message()))
+                self.findings.insert(0, Finding("fail", "output", series.outputs.message(comparisons.old_workloads())))
+                self.details |= series.outputs.details
 
     @staticmethod
     def _prove_provider(series: Series, comparisons: Comparisons) -> None:
@@ -109,7 +114,7 @@ class _Test:
 
     def result(self) -> Result:
         job, series = self.job, self._series
-        compared = self.comparisons
+        compared, explained = self.comparisons, self._explanation
         if compared:
             self.findings += compared.findings
             self.warnings += compared.warnings
@@ -118,7 +123,7 @@ class _Test:
         verdict = findings[0].verdict if findings else "pass"
         causes = dict.fromkeys(f.cause for f in findings if f.verdict == verdict and f.cause)
         self.details["duration_s"] = round(time.monotonic() - self._started, 3)
-        self.details |= self._watch.record() | (series.record() if series else {})
+        self.details |= self._watch.record() | explained.details | (series.record() if series else {})
         return Result(
             id=job.id,
             case=job.case.name,
@@ -126,13 +131,14 @@ class _Test:
             provider=job.provider,
             verdict=verdict,
             causes=list(causes),
-            message="\n".join(finding.message for finding in findings),
+            message="\n".join([*(finding.message for finding in findings), *explained.lines] if findings else []),
             metrics=series.metrics() if series else {},
             unavailable=series.unavailable() if series else {},
-            warnings=list(dict.fromkeys(self.warnings + (series.warnings() if series else []))),
-            notes=compared.notes if compared else [],
+            warnings=list(dict.fromkeys(self.warnings + explained.warnings + (series.warnings() if series else []))),
+            notes=(compared.notes if compared else []) + explained.notes,
             comparisons=compared.changes if compared else [],
             launches=[launch.record() for launch in series.launches] if series else [],
+            profile=explained.profile,
             _details=self.details,
         )
 
@@ -140,7 +146,11 @@ class _Test:
 def _workload_record(workload: Workload) -> dict[str, Any]:
     model, shapes = workload.model, workload.shapes
     return {
-        "model": {"name": model.name, "sha256": model.sha256, "precision": model.facts.precision},
+        "model": {
+            "name": model.name,
+            "sha256": model.original_sha256 or model.sha256,
+            "precision": model.facts.precision,
+        },
         "inputs": {
             "seeded": workload.is_seeded,
             "sha256": file_sha256(workload.inputs),

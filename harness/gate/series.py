@@ -97,7 +97,7 @@ class Series:
             self._leave_out("it is the sustained run")
             # Throttling is what this launch is for.
             if not (problems := [problem for problem in self.watch.spoilers(launch) if problem.id != "throttled"]):
-                self._timeline = timeline(launch.samples["monitor"])
+                self._timeline = timeline(launch.samples["monitor"], self.setup.device.battery_cells)
                 return
         raise not_ready(self.setup.device, f"spoiled {MAX_TRIES} sustained runs", problems)
 
@@ -134,6 +134,7 @@ class Series:
         device = self.setup.device
         found = [
             *self.outputs.warnings,
+            *filter(None, [self.setup.runner.warning]),
             *setting_warnings(self.setup.case.keys.session_config, device.name, device.info.cpu_features),
         ]
         if self._placement and self._placement.cpu_nodes:

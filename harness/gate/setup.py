@@ -33,4 +33,7 @@ class Setup:
         plan = untimed_plan(self.case.keys, self.workload.model.size_bytes)
         if profile:  # the first inference does work that later ones do not, so one more is run
             plan = replace(plan, timed=Phase(1, 1), profile=True)
+        return self.launch(session, plan, captures)
+
+    def launch(self, session: Session, plan: Plan, captures: int = 0) -> Transcript:
         return run_launch(self.device, self.runner, self.request(session, plan, captures, []))

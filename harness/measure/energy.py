@@ -63,8 +63,22 @@ def _spent_mj(before: dict[str, Counter], after: dict[str, Counter]) -> float:
     return sum(change + (wrap or 0 if change < 0 else 0) for change, wrap in changes)
 
 
+def has_current(sample: Json) -> bool:
+    return bool(sample.get("current") and sample.get("voltage_mv", 0) > 1000)
+
+
+def milliamps_per_unit(under_load: list[Json]) -> float:
+    """The battery is known to be discharging, so whatever sign it shows is this vendor's for that."""
+    typical = statistics.median(sample["current"] for sample in under_load)
+    return math.copysign(1 if abs(typical) < _LARGEST_MA else 0.001, typical)
+
+
+def drawn_mw(sample: Json, to_ma: float, cells: int) -> float:
+    return float(sample["current"] * to_ma * sample["voltage_mv"] / 1000 * cells)
+
+
 def from_gauge(monitor: Json, cells: int) -> Power:
-    samples = [sample for sample in monitor["samples"] if sample.get("current") and sample.get("voltage_mv", 0) > 1000]
+    samples = list(filter(has_current, monitor["samples"]))
     if any(sample.get("plugged") for sample in monitor["samples"]):
         raise NoReading("its battery was not discharging throughout. Run it without a cable")
     if not samples:
@@ -82,10 +96,8 @@ def from_gauge(monitor: Json, cells: int) -> Power:
     if window_ns < _PERIODS_NEEDED * period_ns or min(len(idle), len(load)) < 2:
         raise WindowTooShort(period_ns / 1e6)
 
-    # It is known to be discharging, so whatever sign it shows is this vendor's for that.
-    typical = statistics.median(sample["current"] for sample in load)
-    to_ma = math.copysign(1 if abs(typical) < _LARGEST_MA else 0.001, typical)
-    idle_mw, load_mw = ([s["current"] * to_ma * s["voltage_mv"] / 1000 * cells for s in side] for side in (idle, load))
+    to_ma = milliamps_per_unit(load)
+    idle_mw, load_mw = ([drawn_mw(sample, to_ma, cells) for sample in side] for side in (idle, load))
     updates = window_ns / period_ns - _PERIODS_DROPPED
     uncertainty_mw = 2 * math.sqrt((statistics.variance(idle_mw) + statistics.variance(load_mw)) / updates)
     capacity_mah = _capacity_mah(load[-1])

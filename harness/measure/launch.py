@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import re
 import time
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
+from datetime import UTC, datetime
 
 from harness.devices.base import Device, Runner
 from harness.devices.protocol import Json, Transcript
 from harness.devices.state import State
+from harness.model.diagnose import brief
 from harness.spec.metrics import BYTES_PER_MB, PERCENTILES
 
 
@@ -22,6 +24,10 @@ class LaunchFailed(Exception):
         self.kind: str = error.get("kind", "crash")
         self.message: str = error.get("message", "")
 
+    @property
+    def summary(self) -> str:
+        return self.transcript.crash.summary if self.transcript.crash else brief(self.message)
+
 
 @dataclass(frozen=True)
 class Launch:
@@ -32,6 +38,7 @@ class Launch:
     duration_s: float
     left_out: str | None = None
     """Why it is in the record but not in the verdict."""
+    ended: str = field(default_factory=lambda: datetime.now(UTC).isoformat(timespec="milliseconds"))
 
     @property
     def latencies_ns(self) -> list[int]:
@@ -63,7 +70,8 @@ class Launch:
 
     def record(self) -> Json:
         state = {"before": asdict(self.before), "after": asdict(self.after)}
-        return self.samples | state | {"duration_s": round(self.duration_s, 3), "left_out": self.left_out}
+        times = {"ended": self.ended, "duration_s": round(self.duration_s, 3)}
+        return self.samples | state | times | {"left_out": self.left_out}
 
 
 def percentile(ordered: list[int], rank: float) -> float:

@@ -57,6 +57,11 @@ def untimed_plan(keys: SloKeys, model_bytes: int) -> Plan:
     return Plan(Phase(0, 0), Phase(0, 0), max(keys.timeout_s or 0, 300 + model_bytes / 10e6))
 
 
+def profile_plan(keys: SloKeys, model_bytes: int) -> Plan:
+    """Few runs, because a profile takes some 600 bytes for each node of each, warm-up included."""
+    return Plan(Phase(1, 3, 100), Phase(3, 15, 300), untimed_plan(keys, model_bytes).deadline_s, profile=True)
+
+
 def adapted(plan: Plan, keys: SloKeys, latencies_ns: Sequence[int], duration_s: float) -> Plan:
     """The plan for the launches that follow the first."""
     median_ns = max(statistics.median(latencies_ns), 1)

@@ -1,13 +1,10 @@
-"""Where a model's nodes ran, from ONNX Runtime's profile."""
+"""What a profiled launch recorded, the same for every runtime, and where it shows that the nodes ran."""
 
 from __future__ import annotations
 
 import itertools
-import json
 from collections import Counter
-from dataclasses import dataclass
-
-from harness.spec.providers import short_name
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
@@ -16,6 +13,20 @@ class NodeRun:
     op: str
     provider: str
     time_ms: float
+    start_ms: float = 0.0
+    """From the start of its inference."""
+    input_shapes: tuple[str, ...] = ()
+    output_shapes: tuple[str, ...] = ()
+    time_is: str = "wall"
+    """Or `submission`, for a node that only queues work, or `kernel`, for a time on the accelerator's own clock."""
+
+
+@dataclass(frozen=True)
+class Inference:
+    time_ms: float
+    nodes: list[NodeRun]
+    """In the order in which they began."""
+    kernels: list[NodeRun] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -28,30 +39,6 @@ class Placement:
     cpu_operators: dict[str, int]
     cpu_time_percent: float
     """A provider may fuse a whole partition into one node, so the share of nodes would mislead."""
-
-
-def last_inference(trace: bytes) -> list[NodeRun]:
-    """Raises ValueError if the profile has no whole inference."""
-    try:
-        events = json.loads(trace.decode(errors="replace"), strict=False)
-        runs = [event for event in events if event["name"] == "model_run"]
-        if not runs:  # an event is written as it ends, so one that is there has all its nodes
-            raise ValueError("it was cut off before one inference ended")
-        start, end = runs[-1]["ts"], runs[-1]["ts"] + runs[-1]["dur"]
-        nodes = [
-            e for e in events if e["cat"] == "Node" and e["name"].endswith("_kernel_time") and start <= e["ts"] <= end
-        ]
-        return [
-            NodeRun(
-                e["name"].removesuffix("_kernel_time"),
-                e["args"]["op_name"],
-                short_name(e["args"]["provider"]),
-                e["dur"] / 1000,
-            )
-            for e in sorted(nodes, key=lambda event: event["ts"])
-        ]
-    except (KeyError, TypeError) as error:
-        raise ValueError(f"an event lacks {error}") from None
 
 
 def placement(runs: list[NodeRun], provider: str) -> Placement:

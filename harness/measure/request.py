@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import PurePosixPath
 
 from harness.devices.base import Staged
@@ -39,6 +39,13 @@ def session_for(provider: str, keys: SloKeys, workload: Workload, cores: int | N
     # Accelerators leave nodes with free dimensions to the CPU, which itself is measured as apps mostly use it.
     dimensions = {} if provider == "cpu" else workload.shapes.dimensions
     return Session(provider, threads, config, options, dimensions, hardware)
+
+
+def with_kernel_times(session: Session) -> Session:
+    """For a profile. WebGPU needs nothing more, and QNN's runner names the file."""
+    if session.provider != "qnn":
+        return session
+    return replace(session, provider_options=session.provider_options | {"profiling_level": "detailed"})
 
 
 def make_request(

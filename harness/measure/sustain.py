@@ -5,6 +5,7 @@ from __future__ import annotations
 import statistics
 
 from harness.devices.protocol import Json
+from harness.measure.energy import drawn_mw, has_current, milliamps_per_unit
 from harness.measure.plan import Monitor
 
 _POINTS = 300
@@ -16,16 +17,19 @@ def sustained_monitor(sustain_s: float) -> Monitor:
     return Monitor(0, round(sustain_s * 1000), max(100, round(sustain_s * 1000 / _POINTS)))
 
 
-def timeline(monitor: Json) -> list[Json]:
+def timeline(monitor: Json, cells: int = 1) -> list[Json]:
     """A point for each sample by which more runs had ended, with those runs' mean latency."""
     points = []
+    discharging = [sample for sample in monitor["samples"] if has_current(sample) and not sample.get("plugged")]
+    to_ma = milliamps_per_unit(discharging) if discharging else 0
     runs, end_ns = 0, monitor["load_start_ns"]
     for sample in monitor["samples"]:
         if sample["runs"] > runs:
             latency_ms = (sample["last_run_end_ns"] - end_ns) / (sample["runs"] - runs) / 1e6
             runs, end_ns = sample["runs"], sample["last_run_end_ns"]
             times = {"t_s": (end_ns - monitor["load_start_ns"]) / 1e9, "latency_ms": latency_ms}
-            points.append(times | {name: sample.get(name) for name in _READINGS})
+            total_mw = drawn_mw(sample, to_ma, cells) if has_current(sample) and not sample.get("plugged") else None
+            points.append(times | {name: sample.get(name) for name in _READINGS} | {"total_power_mw": total_mw})
     return points
 
 

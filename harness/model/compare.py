@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -58,6 +59,21 @@ def distances(new: ValueSet, old: ValueSet) -> dict[str, dict[str, bool | float]
                 measures = {"max_difference": float(np.abs(a - b).max(initial=0)), "cosine": _cosine(a, b)}
             found[name] |= {key: value for key, value in measures.items() if np.isfinite(value)}
     return found
+
+
+def relative_error(actual: Value, expected: Value) -> float:
+    """The error's RMS over the expected values' RMS. Infinite where the two cannot be set side by side."""
+    if actual == expected:
+        return 0.0
+    if not (isinstance(actual, Tensor) and isinstance(expected, Tensor)) or actual.shape != expected.shape:
+        return math.inf
+    if STRING in (actual.element, expected.element):
+        return math.inf
+    with np.errstate(all="ignore"):
+        got, wanted = _widened(actual), _widened(expected)
+        alike = (got == wanted) | (np.isnan(got) & np.isnan(wanted))
+        error, scale = _rms(np.where(alike, 0, got - wanted)), _rms(np.where(np.isfinite(wanted), wanted, 0))
+    return 0.0 if not error else error / scale if scale and math.isfinite(error) else math.inf
 
 
 def _cosine(one: Array, other: Array) -> float:

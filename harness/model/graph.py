@@ -20,6 +20,15 @@ class Node:
     outputs: tuple[str, ...]
     axis: int = 0
 
+    @property
+    def qualified_op(self) -> str:
+        return self.op if self.domain == "ai.onnx" else f"{self.domain}:{self.op}"
+
+    @property
+    def label(self) -> str:
+        """Its name, or without one that of its output."""
+        return self.name or next(filter(None, self.outputs), self.op)
+
 
 @dataclass
 class Graph:
@@ -32,8 +41,12 @@ class Graph:
     outputs: dict[str, ValueType] = field(default_factory=dict)
     nodes: list[Node] = field(default_factory=list)
     """Those of subgraphs too."""
+    functions: set[str] = field(default_factory=set)
+    computed: list[str] = field(default_factory=list)
+    """The values that the nodes of the main graph write."""
     types: dict[str, ValueType] = field(default_factory=dict)
     """Every value whose type the file states, weights included."""
+    weights: set[str] = field(default_factory=set)
     element_types: set[int] = field(default_factory=set)
     """Of weights and casts."""
     side_files: dict[str, int] = field(default_factory=dict)

@@ -29,8 +29,10 @@ def read_onnx(path: Path) -> Graph:
     for value in model.graph.input:
         (graph.defaults if value.name in weights else graph.inputs)[value.name] = value_type(value.type)
     graph.outputs = {value.name: value_type(value.type) for value in model.graph.output}
+    graph.computed = [name for node in model.graph.node for name in node.output if name]
     _add_graph(graph, model.graph)
     for function in model.functions:
+        graph.functions.add(f"{function.domain}:{function.name}")
         _add_nodes(graph, function.node)
     names = [*graph.types, *graph.side_files, *graph.opsets, *(node.op for node in graph.nodes)]
     if any(isinstance(name, bytes) for name in names):  # what protobuf makes of text that is not UTF-8
@@ -90,6 +92,7 @@ def _add_nodes(graph: Graph, nodes: Iterable[onnx.NodeProto]) -> None:
 
 def _add_weight(graph: Graph, name: str, tensor: onnx.TensorProto) -> None:
     graph.types[name] = ValueType("tensor", tensor.data_type, tuple(tensor.dims))
+    graph.weights.add(name)
     graph.element_types.add(tensor.data_type)
     _add_side_file(graph, tensor)
 

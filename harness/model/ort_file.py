@@ -25,9 +25,9 @@ def read_ort(path: Path) -> Graph:
             opsets = {_text(entry.Domain()) or "ai.onnx": entry.Version() for entry in _all(model, "OpsetImport")}
             graph = Graph(model.IrVersion(), opsets)
             top = model.Graph()
-            weights = _add_graph(graph, top, len(data))
+            _add_graph(graph, top, len(data))
             for name in map(_text, _all(top, "Inputs")):
-                (graph.defaults if name in weights else graph.inputs)[name] = graph.types[name]
+                (graph.defaults if name in graph.weights else graph.inputs)[name] = graph.types[name]
             graph.outputs = {name: graph.types[name] for name in map(_text, _all(top, "Outputs"))}
             if not session.OrtVersion():  # written first, so it stands at the very end
                 raise ValueError
@@ -54,16 +54,15 @@ def _text(data: bytes | None) -> str:
     return (data or b"").decode()
 
 
-def _add_graph(graph: Graph, table: Any, file_bytes: int) -> set[str]:
+def _add_graph(graph: Graph, table: Any, file_bytes: int) -> None:
     for value in _all(table, "NodeArgs"):
         graph.types[_text(value.Name())] = _value_type(value.Type())
-    weights = set()
     for tensor in _all(table, "Initializers"):
         if tensor.RawDataLength() > file_bytes:
             raise ValueError
         if tensor.RawDataLength():
             tensor.RawData(tensor.RawDataLength() - 1)
-        weights.add(_text(tensor.Name()))
+        graph.weights.add(_text(tensor.Name()))
         graph.types[_text(tensor.Name())] = ValueType("tensor", tensor.DataType(), tuple(_all(tensor, "Dims")))
         graph.element_types.add(tensor.DataType())
     for node in _all(table, "Nodes"):
@@ -76,7 +75,6 @@ def _add_graph(graph: Graph, table: Any, file_bytes: int) -> set[str]:
         inputs, outputs = (tuple(map(_text, _all(node, field))) for field in ("Inputs", "Outputs"))
         name, op, domain = _text(node.Name()), _text(node.OpType()), _text(node.Domain()) or "ai.onnx"
         graph.nodes.append(Node(name, op, domain, inputs, outputs, numbers.get(b"axis", 0)))
-    return weights
 
 
 def _value_type(info: Any) -> ValueType:

@@ -36,7 +36,7 @@ def fits(shape: Shape, declared: tuple[Dimension, ...] | None) -> bool:
 def resolve_shapes(facts: Facts, asked: dict[str, int | Shape], given: dict[str, Shape], origin: Origin) -> Shapes:
     """`asked` is the `shapes` key, and `given` has the shapes of the user's own inputs."""
     declared = _declared(facts)
-    sizes, whole = _split(asked, declared, origin)
+    sizes, whole = split_shapes(facts, asked, origin)
     for name, shape in given.items():
         wanted = whole.get(name) or _with_sizes(declared.get(name) or shape, sizes)
         if not fits(shape, wanted):
@@ -107,9 +107,11 @@ def yaml_key(name: str) -> str:
     return name if re.fullmatch(r"[\w./-]+", name) else json.dumps(name)
 
 
-def _split(
-    asked: dict[str, int | Shape], declared: Declared, origin: Origin
+def split_shapes(
+    facts: Facts, asked: dict[str, int | Shape], origin: Origin
 ) -> tuple[dict[str, int], dict[str, Shape]]:
+    """The `shapes` key as sizes by dimension, and shapes by input."""
+    declared = _declared(facts)
     free = {size for shape in declared.values() for size in shape or () if isinstance(size, str)}
     sizes, whole = {}, {}
     for name, value in asked.items():

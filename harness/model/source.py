@@ -25,6 +25,8 @@ class Model:
     """As the user wrote it."""
     path: Path
     facts: Facts
+    original_sha256: str | None = None
+    """That of the user's file, if this is our copy of it with more outputs."""
 
     @property
     def side_files(self) -> dict[str, Path]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import zipfile
 import zlib
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -30,9 +31,10 @@ class UserData:
     def identity(self) -> dict[str, str]:
         return {file.name if self._path.is_dir() else "": file_sha256(file) for file in self.files}
 
-    def read(self, types: dict[str, ValueType], required: list[str]) -> ValueSet:
-        """`types` is in the model's order."""
-        values = self._read_folder(types) if self._path.is_dir() else self._read_npz()
+    def read(self, types: dict[str, ValueType], required: list[str], also: Collection[str] = ()) -> ValueSet:
+        """`types` is in the model's order. The names of `also` may be given too, with any type."""
+        values = self._read_folder(types) if self._path.is_dir() else self.read_npz()
+        types = dict.fromkeys(values.keys() & set(also), ValueType("other")) | types
         for name in values:
             if name not in types:
                 fix = suggest(name, types)
@@ -45,7 +47,7 @@ class UserData:
             self._check(name, value, types[name])
         return values
 
-    def _read_npz(self) -> ValueSet:
+    def read_npz(self) -> ValueSet:
         import numpy as np
 
         from harness.model.arrays import to_tensor

@@ -9,6 +9,7 @@ from pathlib import Path
 from harness.cache import cache_dir, digest, made_once
 from harness.errors import InputError, Unavailable, suggest
 from harness.model.facts import Facts, code_sha256
+from harness.model.promoted import intermediates, with_outputs
 from harness.model.shapes import Shapes, resolve_shapes
 from harness.model.source import Model, find_model
 from harness.model.types import ELEMENT_NAMES
@@ -29,32 +30,42 @@ class Workload:
     shapes: Shapes
     outputs: tuple[str, ...]
     expected: Path | None
-    """A values file, if the user gave the outputs."""
+    """A values file, if the user gave the outputs. Its second set has what else they gave, such as intermediates."""
 
 
 def prepare(case: Case, progress: Progress = silent) -> Workload:
     keys, where = case.keys, case.origin.where
     model = find_model(keys.model or "", case.origin.folder, where("model"), progress)
+    outputs = keys.outputs or tuple(model.facts.outputs)
+    model = _giving(model, outputs, where("outputs"))
     facts = model.facts
-    outputs = keys.outputs or tuple(facts.outputs)
-    for name in outputs:
-        if name not in facts.outputs:
-            raise InputError(f"{where('outputs')}: the model has no output '{name}'. {suggest(name, facts.outputs)}")
     for name, kind in (facts.inputs | {name: facts.outputs[name] for name in outputs}).items():
         is_input = name in facts.inputs
         if (is_input and kind.leaf.kind == "other") or kind.leaf.element >= len(ELEMENT_NAMES):
             raise Unavailable(f"{where('model')}: '{name}' is {kind}, which no runner can carry.")
 
     if keys.inputs:
-        inputs = _user_values(case, "inputs", keys.inputs, facts, list(facts.inputs))
+        inputs = _user_values(case, "inputs", keys.inputs, model, list(facts.inputs))
         shapes = _shapes_of(decode(inputs.read_bytes())[0], facts, case)
     else:
         shapes = resolve_shapes(facts, keys.shapes, {}, case.origin)
         inputs = _seeded_values(facts, shapes, where("shapes"))
     expected = None
     if keys.expected and keys.check_outputs:
-        expected = _user_values(case, "expected", keys.expected, facts, list(outputs))
+        expected = _user_values(case, "expected", keys.expected, model, list(outputs))
     return Workload(model, inputs, not keys.inputs, shapes, outputs, expected)
+
+
+def _giving(model: Model, outputs: tuple[str, ...], where: str) -> Model:
+    if not (inner := [name for name in outputs if name not in model.facts.outputs]):
+        return model
+    folder = cache_dir("promoted") / digest(model.sha256, model.path.name, inner)
+    if not (folder / model.path.name).exists():
+        known = [*model.facts.outputs, *intermediates(model)]
+        for name in set(inner) - set(known):
+            other = " or intermediate tensor" if model.facts.format == "onnx" else ""
+            raise InputError(f"{where}: the model has no output{other} '{name}'. {suggest(name, known)}")
+    return with_outputs(model, inner, folder)
 
 
 def _values_path(*key: object) -> Path:
@@ -80,14 +91,17 @@ def _seeded_values(facts: Facts, shapes: Shapes, where: str) -> Path:
     return made_once(_values_path(facts.model_dump_json(), shapes.by_input), write)
 
 
-def _user_values(case: Case, key: str, text: str, facts: Facts, required: list[str]) -> Path:
+def _user_values(case: Case, key: str, text: str, model: Model, required: list[str]) -> Path:
+    facts = model.facts
     role, types = ("input", facts.inputs | facts.defaults) if key == "inputs" else ("output", facts.outputs)
     data = UserData(case.path(text), role, case.origin.where(key))
 
     def write(target: Path) -> None:
-        values = data.read(types, required)
-        if role == "output":
-            values = {name: values.get(name) for name in required}
-        target.write_bytes(encode([values]))
+        if role == "input":
+            target.write_bytes(encode([data.read(types, required)]))
+            return
+        values = data.read(types, required, also=intermediates(model))
+        others = {name: value for name, value in values.items() if name not in required}
+        target.write_bytes(encode([{name: values.get(name) for name in required}, others]))
 
-    return made_once(_values_path(facts.model_dump_json(), data.identity(), role, required), write)
+    return made_once(_values_path(model.sha256, data.identity(), role, required), write)

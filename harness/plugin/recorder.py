@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,9 @@ import pytest
 from harness.errors import HarnessError
 from harness.plugin.run import Run
 from harness.plugin.workers import WorkerDeaths
-from harness.report.results_file import SUMMARY_NAME, Record, ResultsFile
+from harness.report.reports import Reports
+from harness.report.results_file import PAGE_NAME, Record, ResultsFile
+from harness.report.terminal import summary
 from harness.spec.paths import absolute, shown
 
 _LISTS_ONLY = ("collectonly", "setuponly", "setupplan", "showfixtures", "show_fixtures_per_test", "markers")
@@ -22,7 +25,8 @@ _LISTS_ONLY = ("collectonly", "setuponly", "setupplan", "showfixtures", "show_fi
 class Recorder:
     def __init__(self, config: pytest.Config, run: Run) -> None:
         self._runs_tests = not any(config.getoption(name, False) for name in _LISTS_ONLY)
-        self._records: list[Record] = []
+        self._reports = Reports()
+        self._records = self._reports.records
         self._measured_nothing = False
         self._other_problems = 0
         self._deaths = WorkerDeaths()
@@ -41,8 +45,9 @@ class Recorder:
 
     def _keep(self, records: list[Record]) -> None:
         for record in records:
-            self._file.append(record)
-            self._records.append(record | {"launches": [], "old_sides": []})
+            folder = self._file.append(record)
+            with self._noting_failure():
+                self._reports.add(record, folder)
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         self._other_problems += report.failed
@@ -56,23 +61,25 @@ class Recorder:
             self._measured_nothing = True
             session.exitstatus = pytest.ExitCode.NO_TESTS_COLLECTED
         if self._runs_tests:
-            self._write_summary(was_interrupted=session.exitstatus == pytest.ExitCode.INTERRUPTED)
+            self._write_reports(was_interrupted=session.exitstatus == pytest.ExitCode.INTERRUPTED)
 
-    def _write_summary(self, was_interrupted: bool) -> None:
-        from harness.report import markdown
+    def _write_reports(self, was_interrupted: bool) -> None:
+        self._reports.other_problems = self._other_problems or int(was_interrupted)
+        with self._noting_failure():
+            if step_summary := os.environ.get("GITHUB_STEP_SUMMARY"):
+                with Path(step_summary).open("a", encoding="utf-8") as file:
+                    file.write(self._reports.summary())
+        with self._noting_failure():
+            if self._file.folder:
+                self._reports.write(self._file.folder)
 
-        text = markdown.summary(self._records, self._other_problems or was_interrupted)
-        targets = {
-            self._file.folder and self._file.folder / SUMMARY_NAME: "w",
-            os.environ.get("GITHUB_STEP_SUMMARY"): "a",
-        }
-        for target, mode in targets.items():
-            try:
-                if target:
-                    with Path(target).open(mode, encoding="utf-8") as file:
-                        file.write(text)
-            except OSError as error:
-                self._notes.append(f"cannot write {target}: {error.strerror}")
+    @contextmanager
+    def _noting_failure(self) -> Iterator[None]:
+        """The verdicts stand without their reports."""
+        try:
+            yield
+        except (OSError, HarnessError) as error:
+            self._notes.append(f"a report could not be written: {error}")
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_terminal_summary(self, terminalreporter: Any) -> Generator[None]:
@@ -82,12 +89,11 @@ class Recorder:
         if self._measured_nothing:
             lines.append("nothing was measured: no *.slo.yaml file or on_device test ran on the selected devices")
         if self._records and self._file.folder:
-            from harness.report.terminal import summary
-
             lines = [
                 *summary(self._records, terminalreporter.hasmarkup),
                 *lines,
                 f"results: {shown(self._file.folder)}",
+                f"report: {shown(self._file.folder / PAGE_NAME)}",
             ]
         if lines:
             terminalreporter.section("phonerack")

@@ -6,10 +6,10 @@ import re
 from collections import Counter
 
 from harness.report.results_file import Record
-from harness.report.terminal import COLUMNS, change_cell, metric_cells, notes, verdict_text, votes_text
+from harness.report.standing import WORST_FIRST, standing, standing_text
+from harness.report.terminal import COLUMNS, change_cell, metric_cells, notes, votes_text
 
 MAX_CHARACTERS = 60_000  # GitHub refuses a comment of over 65,536
-_ORDER = ("fail", "error", "inconclusive", "pass", "skip")
 _MAX_MESSAGES, _MAX_MESSAGE_CHARACTERS = 20, 1200
 
 
@@ -24,22 +24,13 @@ def _fenced(text: str) -> str:
     return f"{fence}text\n{text}\n{fence}"
 
 
-def _verdict(record: Record) -> str:
-    """A test's own assertion can fail where its result passed."""
-    own = {"failed": "fail", "error": "error"}.get(record.get("outcome", ""))
-    return own if own and record["verdict"] in ("pass", "inconclusive") else str(record["verdict"])
-
-
 def _table(records: list[Record], room: int) -> str:
     lines = [
         f"| Test | Verdict | {' | '.join(COLUMNS.values())} | Over | Change |",
         "|---|---|" + "--:|" * (len(COLUMNS) + 2),
     ]
     for shown, record in enumerate(records):
-        verdict = verdict_text(record) + (
-            "" if _verdict(record) == record["verdict"] else ", but its test did not pass"
-        )
-        cells = (record["id"], verdict, *metric_cells(record), votes_text(record), change_cell(record))
+        cells = (record["id"], standing_text(record), *metric_cells(record), votes_text(record), change_cell(record))
         line = f"| {' | '.join(map(escaped, cells))} |"
         if (room := room - len(line) - 1) < 0:
             return "\n".join(lines) + f"\n\n{len(records) - shown} more are in results.jsonl."
@@ -51,15 +42,15 @@ def _folded(title: str, body: str) -> str:
     return f"<details><summary>{title}</summary>\n\n{body}\n\n</details>"
 
 
-def summary(records: list[Record], other_problems: int = 0) -> str:
-    ordered = sorted(records, key=lambda record: (_ORDER.index(_verdict(record)), record["id"]))
-    counts = Counter(map(_verdict, ordered))
+def summary(records: list[Record], caveat: str | None = None) -> str:
+    ordered = sorted(records, key=lambda record: (WORST_FIRST.index(standing(record)), record["id"]))
+    counts = Counter(map(standing, ordered))
     parts = [
         f"## phonerack: {', '.join(f'{count} {name}' for name, count in counts.items()) or 'nothing was measured'}"
     ]
-    if other_problems:
-        parts.append(f"**The run also had {other_problems} problem(s) without a result. See pytest's output.**")
-    attention = [record for record in ordered if _verdict(record) in _ORDER[:3]]
+    if caveat:
+        parts.append(f"**{caveat}**")
+    attention = [record for record in ordered if standing(record) in WORST_FIRST[:3]]
     if attention:
         parts.append(_table(attention, MAX_CHARACTERS // 4))
     by_message: dict[str, list[str]] = {}
@@ -69,7 +60,7 @@ def summary(records: list[Record], other_problems: int = 0) -> str:
         parts.append(f"**{escaped(first[:200])}**{f' and {len(others)} more' if others else ''}\n\n{_fenced(message)}")
     if remarks := notes(ordered):
         parts.append(_folded(f"{len(remarks)} notes", "\n".join(f"- {escaped(line[:250])}" for line in remarks[:25])))
-    if passed := [record for record in ordered if _verdict(record) == "pass"]:
+    if passed := [record for record in ordered if standing(record) == "pass"]:
         table = _table(passed, MAX_CHARACTERS - sum(map(len, parts)))
         parts.insert(
             len(parts) - bool(remarks),

@@ -3,16 +3,23 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 from harness.errors import InputError
+from harness.progress import Progress
 from harness.spec.paths import shown
+from harness.verdict.result import RESULTS_FORMAT
 
 Record = dict[str, Any]
 FILE_NAME = "results.jsonl"
 SUMMARY_NAME = "summary.md"
+PAGE_NAME = "report.html"
+RUN_NAME = "run.json"
+TRACES = "traces/*.trace.json"
+_COMPARISON = {"verdict": None, "interval_percent": None, "pairs": 0}
 
 
 class ResultsFile:
@@ -24,17 +31,46 @@ class ResultsFile:
             try:
                 folder.mkdir(parents=True, exist_ok=True)
                 (folder / FILE_NAME).write_bytes(b"")
-                (folder / SUMMARY_NAME).unlink(missing_ok=True)  # a killed run must not leave the last one's
+                for path in (folder / SUMMARY_NAME, folder / PAGE_NAME, folder / RUN_NAME, *folder.glob(TRACES)):
+                    path.unlink(missing_ok=True)  # a killed run must not leave the last one's
             except OSError as error:
                 raise InputError(
                     f"cannot write results to {shown(folder)}: {error.strerror}. Name another folder."
                 ) from None
 
-    def append(self, record: Record) -> None:
+    def append(self, record: Record) -> Path:
+        """Returns the folder."""
         if self.folder is None:
             self.folder = _new_folder(self._default_parent)
         with (self.folder / FILE_NAME).open("ab") as file:
             file.write(json.dumps(record, separators=(",", ":")).encode() + b"\n")
+        return self.folder
+
+
+def read_records(folder: Path, progress: Progress) -> Iterator[tuple[str, Record]]:
+    """Each with its place in the file."""
+    path = folder / FILE_NAME
+    if not path.is_file():
+        raise InputError(f"{shown(folder)} has no {FILE_NAME}. Name the folder of one run, as its summary prints it.")
+    with path.open("rb") as file:
+        for number, line in enumerate(file, 1):
+            where = f"{shown(path)}:{number}"
+            try:
+                if line.strip():
+                    yield where, _completed(json.loads(line), where)
+            except (ValueError, KeyError, TypeError, RecursionError):
+                if line.endswith(b"\n"):
+                    raise InputError(f"{where}: this is not a result. Restore the file, or delete the line.") from None
+                progress(f"note: {where} is cut short, as a killed run leaves it, and is left out")
+
+
+def _completed(record: Record, where: str) -> Record:
+    if record["format"] > RESULTS_FORMAT:
+        raise InputError(
+            f"{where}: it has format {record['format']}, and this version reads {RESULTS_FORMAT}. Upgrade it."
+        )
+    record = {"causes": [], "message": "", "metrics": {}} | record
+    return record | {"comparisons": [_COMPARISON | one for one in record.get("comparisons", ())]}
 
 
 def _new_folder(parent: Path) -> Path:

@@ -23,12 +23,15 @@ METRICS = (
     "tokens_per_s",
 )
 
-EXACT = frozenset({"model_size_mb", "runtime_size_mb", "cpu_fallback_nodes", "partitions"})
+SIZES = frozenset({"model_size_mb", "runtime_size_mb"})
+EXACT = SIZES | {"cpu_fallback_nodes", "partitions"}
 # A test has one value of each of these, so a limit on it is judged without a vote.
 SINGLE_VALUED = EXACT | {"battery_temperature_c", "sustained_slowdown_percent"}
 HIGHER_IS_BETTER = frozenset({"tokens_per_s"})
 
 ENERGY = ("energy_per_inference_mj", "power_mw", "battery_drain_percent_per_hour")
+# An operator profile explains these.
+INFERENCE_TIMES = frozenset({*PERCENTILES, "latency_mean_ms", "first_token_ms", "tokens_per_s", *ENERGY})
 
 DEFAULT_THRESHOLD_PERCENT = 3.0
 BYTES_PER_MB = 1_000_000

@@ -80,6 +80,7 @@ class SloKeys(Keys):
     runs: Annotated[Count, Field(ge=1, le=MAX_RUNS)] | None = None
     launches: Annotated[Count, Field(ge=1, le=1000)] | None = None
     timeout_s: Annotated[Number, Field(gt=0, le=7 * 24 * 3600)] | None = None
+    profile: bool = False
     energy: bool = False
     sustain_s: Annotated[Number, Field(ge=1, le=24 * 3600)] | None = None
     marks: ZeroOrMore[Annotated[Text, AfterValidator(_mark_name)]] = ()

@@ -28,6 +28,7 @@ class Result:
     notes: list[str] = field(default_factory=list)
     comparisons: list[dict[str, Any]] = field(default_factory=list, repr=False)
     launches: list[dict[str, Any]] = field(default_factory=list, repr=False)
+    profile: list[dict[str, Any]] = field(default_factory=list, repr=False)
     _details: dict[str, Any] = field(default_factory=dict, repr=False)
 
     def __getattr__(self, name: str) -> float:

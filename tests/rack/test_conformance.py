@@ -9,8 +9,8 @@ from onnx import TensorProto, helper
 
 from harness.devices.inventory import Inventory
 from harness.gate.setup import Setup
+from harness.measure.ort_trace import read_trace
 from harness.measure.plan import Phase, Plan
-from harness.measure.profile import last_inference
 from harness.measure.request import Session
 from harness.model.arrays import dtype_of, to_array, to_tensor
 from harness.model.values import Map, decode, encode
@@ -147,7 +147,7 @@ def test_errors_have_their_kind(launch, fields, kind, said):
 
 
 def test_a_profile_has_the_nodes_of_the_last_inference(launch):
-    runs = last_inference(launch(profile=True).blobs["profile"])
+    runs = read_trace(launch(profile=True).blobs["profile"])[-1].nodes
     assert [(run.op, run.provider) for run in runs] == [("Mul", "cpu")]
 
 

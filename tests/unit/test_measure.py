@@ -12,7 +12,8 @@ from harness.devices.state import State
 from harness.devices.storage import parse_free_mb
 from harness.measure.energy import NoReading, WindowTooShort, from_counters, from_gauge
 from harness.measure.launch import Launch
-from harness.measure.profile import NodeRun, last_inference, placement
+from harness.measure.ort_trace import read_trace
+from harness.measure.profile import NodeRun, placement
 from harness.measure.readiness import problems_during
 from harness.measure.sustain import slowdown_percent, timeline
 from harness.spec.devices import Readiness
@@ -97,7 +98,7 @@ def test_partitions_are_unbroken_stretches_and_copies_are_not_work(order):
 )
 def test_a_profile_without_a_whole_inference_is_refused(trace):
     with pytest.raises(ValueError, match=r"Expecting|cut off"):
-        last_inference(trace)
+        read_trace(trace)
 
 
 @given(st.integers(1, 50), st.floats(0.5, 3))

@@ -9,6 +9,7 @@ import uuid
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
 
+from harness.devices.android.apk.libraries import RELINK, aligned_below, large_page_warning, total_bytes
 from harness.devices.android.apk.runner_apk import MIN_API_LEVEL, PACKAGE_PREFIX, runner_apk
 from harness.devices.android.crash import diagnose
 from harness.devices.android.dumps import parse_battery, parse_getprop, parse_thermal
@@ -60,7 +61,10 @@ class Phone(Remote):
         return _each_runner("am force-stop")
 
     def _read_info(self) -> Info:
-        getprop, cpuinfo = self._link.ask("describing itself", "getprop", "cat /proc/cpuinfo")
+        # Phones that are too old for getconf all have 4 KB pages.
+        getprop, cpuinfo, page = self._link.ask(
+            "describing itself", "getprop", "cat /proc/cpuinfo", "getconf PAGE_SIZE"
+        )
         props, cpu = parse_getprop(getprop), parse_cpuinfo(cpuinfo)
         api_level = props.get("ro.build.version.sdk", "")
         return Info(
@@ -72,6 +76,7 @@ class Phone(Remote):
             abis=tuple(filter(None, props.get("ro.product.cpu.abilist", "").split(","))) or None,
             cpu_features=cpu.features or None,
             cores=cpu.cores or None,
+            page_bytes=int(page) if page.strip().isdecimal() else None,
         )
 
     def state(self) -> State:
@@ -104,14 +109,20 @@ class Phone(Remote):
                 " Use a newer phone."
             )
         apk = runner_apk(runtime, self._progress)
-        abi = next((abi for abi in self.info.abis or () if abi in apk.library_bytes), None)
+        abi = next((abi for abi in self.info.abis or () if abi in apk.libraries), None)
         if abi is None:
             raise DeviceError(
                 f"{self.name} runs {', '.join(self.info.abis or ['an unknown ABI'])}, but the runtime has libraries"
-                f" only for {', '.join(apk.library_bytes)}. Use an AAR that was built for this phone."
+                f" only for {', '.join(apk.libraries)}. Use an AAR that was built for this phone."
+            )
+        libraries, page_bytes = apk.libraries[abi], self.info.page_bytes or 0
+        if too_small := aligned_below(libraries, page_bytes):
+            raise DeviceError(
+                f"{self.name} has {page_bytes // 1024} KB pages, and the runtime's {too_small}, so it was not"
+                f" installed. {RELINK}"
             )
         was_installed = ensure_installed(self._link, self._storage, apk, self._progress)
-        return Runner(apk.package, apk.library_bytes[abi], was_installed)
+        return Runner(apk.package, total_bytes(libraries), was_installed, warning=large_page_warning(abi, libraries))
 
     def launch(self, runner: Runner, request: Json) -> Transcript:
         path = f"{ROOT}/request-{uuid.uuid4().hex}.json"

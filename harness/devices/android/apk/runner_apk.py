@@ -5,13 +5,13 @@ from __future__ import annotations
 import functools
 import json
 import re
-from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
 from harness.cache import cache_dir, digest, file_sha256, made_once, tree_sha256
 from harness.devices.android.apk.aar import check_aar, opened, shared_libraries
 from harness.devices.android.apk.build import LABEL_ENTRY, MIN_API_LEVEL, build_apk, sources_dir
+from harness.devices.android.apk.libraries import Library, libraries_by_abi
 from harness.devices.android.apk.maven import Artifact, fetch
 from harness.devices.android.apk.signing import signing_key
 from harness.devices.android.apk.tools import DEFAULT_RUNTIME_VERSION, published_runtime
@@ -34,8 +34,8 @@ _failures: dict[tuple[str, ...], Unavailable] = {}
 class RunnerApk:
     path: Path
     package: str
-    library_bytes: dict[str, int]
-    """By ABI, uncompressed."""
+    libraries: dict[str, list[Library]]
+    """By ABI."""
     is_prebuilt: bool
 
 
@@ -80,12 +80,9 @@ def _read(path: Path, is_prebuilt: bool) -> RunnerApk:
             package, protocol = str(label["package"]), label["protocol"]
         except (KeyError, TypeError, ValueError):
             package = protocol = ""
-        sizes: Counter[str] = Counter()
-        for entry in apk.infolist():
-            if found := re.fullmatch(r"lib/([^/]+)/[^/]+\.so", entry.filename):
-                sizes[found[1]] += entry.file_size
+        libraries = libraries_by_abi(apk)
     if not re.fullmatch(re.escape(PACKAGE_PREFIX) + r"[0-9a-f]+", package):
         raise InputError(f"the APK {shown(path)} is not a phonerack runner. {_REBUILD}")
     if protocol != PROTOCOL:
         raise InputError(f"the APK {shown(path)} speaks protocol {protocol}, and this version {PROTOCOL}. {_REBUILD}")
-    return RunnerApk(path, package, dict(sizes), is_prebuilt)
+    return RunnerApk(path, package, libraries, is_prebuilt)

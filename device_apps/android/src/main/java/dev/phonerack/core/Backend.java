@@ -26,6 +26,6 @@ public interface Backend {
 
   void release();
 
-  /** Ends a profiled launch's recording, and returns its file. */
-  File endProfile() throws Failure;
+  /** Ends a profiled launch's recording, and returns its files by the name of their blob. */
+  Map<String, File> endProfile() throws Failure;
 }

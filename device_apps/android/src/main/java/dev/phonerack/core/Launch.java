@@ -9,6 +9,7 @@ import java.io.InputStream;
 import java.io.OutputStream;
 import java.io.PrintWriter;
 import java.io.StringWriter;
+import java.util.Map;
 import org.json.JSONArray;
 import org.json.JSONException;
 import org.json.JSONObject;
@@ -99,11 +100,12 @@ public final class Launch {
   }
 
   private void sendProfile() throws Failure, IOException, JSONException {
-    File file = backend.endProfile();
-    try (InputStream in = new FileInputStream(file)) {
-      channel.blob("profile", in);
-    } finally {
-      file.delete();
+    for (Map.Entry<String, File> blob : backend.endProfile().entrySet()) {
+      try (InputStream in = new FileInputStream(blob.getValue())) {
+        channel.blob(blob.getKey(), in);
+      } finally {
+        blob.getValue().delete();
+      }
     }
   }
 

@@ -26,6 +26,7 @@ public final class OrtBackend implements Backend {
   private OrtEnvironment environment;
   private OrtSession.SessionOptions options;
   private String model;
+  private File kernelTimes;
   private OrtSession session;
   private OrtSession.Result outputs;
 
@@ -63,6 +64,11 @@ public final class OrtBackend implements Backend {
       options.setIntraOpNumThreads(request.threads);
       if (request.profile) {
         options.enableProfiling(new File(platform.scratchDir(), "profile").getPath());
+        if (request.providerOptions.containsKey("profiling_level")) {
+          kernelTimes = new File(platform.scratchDir(), "kernels.csv");
+          kernelTimes.delete(); // QNN appends
+          request.providerOptions.put("profiling_file_path", kernelTimes.getPath());
+        }
       }
       for (Map.Entry<String, String> entry : request.sessionConfig.entrySet()) {
         options.addConfigEntry(entry.getKey(), entry.getValue());
@@ -113,9 +119,14 @@ public final class OrtBackend implements Backend {
   }
 
   @Override
-  public File endProfile() throws Failure {
+  public Map<String, File> endProfile() throws Failure {
     try {
-      return new File(session.endProfiling());
+      Map<String, File> files = new LinkedHashMap<>();
+      files.put("profile", new File(session.endProfiling()));
+      if (kernelTimes != null && kernelTimes.exists()) {
+        files.put("kernels", kernelTimes);
+      }
+      return files;
     } catch (OrtException e) {
       throw new Failure("run", e.getMessage());
     }

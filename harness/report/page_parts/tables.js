@@ -1,0 +1,62 @@
+"use strict";
+
+const ROWS_AT_FIRST = 300;
+
+// Text only ever enters the page as text nodes.
+function element(tag, properties = {}, ...children) {
+  const made = Object.assign(document.createElement(tag), properties);
+  made.append(...children.filter((child) => child != null));
+  return made;
+}
+
+function number(value) {
+  return Math.abs(value) >= 999.5 ? value.toFixed(0) : String(Number(value.toPrecision(3)));
+}
+
+// A column has a title and a value(row), and may have a cell(row). What is missing sorts last either way.
+function sortingTable(id, columns, rows) {
+  const filter = element("input", { type: "search", placeholder: "Filter", ariaLabel: "Filter" });
+  const count = element("span", { className: "faint" });
+  const more = element("button", { onclick: () => draw(Infinity) }, "Show all");
+  const body = element("tbody");
+  const isNumber = columns.map((column) => rows.some((row) => typeof column.value(row) === "number"));
+  const texts = new Map(rows.map((row) => [row, columns.map((column) => column.value(row)).join(" ").toLowerCase()]));
+  const order = [...rows];
+
+  function draw(most = ROWS_AT_FIRST) {
+    const words = filter.value.toLowerCase().split(/\s+/);
+    const found = order.filter((row) => words.every((word) => texts.get(row).includes(word)));
+    body.replaceChildren(...found.slice(0, most).map((row) => element("tr", {}, ...columns.map(cellOf(row)))));
+    count.textContent = `${Math.min(found.length, most)} of ${rows.length} `;
+    more.hidden = found.length <= most;
+  }
+
+  const cellOf = (row) => (column, at) => {
+    const value = column.value(row);
+    const content = column.cell?.(row) ?? (typeof value === "number" ? number(value) : (value ?? ""));
+    return element("td", { className: isNumber[at] ? "number" : "" }, content);
+  };
+
+  function sortBy(at) {
+    const isAscending = heads[at].ariaSort ? heads[at].ariaSort === "descending" : !isNumber[at];
+    heads.forEach((head, other) => (head.ariaSort = other !== at ? null : isAscending ? "ascending" : "descending"));
+    order.sort((...pair) => {
+      const [a, b] = pair.map(columns[at].value);
+      if (a == null || b == null) return (a == null) - (b == null);
+      return (isAscending ? 1 : -1) * (a < b ? -1 : a > b ? 1 : 0);
+    });
+    draw();
+  }
+
+  const heads = columns.map((column, at) =>
+    element("th", { className: isNumber[at] ? "number" : "" }, element("button", { onclick: () => sortBy(at) }, column.title)),
+  );
+  filter.oninput = () => draw();
+  draw();
+  const table = element("table", { className: "sorts" }, element("thead", {}, element("tr", {}, ...heads)), body);
+  return element("div", { id }, filter, count, more, element("div", { className: "scrolls" }, table));
+}
+
+function field(title, name) {
+  return { title, value: (row) => row[name] };
+}

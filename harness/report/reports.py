@@ -1,0 +1,75 @@
+"""All that is made from a run's results: summary.md, report.html and the traces."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+from pathlib import Path
+
+from harness.cache import replacing
+from harness.errors import InputError
+from harness.progress import Progress
+from harness.report import markdown
+from harness.report.results_file import PAGE_NAME, RUN_NAME, SUMMARY_NAME, Record, read_records
+from harness.report.standing import WORST_FIRST
+from harness.report.terminal import notes
+from harness.report.trace import trace, trace_name
+from harness.report.views import View, view_of
+
+RUN_FORMAT = 1
+_BULKY = ("launches", "old_sides", "profile", "profile_totals", "sustained", "trend")
+
+
+class Reports:
+    """Takes results one by one, and keeps only what the reports show."""
+
+    def __init__(self) -> None:
+        self.records: list[Record] = []
+        self.other_problems: int | None = 0
+        """Failures that have no result. None if the run's end is not on record."""
+        self._views: list[View] = []
+
+    @classmethod
+    def of(cls, folder: Path, progress: Progress) -> Reports:
+        reports = cls()
+        reports.other_problems = None
+        with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
+            reports.other_problems = int(json.loads((folder / RUN_NAME).read_bytes())["other_problems"])
+        for where, record in read_records(folder, progress):
+            try:
+                WORST_FIRST.index(record["verdict"])
+                markdown.summary([record])
+                reports.add(record, folder)
+            except (KeyError, TypeError, ValueError, AttributeError) as error:
+                raise InputError(f"{where}: this result is damaged ({error}). Restore it, or delete it.") from None
+        return reports
+
+    def add(self, record: Record, folder: Path) -> None:
+        self._views.append(view_of(record))
+        self.records.append({key: value for key, value in record.items() if key not in _BULKY})
+        if record.get("profile"):
+            path = folder / trace_name(record)
+            path.parent.mkdir(exist_ok=True)
+            path.write_text(json.dumps(trace(record)), encoding="utf-8")
+
+    def summary(self) -> str:
+        return markdown.summary(self.records, self._caveat())
+
+    def write(self, folder: Path) -> None:
+        from harness.report.page import page
+
+        if self.other_problems is not None:
+            _write(folder / RUN_NAME, json.dumps({"format": RUN_FORMAT, "other_problems": self.other_problems}))
+        _write(folder / SUMMARY_NAME, self.summary())
+        _write(folder / PAGE_NAME, page(self._views, notes(self.records), self._caveat()))
+
+    def _caveat(self) -> str | None:
+        if self.other_problems is None:
+            return f"There is no {RUN_NAME}, so the run may have been cut off before all its tests had a result."
+        count = self.other_problems
+        return f"The run also had {count} problem(s) without a result. See pytest's output." if count else None
+
+
+def _write(path: Path, text: str) -> None:
+    with replacing(path) as partial:
+        partial.write_bytes(text.encode(errors="replace"))

@@ -1,0 +1,17 @@
+"""How a result counts in a report. A test's own assertion can fail where its result passed."""
+
+from __future__ import annotations
+
+from harness.report.results_file import Record
+from harness.report.terminal import verdict_text
+
+WORST_FIRST = ("fail", "error", "inconclusive", "pass", "skip")
+
+
+def standing(record: Record) -> str:
+    own = {"failed": "fail", "error": "error"}.get(record.get("outcome", ""))
+    return own if own and record["verdict"] in ("pass", "inconclusive") else str(record["verdict"])
+
+
+def standing_text(record: Record) -> str:
+    return verdict_text(record) + ("" if standing(record) == record["verdict"] else ", but its test did not pass")

@@ -1,0 +1,44 @@
+"""A result's profile in Chrome's trace format, which Perfetto opens."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+from harness.cache import digest
+from harness.report.results_file import TRACES, Record
+
+_DETAILS = ("op", "provider", "time_ms", "time_is", "calls", "input_shapes", "output_shapes")
+
+
+def trace_name(record: Record) -> str:
+    """Within the results folder. The digest tells apart ids that differ only in what a file's name cannot have."""
+    words = re.sub(r"[^A-Za-z0-9_]+", "-", record["id"].rpartition("::")[2]).strip("-")[:80]
+    return TRACES.replace("*", f"{words}-{digest(record['id'])[:8]}")
+
+
+def timed_entries(record: Record) -> list[Record]:
+    """Its profile, with what an entry may leave out. Nodes without spans are laid end to end."""
+    entries, at_ms = [], 0.0
+    for entry in record.get("profile") or ():
+        plain = {"phase": "inference", "time_is": "wall", "calls": 1, "input_shapes": [], "output_shapes": []}
+        entries.append(plain | {"spans_ms": [[at_ms, entry["time_ms"]]]} | entry)
+        at_ms += entry["time_ms"]
+    return entries
+
+
+def trace(record: Record) -> dict[str, Any]:
+    """A track for each phase, and one more for its kernels, whose starts are not known."""
+    tracks: dict[str, int] = {}
+    events: list[Record] = [{"ph": "M", "pid": 1, "name": "process_name", "args": {"name": record["id"]}}]
+    for entry in timed_entries(record):
+        track = entry["phase"] + (", kernels laid end to end" if entry["time_is"] == "kernel" else "")
+        place = {"pid": 1, "tid": tracks.setdefault(track, len(tracks) + 2)}
+        named = {"name": entry["node"], "cat": entry["op"], "args": {key: entry[key] for key in _DETAILS}}
+        for start_ms, time_ms in entry["spans_ms"]:
+            events.append({"ph": "X", "ts": round(start_ms * 1000, 1), "dur": round(time_ms * 1000, 1)} | place | named)
+    events += [
+        {"ph": "M", "pid": 1, "tid": tid, "name": "thread_name", "args": {"name": n}} for n, tid in tracks.items()
+    ]
+    events.sort(key=lambda event: (event.get("ts", -1), -event.get("dur", 0)))  # a loop must come before its body
+    return {"displayTimeUnit": "ms", "traceEvents": events}
