@@ -41,6 +41,23 @@ def layers(count=4, width=64, rows=1, seed=0, activation="Tanh"):
     return model(nodes, [value("x", (rows, width))], [value("y", (rows, width))], weights)
 
 
+def heavy_in_the_middle(width=1024):
+    """`layers`, with a detour through a wide matrix. Its node `planted` costs more than all the others together."""
+    proto = layers(6, 32, rows=32)
+    wide = {"widen": np.ones((32, width), "f"), "heavy": np.eye(width, dtype="f"), "narrow": np.zeros((width, 32), "f")}
+    proto.graph.initializer.extend(numpy_helper.from_array(array, name) for name, array in wide.items())
+    proto.graph.node[6].input[0] = "rejoined"
+    detour = [
+        node("MatMul", ["h3", "widen"], ["wide"], "widen"),
+        node("MatMul", ["wide", "heavy"], ["worked"], "planted"),
+        node("MatMul", ["worked", "narrow"], ["nothing"], "narrow"),
+        node("Max", ["h3", "nothing"], ["rejoined"], "rejoin"),
+    ]
+    for one in reversed(detour):
+        proto.graph.node.insert(6, one)
+    return proto
+
+
 def cnn(activations):
     """A convolution before each of `activations`, and one after the last."""
     random = np.random.RandomState(0)

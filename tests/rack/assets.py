@@ -80,7 +80,7 @@ def maven(pom, *args):
     try:
         return run("mvn", "-B", "-q", "-f", pom, *args)
     except SetupError as error:
-        if not re.search(r"Could not (resolve|find artifact).*(com\.android|androidx)", str(error)):
+        if not re.search(r"Could not (resolve|find artifact).*(com\.android|androidx|com\.google\.ai)", str(error)):
             raise
         return run("mvn", "-B", "-q", "-f", pom, "-Pgoogle", *args)
 

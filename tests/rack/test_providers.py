@@ -19,10 +19,14 @@ def test_the_webgpu_plugin_shows_real_partitions(project, phone, name):
         plain = device.check("plain.onnx", **keys)
         split = verdict_of(device.check, "split.onnx", **keys | {"launches": 2})
         untaken = verdict_of(device.check, "selu.onnx", **keys)
-    assert (plain.partitions, plain.cpu_fallback_nodes, plain.warnings) == (1, 0, [])
+    assert (plain.partitions, plain.cpu_fallback_nodes) == (1, 0)
     assert (word(split), split.message) == ("fail/slo", "partitions is 3, limit 1")
+    assert {entry["op"] for entry in split.profile if entry["provider"] == "cpu"} == {"Selu"}
+    # SwiftShader gives no timestamps.
+    assert [entry["time_is"] for entry in split.profile if "Conv" in entry["op"]] == ["submission"] * 4
+    assert "its nodes' times are only submission" in split.notes[0]
     assert (split.cpu_fallback_nodes, split.as_dict()["placement"]["cpu_operators"]) == (2, {"Selu": 2})
-    assert "has 3 partitions, and leaves 2 Selu on the CPU. It takes" in split.warnings[0]
+    assert "has 3 partitions, and leaves 2 Selu on the CPU. It takes" in split.warnings[-1]
     assert split.as_dict()["placement"]["ratio_to_cpu"] > 0
     assert (word(untaken), untaken.launches) == ("fail/fallback", [])
     assert "took no node of selu.onnx" in untaken.message

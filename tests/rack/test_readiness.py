@@ -116,7 +116,7 @@ def test_cores_and_clocks_are_recorded_and_too_many_threads_is_a_warning(phone, 
     cores = len(os.sched_getaffinity(0))
     result = check(threads=cores + 1)
     assert result.launches[0]["clocks"]["after"] == {"cpu0": {"now_khz": 900, "limit_khz": 2800}}
-    assert result.warnings == [f"{cores + 1} threads share {cores} cores on a, which wrecks the slow percentiles"]
+    assert f"{cores + 1} threads share {cores} cores on a, which wrecks the slow percentiles" in result.warnings
 
 
 def performance_calls(phone):

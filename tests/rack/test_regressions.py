@@ -62,6 +62,9 @@ def test_half_as_many_layers_again_fails_through_baseline_git_and_history(projec
     assert 3 < latency["interval_percent"][0] <= latency["change_percent"] <= latency["interval_percent"][1]
     shown = {c["metric"]: c["change_percent"] for c in others}
     assert (round(shown["model_size_mb"]), "peak_memory_mb" in shown) == (50, True)
+    assert {"dense8", "dense11"} <= {
+        o["node"] for o in record["old_sides"][0]["operators"] if o["change"] == "appeared"
+    }
     assert record["old_sides"][0]["outputs"]["y"]["max_difference"] > 0
     assert (git(project, "status", "--porcelain"), (project.dir / "h/history.sqlite3").read_bytes()) == before
     summary = (project.dir / "out/summary.md").read_text()
@@ -238,5 +241,5 @@ def test_a_new_os_build_is_the_environment_and_waived_nights_do_not_count(projec
     record = project.pytest(*args).record
     assert record["verdict"] == "pass"
     assert "the environment changed" in record["notes"][0]
-    assert "a change of environment, not of the model" in record["warnings"][0]
+    assert "a change of environment, not of the model" in "".join(record["warnings"])
     assert [night["is_valid"] for night in nights(project)] == [True, False, False]

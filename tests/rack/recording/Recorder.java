@@ -2,6 +2,7 @@ package ai.onnxruntime;
 
 import java.io.IOException;
 import java.io.UncheckedIOException;
+import java.nio.charset.StandardCharsets;
 import java.nio.file.Files;
 import java.nio.file.Paths;
 import java.nio.file.StandardOpenOption;
@@ -42,8 +43,24 @@ final class Recorder {
       System.err.println("npu driver: unsupported operand");
       throw new OrtException("ResultCode: ANEURALNETWORKS_BAD_DATA, on identifying devices");
     }
+    if (FAULT.equals("kernel") && !provider.equals("cpu")) {
+      return withWrongKernel(path);
+    }
     boolean isWrong = FAULT.equals("drift") || (FAULT.equals("wrong") && !provider.equals("cpu"));
     return isWrong ? "/data/vphone/wrong.onnx" : path;
+  }
+
+  /** As if the provider computed Cosh where the model says Tanh. */
+  private static String withWrongKernel(String path) {
+    try {
+      String model = Files.readString(Paths.get(path), StandardCharsets.ISO_8859_1);
+      String wrong = model.replace("Tanh", "Cosh");
+      return Files.writeString(
+              Paths.get("/data/vphone/wrong.onnx"), wrong, StandardCharsets.ISO_8859_1)
+          .toString();
+    } catch (IOException e) {
+      throw new UncheckedIOException(e);
+    }
   }
 
   /**
