@@ -6,7 +6,19 @@ import sys
 import tempfile
 from pathlib import Path
 
-USUAL = ["limits", "regression", "history", "timed_loop", "overhead", "transfer", "scale", "self_comparison", "chaos"]
+USUAL = [
+    "limits",
+    "regression",
+    "history",
+    "timed_loop",
+    "overhead",
+    "profiling",
+    "report",
+    "transfer",
+    "scale",
+    "self_comparison",
+    "chaos",
+]
 SLOW = ["onnx_nodes"]
 
 
