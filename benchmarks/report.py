@@ -16,9 +16,10 @@ PROVIDERS = ("cpu", "xnnpack", "nnapi", "webgpu")
 
 def run(folder: Path) -> Iterator[Figure]:
     project = Project(folder)
+
     project.write("m.onnx", mobilenet())
     project.write("m.slo.yaml", "model: m.onnx\nruns: 100\ncases: {fine: {}, slow: {max: {latency_p50_ms: 0.01}}}")
-    fine, slow = project.pytest("--devices=host").records
+    fine, slow = project.pytest("--devices=host", env={"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}).records
     open_s = {}
     for count in 500, 5000:
         lines = (json.dumps(_copy(fine if index % 11 else slow, index)) + "\n" for index in range(count))

@@ -70,7 +70,7 @@ def _completed(record: Record, where: str) -> Record:
             f"{where}: it has format {record['format']}, and this version reads {RESULTS_FORMAT}. Upgrade it."
         )
     record = {"causes": [], "message": "", "metrics": {}} | record
-    return record | {"comparisons": [_COMPARISON | one for one in record.get("comparisons", ())]}
+    return record | {"comparisons": [one | _COMPARISON | one for one in record.get("comparisons", ())]}
 
 
 def _new_folder(parent: Path) -> Path:

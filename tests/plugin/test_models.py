@@ -172,7 +172,7 @@ def test_fast_but_wrong_fails_and_every_broken_limit_is_listed(project, check):
     assert word(result) == "fail/output/slo"
     assert "output 'y'" in result.message
     assert "worst error 1 at [2]: 9 where 10 was expected" in result.message
-    _, blame, *limits = result.message.splitlines()
+    _, blame, _, *limits = result.message.splitlines()
     assert blame.endswith("the model itself does not give 'expected'.")
     assert [line.split()[0] for line in limits] == ["load_ms", "model_size_mb"]
     assert word(check(models.square(), **keys, tolerance={"atol": 1})) == "pass"
