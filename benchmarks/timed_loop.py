@@ -37,8 +37,9 @@ def run(folder: Path) -> Iterator[Figure]:
 
 
 def _python(request: runner.Json) -> list[tuple[float, ...]]:
-    session, feeds, names = runner.session_loader(request)(), {"x": np.zeros(3, np.float32)}, ["y"]
-    infer = runner.inference(session, request, feeds)
+    backend, feeds, names = runner.OnnxRuntime(request), {"x": np.zeros(3, np.float32)}, ["y"]
+    session = backend.loader(feeds)()
+    infer = backend.inference(session, feeds)
     rounds: list[tuple[float, ...]] = []
     for _ in range(ROUNDS):
         start = time.perf_counter_ns()

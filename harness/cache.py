@@ -89,7 +89,7 @@ def quiet_machine(progress: Progress = silent) -> Iterator[None]:
         turn.release()
 
 
-def made_once(path: Path, make: Callable[[Path], None], progress: Progress = silent) -> Path:
+def made_once(path: Path, make: Callable[[Path], object], progress: Progress = silent) -> Path:
     """Returns `path`, after one of the processes that want it has made it."""
     if not path.exists():
         with quiet_machine(progress):

@@ -34,6 +34,9 @@ def _parser() -> argparse.ArgumentParser:
     build.add_argument(
         "--plugin", action="append", default=[], metavar="X", help="add a provider's AAR: a path, or group:name:version"
     )
+    build.add_argument(
+        "--litert", nargs="*", metavar="X", help="build the runner for .tflite models, from a version or from AARs"
+    )
     build.add_argument("--qnn", action="store_true", help="add Qualcomm's QNN, which has a licence of its own")
     build.add_argument("-o", "--output", metavar="FILE", help="copy the APK here")
 
@@ -78,7 +81,9 @@ def _parser() -> argparse.ArgumentParser:
     _add_edits(command("model", "write a changed copy of a model"))
 
     for taking_model in init, bench, inspect:
-        taking_model.add_argument("model", metavar="MODEL", help="an .onnx or .ort file, or hf://org/repo/path")
+        taking_model.add_argument(
+            "model", metavar="MODEL", help="an .onnx, .ort or .tflite file, or hf://org/repo/path"
+        )
     for using_devices in devices, bench:
         using_devices.add_argument("--devices-file", metavar="PATH", help="default: the nearest devices.yaml")
     return parser

@@ -34,6 +34,14 @@ class DeviceBusy(DeviceError):
     """Another run held it for too long."""
 
 
+class JobAway(DeviceError):
+    """The phone left adb with a detached job running, which is what such a job is for."""
+
+    def __init__(self, message: str, left_s: float = 0) -> None:
+        super().__init__(message)
+        self.left_s = left_s
+
+
 class DeviceTimeout(HarnessError):
     cause = "timeout"
 

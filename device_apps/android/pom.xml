@@ -12,12 +12,16 @@
     <project.build.sourceEncoding>UTF-8</project.build.sourceEncoding>
     <maven.compiler.release>8</maven.compiler.release>
     <maven.compiler.testRelease>17</maven.compiler.testRelease>
+    <litert.jars>${project.build.directory}/litert</litert.jars>
     <robolectric.jars>${project.build.directory}/robolectric</robolectric.jars>
   </properties>
 
   <dependencies>
     <dependency>
       <groupId>com.microsoft.onnxruntime</groupId><artifactId>onnxruntime</artifactId><version>1.29.0</version>
+    </dependency>
+    <dependency>
+      <groupId>org.jetbrains.kotlin</groupId><artifactId>kotlin-stdlib</artifactId><version>2.2.21</version>
     </dependency>
     <dependency>
       <groupId>org.robolectric</groupId><artifactId>android-all</artifactId><version>14-robolectric-10818077</version>
@@ -38,7 +42,7 @@
   </dependencies>
 
   <profiles>
-    <!-- For machines whose own repositories do not serve androidx. -->
+    <!-- For machines whose own repositories do not serve androidx and LiteRT. -->
     <profile>
       <id>google</id>
       <repositories>
@@ -73,6 +77,7 @@
             <version>7.0_r2</version>
           </signature>
           <annotations><annotation>dev.phonerack.app.NewerApi</annotation></annotations>
+          <ignores><ignore>org.tensorflow.lite.*</ignore><ignore>com.google.ai.edge.litert.*</ignore></ignores>
           <!-- By default every class of a dependency is exempt, which would be all of Android. -->
           <excludeDependencies><excludeDependency>org.robolectric:android-all</excludeDependency></excludeDependencies>
         </configuration>
@@ -84,6 +89,19 @@
         <artifactId>maven-dependency-plugin</artifactId>
         <version>3.8.1</version>
         <executions>
+          <execution>
+            <id>litert</id>
+            <phase>initialize</phase>
+            <goals><goal>copy</goal></goals>
+            <configuration>
+              <outputDirectory>${litert.jars}</outputDirectory>
+              <stripVersion>true</stripVersion>
+              <artifactItems>
+                <item><groupId>com.google.ai.edge.litert</groupId><artifactId>litert</artifactId><version>2.3.0</version><type>aar</type></item>
+                <item><groupId>com.google.ai.edge.litert</groupId><artifactId>litert-api</artifactId><version>2.3.0</version><type>aar</type></item>
+              </artifactItems>
+            </configuration>
+          </execution>
           <execution>
             <id>android</id>
             <phase>process-test-classes</phase>
@@ -116,6 +134,32 @@
         <artifactId>maven-antrun-plugin</artifactId>
         <version>3.1.0</version>
         <executions>
+          <!-- Maven cannot put an AAR on a class path, so LiteRT's classes lie among ours while those are compiled. -->
+          <execution>
+            <id>lend</id>
+            <phase>process-resources</phase>
+            <goals><goal>run</goal></goals>
+            <configuration>
+              <target>
+                <unzip src="${litert.jars}/litert.aar" dest="${litert.jars}/runtime"/>
+                <unzip src="${litert.jars}/litert-api.aar" dest="${litert.jars}/api"/>
+                <unzip dest="${project.build.outputDirectory}">
+                  <fileset dir="${litert.jars}" includes="*/classes.jar"/>
+                </unzip>
+              </target>
+            </configuration>
+          </execution>
+          <execution>
+            <id>take-back</id>
+            <phase>compile</phase>
+            <goals><goal>run</goal></goals>
+            <configuration>
+              <target>
+                <delete dir="${project.build.outputDirectory}/org"/>
+                <delete dir="${project.build.outputDirectory}/com"/>
+              </target>
+            </configuration>
+          </execution>
           <execution>
             <phase>process-test-classes</phase>
             <goals><goal>run</goal></goals>

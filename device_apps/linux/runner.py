@@ -1,6 +1,6 @@
 """The runner for this machine and for Linux boards. ../PROTOCOL.md says what it reads and writes.
 
-One file that needs only numpy and onnxruntime, so that any interpreter that has them can run it.
+One file that needs only numpy and the model's runtime, so that any interpreter that has them can run it.
 """
 
 from __future__ import annotations
@@ -23,8 +23,9 @@ import tempfile
 import threading
 import time
 import traceback
+from abc import ABC, abstractmethod
 from array import array
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, BinaryIO, NoReturn
 
@@ -129,7 +130,6 @@ class ValuesReader:
 
     def _tensor(self) -> Any:
         import numpy as np
-        import onnxruntime as ort
 
         element_type = self._number("I")
         shape = [self._number("q") for _ in range(self._number("I"))]
@@ -141,6 +141,8 @@ class ValuesReader:
         if element_type in DTYPES:
             return np.frombuffer(data, DTYPES[element_type]).reshape(shape)
         try:
+            import onnxruntime as ort
+
             value = ort.OrtValue.ortvalue_from_shape_and_type(shape, element_type)
         except Exception as error:
             raise Failure("type", f"an input has ONNX type number {element_type}: {error}") from None
@@ -153,11 +155,11 @@ class ValuesWriter:
         self.file = io.BytesIO()
         self.file.write(b"PRV1")
 
-    def write_set(self, names: list[str], values: list[Any]) -> None:
-        self._pack("I", len(names))
-        for index, name in enumerate(names):
+    def write_set(self, values: Json) -> None:
+        self._pack("I", len(values))
+        for name, value in values.items():
             self._text(name)
-            self._value(values[index])
+            self._value(value)
 
     def _pack(self, code: str, *numbers: int) -> None:
         self.file.write(struct.pack("<" + code, *numbers))
@@ -200,7 +202,7 @@ class ValuesWriter:
             self._bytes(value.tobytes())
         else:
             for text in value.flat:
-                self._text(text)
+                self._text(text.decode(errors="replace") if isinstance(text, bytes) else text)
 
     def _header(self, element_type: int, shape: list[int]) -> None:
         self._pack(f"II{len(shape)}q", element_type, len(shape), *shape)
@@ -211,96 +213,261 @@ class ValuesWriter:
         self.file.write(data)
 
 
-def start_runtime(channel: Channel) -> None:
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read once, as the library loads
-    try:
+class Backend(ABC):
+    """An inference runtime. Its methods are called in the order in which they stand here."""
+
+    module: str
+
+    def __init__(self, request: Json) -> None:
+        self.request = request
+
+    def start(self) -> Json:
+        """Loads its library, and describes it."""
+        try:
+            package = importlib.import_module(self.module)
+        except ImportError as error:
+            raise Failure("runtime", f"{sys.executable} cannot import {self.module}: {error}") from None
+        folder = Path(str(package.__file__)).parent
+        libraries = [
+            path
+            for path in (*folder.iterdir(), *folder.glob("capi/*"))
+            if {".so", ".dylib", ".dll", ".pyd"} & set(path.suffixes) and not path.is_symlink()
+        ]
+        size_bytes = sum(path.stat().st_size for path in libraries)
+        return {"version": package.__version__, "folder": str(folder), "size_bytes": size_bytes}
+
+    @abstractmethod
+    def providers(self) -> list[str]: ...
+
+    @abstractmethod
+    def loader(self, feeds: Json) -> Callable[[], Any]:
+        """Does all that can be done before the model loads, so that it is not timed."""
+
+    @abstractmethod
+    def inference(self, loaded: Any, feeds: Json) -> Callable[[], Any]:
+        """What is timed."""
+
+    @abstractmethod
+    def facts(self, runs: int) -> Json:
+        """What only this backend knows. The last `runs` inferences were the timed ones."""
+
+    def end_profile(self) -> dict[str, Path]:
+        return {}
+
+    @abstractmethod
+    def capture(self) -> Json:
+        """One more inference, with its outputs by name."""
+
+
+class OnnxRuntime(Backend):
+    module = "onnxruntime"
+
+    def start(self) -> Json:
+        os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read once, as the library loads
+        described = super().start()
+        sys.modules[self.module].disable_telemetry_events()  # Windows does not read the variable
+        return described
+
+    def providers(self) -> list[str]:
         import onnxruntime as ort
-    except ImportError as error:
-        raise Failure("runtime", f"{sys.executable} cannot import onnxruntime: {error}") from None
-    ort.disable_telemetry_events()  # Windows does not read the variable
-    libraries = [
-        path
-        for path in (Path(ort.__file__).parent / "capi").iterdir()
-        if {".so", ".dylib", ".dll", ".pyd"} & set(path.suffixes) and not path.is_symlink()
-    ]
-    channel.send(
-        "runtime",
-        name="onnxruntime",
-        version=ort.__version__,
-        providers=available_providers(),
-        folder=str(Path(ort.__file__).parent),
-        size_bytes=sum(path.stat().st_size for path in libraries),
-    )
+
+        plugins = [name for name, package in PLUGIN_PACKAGES.items() if importlib.util.find_spec(package)]
+        built_in = ort.get_available_providers()
+        return [name for name, long_name in PROVIDERS.items() if long_name in built_in or name in plugins]
+
+    def loader(self, feeds: Json) -> Callable[[], Any]:
+        import onnxruntime as ort
+
+        request, options = self.request, ort.SessionOptions()
+        options.intra_op_num_threads = request["threads"]
+        for key, value in request["session_config"].items():
+            options.add_session_config_entry(key, value)
+        for name, size in request["dimensions"].items():
+            options.add_free_dimension_override_by_name(name, size)
+        if request.get("profile"):
+            options.enable_profiling = True
+            options.profile_file_prefix = str(SCRATCH)
+            if "profiling_level" in request["provider_options"]:
+                request["provider_options"]["profiling_file_path"] = f"{SCRATCH}.csv"
+        providers = None
+        if PROVIDERS[request["provider"]] in ort.get_available_providers():
+            providers = [(PROVIDERS[request["provider"]], request["provider_options"])]
+        else:
+            self._add_plugin(options)
+        # Left on, the fallback retries on the CPU when a provider fails.
+        return functools.partial(ort.InferenceSession, request["model"], options, providers, enable_fallback=0)
+
+    def inference(self, loaded: Any, feeds: Json) -> Callable[[], Any]:
+        loaded.disable_fallback()
+        if PROVIDERS[self.request["provider"]] not in loaded.get_providers():
+            raise Failure("provider", f"it did not start, and the session has only {loaded.get_providers()}")
+        plan, self._session = self.request.get("generate"), loaded
+        self._infer = Decoder(loaded, plan, feeds) if plan else self._one_call(feeds)
+        return self._infer
+
+    def facts(self, runs: int) -> Json:
+        times_ns = self._infer.first_tokens_ns if isinstance(self._infer, Decoder) else None
+        return {} if times_ns is None else {"first_tokens_ns": times_ns[len(times_ns) - runs :]}
+
+    def end_profile(self) -> dict[str, Path]:
+        return {"profile": Path(self._session.end_profiling()), "kernels": Path(f"{SCRATCH}.csv")}
+
+    def capture(self) -> Json:
+        if isinstance(self._infer, Decoder):
+            return self._infer.capture()
+        values = self._infer()
+        return {name: values[index] for index, name in enumerate(self.request["outputs"])}
+
+    def _add_plugin(self, options: Any) -> None:
+        import onnxruntime as ort
+
+        name, hardware = self.request["provider"], self.request.get("hardware")
+        try:
+            library = importlib.import_module(PLUGIN_PACKAGES[name]).get_library_path()
+            ort.register_execution_provider_library(name, library)
+            devices = [device for device in ort.get_ep_devices() if device.ep_name == PROVIDERS[name]]
+            devices = [device for device in devices if not hardware or device.device.type.name.lower() == hardware]
+            if not devices:
+                raise LookupError("its plugin loaded, but found no device to run on")
+            options.add_provider_for_devices(devices[:1], self.request["provider_options"])
+        except Exception as error:
+            raise Failure("provider", error) from None
+
+    def _one_call(self, feeds: Json) -> Callable[[], Any]:
+        import onnxruntime as ort
+
+        session, names = self._session, self.request["outputs"]
+        plain = {f"tensor({name})" for name in (*DTYPES.values(), "float", "double", "string")}
+        types = [output.type for output in session.get_outputs() if output.name in names]
+        if all(name in plain or not name.startswith("tensor(") for name in types):
+            return functools.partial(session.run, names, feeds)
+        try:
+            values = {
+                name: value if isinstance(value, ort.OrtValue) else ort.OrtValue.ortvalue_from_numpy(value)
+                for name, value in feeds.items()
+            }
+        except (RuntimeError, TypeError):
+            raise Failure("type", f"outputs of {types} need inputs that are all numeric tensors") from None
+        return functools.partial(session.run_with_ort_values, names, values)
 
 
-def available_providers() -> list[str]:
-    import onnxruntime as ort
+class Decoder:
+    """The greedy token loop. An output's array is a view of the runtime's memory, so the cache is never copied."""
 
-    plugins = [name for name, package in PLUGIN_PACKAGES.items() if importlib.util.find_spec(package)]
-    built_in = ort.get_available_providers()
-    return [name for name, long_name in PROVIDERS.items() if long_name in built_in or name in plugins]
+    def __init__(self, session: Any, plan: Json, prompt: Json) -> None:
+        import numpy as np
+
+        self.first_tokens_ns: list[int] = []
+        self._run = functools.partial(session.run, [plan["logits"], *plan["cache"]])
+        self._plan, self._prompt = plan, prompt
+        self._token = np.zeros((1, 1), prompt[plan["tokens"]].dtype)
+        self._steps: list[Json] = []
+        start = prompt[plan["tokens"]].shape[1]
+        ones = plan["mask"] and np.ones((1, start + plan["new_tokens"]), prompt[plan["mask"]].dtype)
+        for position in range(start, start + plan["new_tokens"] - 1):
+            self._steps.append({plan["tokens"]: self._token})
+            if plan["mask"]:
+                self._steps[-1][plan["mask"]] = ones[:, : position + 1]
+            if plan["positions"]:
+                self._steps[-1][plan["positions"]] = np.full((1, 1), position, prompt[plan["positions"]].dtype)
+            if plan["branch"]:
+                self._steps[-1][plan["branch"]] = np.ones_like(prompt[plan["branch"]])
+
+    def __call__(self) -> None:
+        start, rows = time.perf_counter_ns(), self._rows()
+        next(rows)
+        self.first_tokens_ns.append(time.perf_counter_ns() - start)
+        for _ in rows:
+            pass
+
+    def capture(self) -> Json:
+        import numpy as np
+
+        tokens, margins = [], []
+        logits: list[Any] = []
+        for row in (row.astype("float32") for row in self._rows()):
+            tokens.append(self._token.item())
+            margins.append(row.max() - np.partition(row, -2)[-2])
+            if len(logits) < 2:
+                logits.append(row)
+        return {"tokens": np.array(tokens, "int64"), "margins": np.array(margins), "logits": np.array(logits)}
+
+    def _rows(self) -> Iterator[Any]:
+        """Each step's logits, once its token is chosen."""
+        cache: list[Any] = []
+        for feeds in self._prompt, *self._steps:
+            logits, *cache = self._run(feeds | dict(zip(self._plan["cache"].values(), cache)))  # noqa: B905
+            row = logits.reshape(-1, logits.shape[-1])[-1]
+            self._token[0, 0] = row.argmax()
+            yield row
 
 
-def add_plugin(options: Any, request: Json) -> None:
-    import onnxruntime as ort
+class LiteRt(Backend):
+    module = "ai_edge_litert"
 
-    name, hardware = request["provider"], request.get("hardware")
-    try:
-        ort.register_execution_provider_library(name, importlib.import_module(PLUGIN_PACKAGES[name]).get_library_path())
-        devices = [device for device in ort.get_ep_devices() if device.ep_name == PROVIDERS[name]]
-        devices = [device for device in devices if not hardware or device.device.type.name.lower() == hardware]
-        if not devices:
-            raise LookupError("its plugin loaded, but found no device to run on")
-        options.add_provider_for_devices(devices[:1], request["provider_options"])
-    except Exception as error:
-        raise Failure("provider", error) from None
+    def providers(self) -> list[str]:
+        return ["cpu", "xnnpack"]
 
+    def loader(self, feeds: Json) -> Callable[[], Any]:
+        from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
-def session_loader(request: Json) -> Callable[[], Any]:
-    """Does all that can be done before the model loads, so that it is not timed."""
-    import onnxruntime as ort
+        request = self.request
+        # XNNPACK is on unless it is turned off.
+        resolver = OpResolverType[
+            "BUILTIN" if request["provider"] == "xnnpack" else "BUILTIN_WITHOUT_DEFAULT_DELEGATES"
+        ]
+        self._inputs = [feeds[port["name"]] for port in request["layout"]["inputs"]]
 
-    if request["provider"] not in available_providers():  # the runtime itself would only warn
-        raise Failure("provider", f"this build of the runtime has only [{', '.join(available_providers())}]")
-    options = ort.SessionOptions()
-    options.intra_op_num_threads = request["threads"]
-    for key, value in request["session_config"].items():
-        options.add_session_config_entry(key, value)
-    for name, size in request["dimensions"].items():
-        options.add_free_dimension_override_by_name(name, size)
-    if request.get("profile"):
-        options.enable_profiling = True
-        options.profile_file_prefix = str(SCRATCH)
-        if "profiling_level" in request["provider_options"]:
-            request["provider_options"]["profiling_file_path"] = f"{SCRATCH}.csv"
-    providers = None
-    if PROVIDERS[request["provider"]] in ort.get_available_providers():
-        providers = [(PROVIDERS[request["provider"]], request["provider_options"])]
-    else:
-        add_plugin(options, request)
-    # Left on, the fallback retries on the CPU when a provider fails.
-    return functools.partial(ort.InferenceSession, request["model"], options, providers, enable_fallback=0)
+        def load() -> Any:
+            threads = request["threads"] or None
+            interpreter = Interpreter(request["model"], num_threads=threads, experimental_op_resolver_type=resolver)
+            for position, details in enumerate(interpreter.get_input_details()):
+                if tuple(details["shape"]) != self._inputs[position].shape:
+                    interpreter.resize_tensor_input(details["index"], self._inputs[position].shape)
+            interpreter.allocate_tensors()
+            return interpreter
 
+        return load
 
-def inference(session: Any, request: Json, feeds: Json) -> Callable[[], Any]:
-    import onnxruntime as ort
+    def inference(self, loaded: Any, feeds: Json) -> Callable[[], Any]:
+        inputs = [(details["index"], self._inputs[at]) for at, details in enumerate(loaded.get_input_details())]
 
-    session.disable_fallback()
-    if PROVIDERS[request["provider"]] not in session.get_providers():
-        raise Failure("provider", f"it did not start, and the session has only {session.get_providers()}")
-    names = request["outputs"]
-    plain = {f"tensor({name})" for name in (*DTYPES.values(), "float", "double", "string")}
-    types = [output.type for output in session.get_outputs() if output.name in names]
-    if all(name in plain or not name.startswith("tensor(") for name in types):
-        return functools.partial(session.run, names, feeds)
-    try:
-        values = {
-            name: value if isinstance(value, ort.OrtValue) else ort.OrtValue.ortvalue_from_numpy(value)
-            for name, value in feeds.items()
+        def infer() -> None:
+            for index, value in inputs:
+                loaded.set_tensor(index, value)
+            loaded.invoke()
+
+        self._interpreter, self._infer = loaded, infer
+        return infer
+
+    def facts(self, runs: int) -> Json:
+        """A delegate's node is added to the model's own, and stands for those between its inputs and its outputs."""
+        if not self.request.get("profile") or not hasattr(self._interpreter, "_get_ops_details"):
+            return {}
+        nodes = self._interpreter._get_ops_details()
+        delegates = [node for node in nodes if node["op_name"] == "DELEGATE"]
+        own = {node["index"]: node for node in nodes if node["op_name"] != "DELEGATE"}
+        writers = {tensor: index for index, node in own.items() for tensor in node["outputs"]}
+        taken = 0
+        for delegate in delegates:
+            pending = list(delegate["outputs"])
+            while pending:
+                if (tensor := pending.pop()) not in delegate["inputs"] and writers.get(tensor) in own:
+                    pending += list(own.pop(writers[tensor])["inputs"])
+                    taken += 1
+        left = [node["op_name"] for node in own.values()]
+        return {"delegation": {"nodes": taken, "partitions": len(delegates), "cpu_operators": left}}
+
+    def capture(self) -> Json:
+        self._infer()
+        names = [port["name"] for port in self.request["layout"]["outputs"]]
+        details = self._interpreter.get_output_details()
+        return {
+            name: self._interpreter.get_tensor(details[names.index(name)]["index"]) for name in self.request["outputs"]
         }
-    except (RuntimeError, TypeError):
-        raise Failure("type", f"outputs of {types} need inputs that are all numeric tensors") from None
-    return functools.partial(session.run_with_ort_values, names, values)
+
+
+BACKENDS: dict[str, Callable[[Json], Backend]] = {"onnxruntime": OnnxRuntime, "litert": LiteRt}
 
 
 def run_phase(infer: Callable[[], Any], min_runs: int, max_runs: int, budget_ms: int) -> array[int]:
@@ -433,6 +600,7 @@ def read_request(line: bytes) -> Json:
             raise Failure("request", f"the host speaks protocol {request['protocol']}, this runner {PROTOCOL}")
         for field in REQUEST_FIELDS:
             request[field]
+        BACKENDS[request.setdefault("backend", "onnxruntime")]
     except (ValueError, KeyError, TypeError) as error:
         raise Failure("request", f"malformed request: {error}") from None
     return request
@@ -457,22 +625,25 @@ def measure(channel: Channel, request: Json) -> Json:
             Path(path).open("rb").close()
         except OSError as error:
             raise Failure("unreadable", error) from None
-    start_runtime(channel)
+    backend = BACKENDS[request["backend"]](request)
+    channel.send("runtime", name=request["backend"], **backend.start(), providers=backend.providers())
+    if request["provider"] not in backend.providers():  # ONNX Runtime itself would only warn
+        raise Failure("provider", f"this build of the runtime has only [{', '.join(backend.providers())}]")
     # After the imports: on Windows a pending read of stdin blocks the loading of libraries.
     threading.Thread(target=exit_with_host, daemon=True).start()
     with Path(request["inputs"]).open("rb") as file:
         feeds = ValuesReader(file).read_set()
-    load = session_loader(request)
+    load = backend.loader(feeds)
     gc.disable()
 
     channel.send("stage", stage="load")
     start = time.perf_counter_ns()
     try:
-        session = load()
+        loaded = load()
     except Exception as error:
         raise Failure("load", error) from None
     result: Json = {"load_ns": time.perf_counter_ns() - start}
-    infer = inference(session, request, feeds)
+    infer = backend.inference(loaded, feeds)
 
     try:
         channel.send("stage", stage="first-inference")
@@ -482,17 +653,17 @@ def measure(channel: Channel, request: Json) -> Json:
         result["warmup_runs"] = len(run_phase(infer, **request["warmup"]))
         latencies_ns = run_phase(infer, **request["timed"])
         result["clocks"] = {"before": clocks_before, "after": clocks()}
-        result.update(process_facts(), latencies_ns=latencies_ns.tolist())
+        result.update(process_facts(), **backend.facts(len(latencies_ns)), latencies_ns=latencies_ns.tolist())
         if request.get("monitor"):
             result["monitor"] = run_monitor(infer, **request["monitor"])
         if request.get("profile"):
-            for name, path in {"profile": Path(session.end_profiling()), "kernels": Path(f"{SCRATCH}.csv")}.items():
+            for name, path in backend.end_profile().items():
                 if path.exists():
                     channel.blob(name, path.read_bytes())
                     path.unlink()
         if request["captures"]:
             channel.send("stage", stage="outputs")
-        captures = [infer() for _ in range(request["captures"])]
+        captures = [backend.capture() for _ in range(request["captures"])]
     except MemoryError:
         raise
     except Exception as error:
@@ -501,7 +672,7 @@ def measure(channel: Channel, request: Json) -> Json:
     if captures:
         writer = ValuesWriter()
         for outputs in captures:
-            writer.write_set(request["outputs"], outputs)
+            writer.write_set(outputs)
         result["outputs_sha256"] = hashlib.sha256(writer.file.getbuffer()).hexdigest()
         if result["outputs_sha256"] not in request["known_outputs"]:
             channel.blob("outputs", writer.file.getvalue())

@@ -11,17 +11,21 @@ from harness.devices.android.apk.runner_apk import runner_apk
 from harness.devices.android.apk.survey import survey
 from harness.errors import InputError
 from harness.report.inspection import archive_text
+from harness.spec.backends import LITERT, ONNX_RUNTIME
 from harness.spec.paths import absolute, shown
 from harness.spec.runtime import QNN_PLUGINS, default_runtime
 
 
 def run(args: Namespace) -> int:
     settings = [f"plugins={name}" for name in (*args.plugin, *(QNN_PLUGINS if args.qnn else ()))]
-    runtime = default_runtime(settings + ([] if args.aar is None else [f"aar={args.aar}"]), "build-runner")
+    settings += [] if args.aar is None else [f"aar={args.aar}"]
+    if args.litert is not None and settings:
+        raise InputError("--litert: an APK has one runtime, and the other flags are ONNX Runtime's. Build two.")
+    runtime = default_runtime(settings + [f"litert={name}" for name in args.litert or ()], "build-runner")
     target = absolute(args.output) if args.output else None
-    if target and (target.is_dir() or str(target) == runtime.aar):
+    if target and (target.is_dir() or str(target) in (runtime.aar, *runtime.litert, *runtime.plugins)):
         raise InputError(f"-o: {shown(target)} is a folder, or the AAR itself. Name a file such as runner.apk.")
-    apk = runner_apk(runtime, say)
+    apk = runner_apk(ONNX_RUNTIME if args.litert is None else LITERT, runtime, say)
     if target:
         target.parent.mkdir(parents=True, exist_ok=True)
         with replacing(target) as partial:

@@ -7,10 +7,14 @@ from argparse import Namespace
 from pathlib import Path
 
 from harness.commands import say
+from harness.devices.android.apk.recipes import recipe_for
 from harness.devices.android.apk.survey import runtime_version, survey
+from harness.errors import InputError
+from harness.gate.trial import try_xnnpack
 from harness.model.inspection import inspect_model
 from harness.model.source import check_file, find_model
 from harness.report.inspection import archive_text, model_text
+from harness.spec.backends import LITERT
 from harness.spec.paths import absolute
 from harness.spec.runtime import default_runtime
 
@@ -24,6 +28,12 @@ def run(args: Namespace) -> int:
         config = None if args.ops_config is None else absolute(args.ops_config)
         if config:
             check_file(config, "--ops-config: the file", "Write it with `phonerack model required-ops`.")
-        found, text = inspect_model(model, runtime_version(runtime), config), model_text
+        if model.backend != LITERT:
+            found = inspect_model(model, runtime_version(runtime), config, None)
+        elif config:
+            raise InputError("--ops-config: that is ONNX Runtime's, and this is a .tflite model. Leave it out.")
+        else:
+            found = inspect_model(model, recipe_for(LITERT, runtime).release, None, try_xnnpack(model))
+        text = model_text
     print(json.dumps(found, indent=2) if args.json else text(found))
     return 0

@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
+from pathlib import Path
 
 from harness.devices.protocol import Json, Transcript
 from harness.devices.state import Info, State
@@ -26,6 +27,8 @@ class Runner:
     packages: str | None = None
     """A folder that goes first on the interpreter's path."""
     warning: str | None = None
+    release: str | None = None
+    """The version of its AARs, where the runtime in them reports another."""
 
 
 @dataclass(frozen=True)
@@ -63,6 +66,10 @@ class Device(ABC):
     @abstractmethod
     def log(self, transcript: Transcript) -> str:
         """What that launch logged."""
+
+    @abstractmethod
+    def run_tool(self, program: Path, arguments: list[str], timeout_s: float) -> str:
+        """Runs a program of the user's on it, and returns all that it printed."""
 
     def leased(self) -> AbstractContextManager[None]:
         """Keeps other runs off it."""

@@ -81,7 +81,7 @@ class Board(Remote):
                 raise DeviceFault(f"{self.name}: the launch was cut off. Check its connection.")
             if (status := int(found[1])) in _NOT_FOUND:
                 raise InputError(
-                    f"{self.name} cannot run {runner.address}. Set its 'python' to one that has onnxruntime."
+                    f"{self.name} cannot run {runner.address}. Set its 'python' to one that has the model's runtime."
                 )
             is_late = time.monotonic() - started >= deadline_s
             transcript.crash = crash_of(

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import os
 import platform
+import subprocess
 import sys
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from harness.devices.cpuinfo import parse_cpuinfo
 from harness.devices.protocol import Json, Transcript
 from harness.devices.python_runner import run_runner
 from harness.devices.state import Info, State
-from harness.errors import InputError
+from harness.errors import InputError, Unavailable
 from harness.model.workload import Workload
 from harness.progress import Progress, silent
 from harness.spec.runtime import Runtime, StoredRuntime
@@ -46,11 +47,22 @@ class Host(Device):
             except OSError as error:
                 raise InputError(
                     f"{self.name}: cannot start the runtime's interpreter {runner.address}: {error.strerror}."
-                    " Name a Python that has onnxruntime."
+                    " Name a Python that has the model's runtime."
                 ) from None
 
     def log(self, transcript: Transcript) -> str:
         return transcript.stderr
+
+    def run_tool(self, program: Path, arguments: list[str], timeout_s: float) -> str:
+        streams: Json = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+        with quiet_machine(self._progress):
+            try:
+                done = subprocess.run(
+                    [program, *arguments], timeout=timeout_s, errors="replace", check=False, **streams
+                )
+            except (OSError, subprocess.TimeoutExpired) as error:
+                raise Unavailable(f"{self.name} cannot run {program.name}: {error}") from None
+        return str(done.stdout)
 
 
 @functools.cache

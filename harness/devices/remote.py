@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import math
 from abc import abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
-from shlex import quote
+from pathlib import Path
+from shlex import join, quote
 
-from harness.devices.base import Device, Staged
+from harness.cache import file_sha256
+from harness.devices.base import GRACE_S, Device, Staged
 from harness.devices.lease import Lease
 from harness.devices.link import Link
 from harness.devices.storage import Storage
@@ -27,6 +30,7 @@ class Remote(Device):
     @contextmanager
     def leased(self) -> Iterator[None]:
         with self._lease.held(self._file.lease_wait_s, self._progress) as was_abandoned:
+            self._await_jobs()
             if was_abandoned:
                 root = quote(self._storage.root)
                 self._link.shell(f"{self._stop_runners()}; rm -rf {root}/partial {root}/request-*", "tidying up")
@@ -35,11 +39,21 @@ class Remote(Device):
     def stage(self, workload: Workload) -> Staged:
         return self._storage.stage(workload)
 
+    def run_tool(self, program: Path, arguments: list[str], timeout_s: float) -> str:
+        name = f"{file_sha256(program)}/tool"
+        self._storage.ensure({name: program})
+        path = self._storage.path(name)
+        script = f"chmod 755 {quote(path)} && timeout {math.ceil(timeout_s)} {join([path, *arguments])} 2>&1 </dev/null"
+        return self._lease.guarded(script, f"running {program.name}", timeout_s + GRACE_S, b"").stdout
+
     def clean(self) -> None:
         """Removes all that any run put on it."""
         done = self._link.shell(f"rm -rf {quote(self._storage.root)}", "being cleaned", 300)
         if done.status:
             raise DeviceFault(f"{self.name} could not be cleaned: {done.text[-300:]}")
+
+    def _await_jobs(self) -> None:
+        """Lets a detached job end, which outlives the lease of the run that staged it."""
 
     @abstractmethod
     def _stop_runners(self) -> str:

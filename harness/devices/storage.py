@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import re
 import uuid
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
@@ -41,6 +42,10 @@ class Storage:
         sides = {f"{model.sha256}/{name}": path for name, path in model.side_files.items()}
         pushed_bytes = self.ensure({main: model.path, inputs: workload.inputs, **sides})
         return Staged(self.path(main), tuple(map(self.path, sides)), self.path(inputs), pushed_bytes)
+
+    def keep(self, paths: Iterable[str]) -> None:
+        """These are not removed to make room."""
+        self._in_use |= {path.removeprefix(f"{self._files}/").partition("/")[0] for path in paths}
 
     def path(self, name: str) -> str:
         return f"{self._files}/{name}"

@@ -15,11 +15,19 @@ from harness.gate.side import Side
 from harness.gate.votes import judge_in_turn
 from harness.measure.launch import LaunchFailed
 from harness.model.values import decode
-from harness.spec.metrics import EXACT, HIGHER_IS_BETTER
+from harness.spec.metrics import EXACT, HIGHER_IS_BETTER, TOKEN_METRICS
 from harness.spec.slo import Gate
 from harness.verdict.regression import WINS_TO_FAIL, RegressionJudgement, against_level, confirm, exactly
 
-SHOWN = ("latency_p50_ms", "latency_p90_ms", "load_ms", "peak_memory_mb", "model_size_mb", "runtime_size_mb")
+SHOWN = (
+    "latency_p50_ms",
+    "latency_p90_ms",
+    "load_ms",
+    "peak_memory_mb",
+    "model_size_mb",
+    "runtime_size_mb",
+    *TOKEN_METRICS,
+)
 Json = dict[str, Any]
 
 
@@ -74,7 +82,9 @@ def old_series(main: Series, side: Side) -> Series:
     """The old side is told what it was told then, and is measured as the new one is."""
     new = main.setup.case.keys
     how = {name: getattr(new, name) for name in ("warmup", "runs", "launches", "timeout_s", "sustain_s", "regression")}
-    keys = side.case.keys.model_copy(update=how | {"max": {}, "min": {}, "energy": False, "check_outputs": False})
+    keys = side.case.keys.model_copy(
+        update=how | {"max": {}, "min": {}, "energy": False, "check_outputs": False, "detached": False}
+    )
     case = replace(side.case, keys=keys, baseline=main.job.case.baseline)
     job = replace(main.job, case=case, provider=side.provider)
     return Series(job, Setup.on(case, side.workload, main.setup.device, side.runtime), main.watch)
@@ -92,6 +102,8 @@ class AB:
         with self._blaming_old_side():
             self.old.prove_provider()
         with self.old.energy.ready():
+            if self.new.job.is_detached and not self._is_quick:  # both sides run over the link
+                self.new.energy = self.old.energy.anew()
             # One launch shows which metrics the old side has. It is the first of the A/B.
             next_old, next_new = self._launcher(self.old), self._launcher(self.new)
             olds = [next_old()]

@@ -39,7 +39,7 @@ class Comparisons:
         self.regressed: list[tuple[str, AB, dict[str, Any]]] = []
         """For each old side that was faster: its name, its A/B, and its entry in `old_sides`."""
         self._sides: dict[str, Side] = {}
-        if baseline := from_baseline(job):
+        if baseline := from_baseline(job, new.workload.model.backend):
             self._sides["baseline"] = baseline
         if job.options.against:
             self._find_merge_base(job.options.against)
@@ -165,7 +165,7 @@ class Comparisons:
             changes = self._ab("history", main, self._restored(reference))
             then, ran = self._accepted(reference)["version"], self.old_sides[-1]["runtime"].get("version")
             if ran != then:  # a board's wheel is not kept
-                raise OldSideFailed(f"it ran ONNX Runtime {then}, and its interpreter now has {ran}")
+                raise OldSideFailed(f"it ran version {then} of its runtime, and its interpreter now has {ran}")
         except (OldSideFailed, Unavailable, InputError) as error:
             if not self._job.options.accept:  # accepting is the way out of this
                 raise Unavailable(

@@ -19,6 +19,7 @@ from harness.spec.metrics import ENERGY
 _DRAIN = "battery_drain_percent_per_hour"
 _SAMPLE_MS = 100
 _FIRST_WINDOW_MS = 3000
+_FIRST_DETACHED_WINDOW_MS = 6000  # enough for a gauge that updates each second, because a second job costs far more
 _PATIENT_WINDOW_MS = 16_000  # a gauge that is still for two of these is taken to be frozen
 _LONGEST_WINDOW_MS = 120_000
 
@@ -43,6 +44,9 @@ class EnergyMeter:
     @contextlib.contextmanager
     def ready(self) -> Iterator[None]:
         """Charging is stopped inside, unless power rails make that needless."""
+        if self._job.is_detached:  # the job waits to be unplugged, and has no shell to read the rails
+            yield
+            return
         self._has_counters = bool(self._wanted) and self._device.may_have_energy_counters()
         if not self._wanted or (self._has_counters and not self._needs_battery):
             yield
@@ -127,7 +131,8 @@ class EnergyMeter:
             raise Retry(f"its battery gauge needs a window of {window_ms / 1000:.0f} s") from None
 
     def _window_ms(self) -> int:
-        return self._job.options.gauge_windows_ms.get(self._device.name, _FIRST_WINDOW_MS)
+        first_ms = _FIRST_DETACHED_WINDOW_MS if self._job.is_detached else _FIRST_WINDOW_MS
+        return self._job.options.gauge_windows_ms.get(self._device.name, first_ms)
 
     def _give_up(self, reason: str) -> None:
         self._wanted, self.unavailable = set(), dict.fromkeys(ENERGY, reason)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from harness.devices.protocol import Json
 from harness.gate.comparisons import Comparisons
-from harness.gate.profiling import NoProfile, Profiler, changes_text, slowest_text, submission_notes
+from harness.gate.profiled import NoProfile
+from harness.gate.profiling import Profiler, changes_text, slowest_text, submission_notes
 from harness.gate.series import Series
 from harness.spec.metrics import INFERENCE_TIMES, SIZES
 
@@ -24,7 +25,7 @@ class Explanation:
             return
         profiler = Profiler()
         try:
-            phases = profiler.phases(main)
+            phases, self.notes = profiler.of(main).phases, list(profiler.of(main).notes)
             self.profile = [entry for phase, profile in phases.items() for entry in profile.entries(phase)]
             self.details["profile_totals"] = {phase: profile.totals() for phase, profile in phases.items()}
             if broken & INFERENCE_TIMES:

@@ -86,7 +86,7 @@ def _crashed(verdict: str, cause: str, what: str, kind: str, failure: LaunchFail
     facts |= {"kind": kind, "stage": transcript.stage, "log": log}
     version = transcript.runtime.get("version")
     context = f"SoC {device.info.soc or 'unknown'}, " + (
-        f"ONNX Runtime {version}" if version else "runtime not started"
+        f"{setup.workload.model.backend.title} {version}" if version else "runtime not started"
     )
     return Ended(verdict, cause, f"{device.name}: the runner {what.strip()}\n{context}\n{log}".strip(), crash=facts)
 

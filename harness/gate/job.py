@@ -76,6 +76,10 @@ class Job:
         )
 
     @property
+    def is_detached(self) -> bool:
+        return self.case.keys.detached and self.slot.kind == "android"
+
+    @property
     def fixed_launches(self) -> int | None:
         return 1 if self.options.quick else self.case.keys.launches
 

@@ -11,7 +11,7 @@ from harness.gate.votes import judge_limits
 from harness.measure.plan import runs_needed
 from harness.spec.metrics import SINGLE_VALUED
 from harness.spec.slo import Limit
-from harness.verdict.limits import LimitJudgement, vote
+from harness.verdict.limits import LOOKS, LimitJudgement, vote
 from harness.verdict.result import beside
 
 USUAL_LAUNCHES = 3  # when no limit needs a vote
@@ -49,6 +49,12 @@ class JudgedLimit:
     def record(self) -> dict[str, Any]:
         bound = "min" if self.limit.is_minimum else "max"
         return {"metric": self.limit.metric, bound: self.limit.value, **asdict(self.judgement)}
+
+
+def most_launches(series: Series) -> int:
+    """That a series can need, for its limits and a history's screen."""
+    has_vote = any(limit.metric not in SINGLE_VALUED for limit in series.setup.case.limits)
+    return series.job.fixed_launches or (LOOKS[-1] if has_vote else USUAL_LAUNCHES)
 
 
 def judge_series(series: Series) -> list[JudgedLimit]:

@@ -14,8 +14,10 @@ from harness.model.facts import facts_of
 from harness.model.graph import BrokenModel
 from harness.model.source import HUB_PREFIX
 from harness.model.workload import prepare
+from harness.spec.backends import Backend
+from harness.spec.fit import refuse_unfit
 from harness.spec.paths import absolute, shown
-from harness.spec.runtime import Runtime, is_coordinates, is_version
+from harness.spec.runtime import Runtime
 from harness.spec.slo import Case, load_cases
 
 
@@ -28,16 +30,22 @@ class Untracked(Exception):
 
 
 def side_of(case: Case, provider: str, default: Runtime, job: Job) -> Side:
-    return Side(case, prepare(case, job.progress), provider, case.runtime(default).for_provider(provider))
+    workload = prepare(case, job.progress)
+    refuse_unfit(case, provider, workload.model.backend)
+    runtime = case.runtime(default).for_provider(provider).for_backend(workload.model.backend)
+    return Side(case, workload, provider, runtime)
 
 
 def _unchecked(case: Case) -> Case:
     return replace(case, keys=case.keys.model_copy(update={"check_outputs": False}))
 
 
-def from_baseline(job: Job) -> Side | None:
+def from_baseline(job: Job, backend: Backend) -> Side | None:
     case, options, kind = job.case, job.options, job.slot.kind
-    qualifies_runtime = options.baseline_runtime.touches(kind) and not case.keys.runtime.touches(kind)
+    flag, own = (
+        one.for_backend(backend) for one in (options.baseline_runtime, case.keys.runtime.anchored(case.origin.folder))
+    )
+    qualifies_runtime = flag.touches(kind) and not own.touches(kind)
     if case.baseline is None and not qualifies_runtime:
         return None
     default = case.runtime(options.runtime)
@@ -57,16 +65,11 @@ def from_git(job: Job, ref: str) -> Side:
     if not name.startswith(HUB_PREFIX):
         name = str(_old_model(old.path(name), base, is_call=old is job.case))
 
-    def then(text: str | None) -> str | None:
-        if text is None or is_version(text) or is_coordinates(text):
-            return text
+    def then(text: str) -> str:
         return str(base.export(old.path(text)) or old.path(text))  # a file outside git has only its present self
 
-    runtime = keys.runtime
-    changes = {"aar": then(runtime.aar), "apk": then(runtime.apk), "plugins": tuple(map(then, runtime.plugins))}
-    keys = keys.model_copy(
-        update={"model": name, "inputs": then(keys.inputs), "runtime": runtime.model_copy(update=changes)}
-    )
+    inputs = keys.inputs and then(keys.inputs)
+    keys = keys.model_copy(update={"model": name, "inputs": inputs, "runtime": keys.runtime.with_files(then)})
     try:
         side = side_of(_unchecked(replace(old, keys=keys)), job.provider, job.options.runtime, job)
     except InputError as error:  # the change may be the very fix for that

@@ -37,6 +37,7 @@ class OutputCheck:
         self.problems: dict[str, str] = {}
         self.warnings: list[str] = []
         self.details: Json = {}
+        self.tokens: list[int] | None = None
 
     def see(self, transcript: Transcript) -> None:
         if "outputs" not in transcript.blobs:
@@ -45,6 +46,8 @@ class OutputCheck:
         actual = decode(transcript.blobs["outputs"])[0]
         if self._expected is None:
             self._expected = self._find_expected()
+        if self._setup.workload.generation:
+            self._note_tokens(actual, self._expected)
         if (problems := self._differences(actual, self._expected)) and not self.problems:
             self.problems, self._wrong = problems, actual
 
@@ -59,7 +62,7 @@ class OutputCheck:
         return "\n".join(lines)
 
     def _first_wrong_layer(self, older: Iterable[tuple[str, Workload]]) -> str | None:
-        if self._setup.workload.model.facts.format != "onnx":
+        if self._setup.workload.model.facts.format != "onnx" or self._setup.workload.generation:
             return None
         from harness.gate.layers import first_wrong_layer
 
@@ -144,8 +147,23 @@ class OutputCheck:
         if actual == expected:
             return {}
         from harness.model.compare import differences
+        from harness.model.scaling import in_terms_of
+        from harness.model.tokens import token_differences
 
-        return differences(actual, expected, self._setup.case.keys.tolerance, self._precision())
+        workload, allowed = self._setup.workload, (self._setup.case.keys.tolerance, self._precision())
+        if workload.generation:
+            return token_differences(actual, expected, *allowed)[0]
+        return differences(in_terms_of(expected, actual, workload.model.facts), expected, *allowed)
+
+    def _note_tokens(self, actual: ValueSet, expected: ValueSet) -> None:
+        from harness.model.tokens import token_differences, tokens_of
+
+        self.tokens = tokens_of(actual)
+        tie = token_differences(actual, expected, self._setup.case.keys.tolerance, self._precision())[1]
+        if tie is not None:
+            self.warnings.append(
+                f"token {tie + 1} was a near tie and fell the other way, so the later ones are unchecked"
+            )
 
     def _precision(self) -> Precision:
         """The coarser of the model's own arithmetic and the session's."""

@@ -7,22 +7,33 @@ from harness.errors import Unavailable
 from harness.gate.failures import not_on_provider
 from harness.gate.job import Job
 from harness.gate.setup import Setup
+from harness.measure.delegation import delegation
 from harness.measure.ort_trace import read_trace
 from harness.measure.profile import Placement, placement
+from harness.model.facts import read_graph
+from harness.model.source import Model
+from harness.spec.backends import LITERT
 
 
 def proven_placement(profiled: Transcript, job: Job, setup: Setup) -> Placement:
     try:
-        found = placement(read_trace(profiled.blobs.get("profile", b""))[-1].nodes, job.provider)
+        found = placement_in(profiled, setup.workload.model, job.provider)
     except ValueError as error:
-        raise Unavailable(
-            f"{setup.device.name}: nothing shows that {job.provider} runs the model, because the runtime's profile is"
-            f" of no use: {error}. Use a runtime that can profile, or inputs on which the model loops less."
-        ) from None
+        raise Unavailable(f"{setup.device.name}: nothing shows that {job.provider} runs the model: {error}.") from None
     if not found.provider_nodes:
         what = f"{job.provider} took no node of {setup.workload.model.name} on {setup.device.name}"
         raise not_on_provider(f"{what}: {operators_text(found) or 'all'} ran on the CPU", profiled, job, setup)
     return found
+
+
+def placement_in(profiled: Transcript, model: Model, provider: str) -> Placement:
+    if model.backend == LITERT:
+        return delegation(profiled, read_graph(model.path), provider)
+    try:
+        return placement(read_trace(profiled.blobs.get("profile", b""))[-1].nodes, provider)
+    except ValueError as error:
+        fix = "Use a runtime that can profile, or inputs on which the model loops less"
+        raise ValueError(f"the runtime's profile is of no use: {error}. {fix}") from None
 
 
 def operators_text(found: Placement) -> str:
@@ -33,4 +44,5 @@ def operators_text(found: Placement) -> str:
 def split_text(found: Placement, job: Job, ratio_to_cpu: float | None) -> str:
     ratio = "" if ratio_to_cpu is None else f" It takes {ratio_to_cpu:.2g} times as long as one launch on cpu."
     partitions = f"{found.partitions} partition{'s' * (found.partitions > 1)}"
-    return f"{job.provider} on {job.slot.name} has {partitions}, and leaves {operators_text(found)} on the CPU.{ratio}"
+    left = operators_text(found) or f"{found.cpu_nodes} of its nodes"
+    return f"{job.provider} on {job.slot.name} has {partitions}, and leaves {left} on the CPU.{ratio}"

@@ -55,7 +55,8 @@ class ReadinessWatch:
             self._waited_s += min(_POLL_S, left_s)
 
     def spoilers(self, launch: Launch) -> list[Problem]:
-        return self._unwaived(problems_during(launch, self._limits))
+        """A detached launch begins when its wait is over, ready or not."""
+        return self._unwaived([*problems_before(launch.before, self._limits), *problems_during(launch, self._limits)])
 
     def record(self) -> dict[str, Any]:
         fixed = self._limits.fixed_performance and self._job.slot.kind == "android"

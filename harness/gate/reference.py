@@ -25,14 +25,14 @@ def reference_outputs(case: Case, workload: Workload, progress: Progress) -> Pat
         transcript = Setup.on(case, workload, host, Runtime()).untimed(Session(), captures=2)
         target.write_bytes(transcript.blobs["outputs"])
 
-    what = workload.model.sha256, file_sha256(workload.inputs), workload.outputs
-    by = sys.executable, _runtime_version(), host.info.cpu_features
+    what = workload.model.sha256, file_sha256(workload.inputs), workload.outputs, workload.generation
+    by = sys.executable, _runtime_version(workload.model.backend.distribution), host.info.cpu_features
     return made_once(cache_dir("references") / f"{digest(what, by)}.values", compute, progress)
 
 
 @functools.cache
-def _runtime_version() -> str:
+def _runtime_version(distribution: str) -> str:
     try:
-        return importlib.metadata.version("onnxruntime")
+        return importlib.metadata.version(distribution)
     except importlib.metadata.PackageNotFoundError:  # a build that is installed under another name
         return ""

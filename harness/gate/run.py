@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict
 from datetime import UTC, datetime
 from typing import Any
@@ -85,7 +86,7 @@ class _Test:
         series = self._series = Series(job, setup, self._watch)
         try:
             self._prove_provider(series, comparisons)
-            with series.energy.ready():
+            with self._detaching(series, side), series.energy.ready():
                 self._judge_limits(series)
                 if not series.outputs.problems:
                     comparisons.run(series)
@@ -95,6 +96,14 @@ class _Test:
             if series.outputs.problems:
                 self.findings.insert(0, Finding("fail", "output", series.outputs.message(comparisons.old_workloads())))
                 self.details |= series.outputs.details
+
+    def _detaching(self, series: Series, side: Side) -> AbstractContextManager[None]:
+        if not self.job.is_detached:
+            return nullcontext()
+        from harness.gate.detached import Detached
+
+        series.detached = Detached(series, side.fingerprint(self.job.slot.kind))
+        return series.detached.collecting()
 
     @staticmethod
     def _prove_provider(series: Series, comparisons: Comparisons) -> None:
@@ -135,7 +144,7 @@ class _Test:
             metrics=series.metrics() if series else {},
             unavailable=series.unavailable() if series else {},
             warnings=list(dict.fromkeys(self.warnings + explained.warnings + (series.warnings() if series else []))),
-            notes=(compared.notes if compared else []) + explained.notes,
+            notes=[note for part in (compared, explained, series and series.detached) if part for note in part.notes],
             comparisons=compared.changes if compared else [],
             launches=[launch.record() for launch in series.launches] if series else [],
             profile=explained.profile,

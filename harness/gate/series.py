@@ -6,9 +6,9 @@ import contextlib
 import statistics
 from collections.abc import Iterator
 from dataclasses import asdict, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from harness.devices.protocol import Json
+from harness.devices.protocol import Json, Transcript
 from harness.errors import NotReady, Unavailable
 from harness.gate.energy import EnergyMeter, Retry
 from harness.gate.failures import verdict_for
@@ -22,8 +22,11 @@ from harness.measure.plan import Phase, Plan, adapted, first_plan, longer_warmup
 from harness.measure.profile import Placement
 from harness.measure.request import Session, session_for
 from harness.measure.sustain import slowdown_percent, sustained_monitor, timeline
-from harness.spec.metrics import BYTES_PER_MB, METRICS
+from harness.spec.metrics import BYTES_PER_MB, METRICS, TOKEN_METRICS
 from harness.spec.session_keys import setting_warnings
+
+if TYPE_CHECKING:
+    from harness.gate.detached import Detached
 
 MAX_TRIES = 4  # in a row, for one launch that counts
 _WHY_UNAVAILABLE = {
@@ -31,7 +34,7 @@ _WHY_UNAVAILABLE = {
     "runtime_size_mb": "the runtime's libraries were not found",
     "battery_temperature_c": "the device reports no battery temperature",
     "sustained_slowdown_percent": "it needs a 'sustain_s' in which at least four runs end",
-}
+} | dict.fromkeys(TOKEN_METRICS, "it needs 'generate'")
 
 
 class Series:
@@ -43,6 +46,7 @@ class Series:
         self.energy = EnergyMeter(job, setup.device)
         self.launches: list[Launch] = []
         self.runtime: Json = {}
+        self.detached: Detached | None = None
         self._plan = first_plan(keys, setup.workload.model.size_bytes)
         self._is_settled = False
         self._values: list[dict[str, float]] = []
@@ -54,7 +58,7 @@ class Series:
         """In a launch of its own, because profiling slows a small model severalfold."""
         if self.job.provider != "cpu":
             with self._judging_failure():
-                profiled = self.setup.untimed(self.session, profile=True)
+                profiled = self.setup.shortened(2).untimed(self.session, profile=True)
             self.runtime = profiled.runtime
             self._placement = proven_placement(profiled, self.job, self.setup)
 
@@ -87,13 +91,16 @@ class Series:
         self._plan = replace(other._plan, deadline_s=max(self._plan.deadline_s, other._plan.deadline_s))
         self._is_settled = True
 
+    def sustained_plan(self) -> Plan | None:
+        sustain_s = self.setup.case.keys.sustain_s
+        return replace(self._plan, timed=Phase(1, 1), monitor=sustained_monitor(sustain_s)) if sustain_s else None
+
     def sustain(self) -> None:
-        if not (sustain_s := self.setup.case.keys.sustain_s):
+        if not (plan := self.sustained_plan()):
             return
-        self.job.progress(f"running without pause for {sustain_s:g} s")
-        plan = replace(self._plan, timed=Phase(1, 1), monitor=sustained_monitor(sustain_s))
+        self.job.progress(f"running without pause for {self.setup.case.keys.sustain_s:g} s")
         for _ in range(MAX_TRIES):
-            launch = self._launch(plan)
+            launch = self._launch(plan, is_sustained=True)
             self._leave_out("it is the sustained run")
             # Throttling is what this launch is for.
             if not (problems := [problem for problem in self.watch.spoilers(launch) if problem.id != "throttled"]):
@@ -156,15 +163,17 @@ class Series:
         }
         if self._placement:
             record["placement"] = asdict(self._placement) | {"ratio_to_cpu": self._ratio_to_cpu}
+        if generate := self.setup.case.keys.generate:
+            record["generate"] = generate.model_dump() | {"tokens": self.outputs.tokens}
         if self._timeline:
             record["sustained"] = self._timeline
-        return record | self.energy.record()
+        return record | self.energy.record() | (self.detached.details if self.detached else {})
 
     def _next_counted(self) -> dict[str, float]:
         keys, device, spoiled = self.setup.case.keys, self.setup.device, 0
         while True:
             launch = self._launch(replace(self._plan, monitor=self.energy.monitor()))
-            is_adapting = not self._is_settled and not self.job.fixed_launches
+            is_adapting = not (self._is_settled or self.job.fixed_launches or self.detached)
             if problems := self.watch.spoilers(launch):
                 self._leave_out(", and ".join(problem.what for problem in problems))
                 if (spoiled := spoiled + 1) >= MAX_TRIES:
@@ -184,19 +193,23 @@ class Series:
             if not self._is_settled:
                 self._plan = adapted(self._plan, keys, launch.latencies_ns, launch.duration_s)
                 self._is_settled = True
-            return launch.metrics() | energy
+            generation = self.setup.workload.generation
+            return launch.metrics() | energy | (launch.token_metrics(generation["new_tokens"]) if generation else {})
 
-    def _launch(self, plan: Plan) -> Launch:
-        setup = self.setup
-        before = self.watch.wait(setup.device)
-        self.job.progress(f"{setup.case.name} on {self.job.provider}: launch {len(self.launches) + 1}")
-        request = setup.request(self.session, plan, int(setup.case.keys.check_outputs), self.outputs.known)
+    def _launch(self, plan: Plan, is_sustained: bool = False) -> Launch:
         with self._judging_failure():
-            launch, transcript = timed_launch(setup.device, setup.runner, request, before)
+            launch, transcript = self.detached.launch(plan, is_sustained) if self.detached else self._attached(plan)
         self.runtime = transcript.runtime
         self.launches.append(launch)
         self.outputs.see(transcript)
         return launch
+
+    def _attached(self, plan: Plan) -> tuple[Launch, Transcript]:
+        setup = self.setup
+        before = self.watch.wait(setup.device)
+        self.job.progress(f"{setup.case.name} on {self.job.provider}: launch {len(self.launches) + 1}")
+        request = setup.request(self.session, plan, int(setup.case.keys.check_outputs), self.outputs.known)
+        return timed_launch(setup.device, setup.runner, request, before)
 
     def _leave_out(self, reason: str) -> None:
         self.launches[-1] = replace(self.launches[-1], left_out=reason)

@@ -21,10 +21,17 @@ class Setup:
     device: Device
     runner: Runner
     staged: Staged
+    benchmark_model: str | None = None
 
     @classmethod
     def on(cls, case: Case, workload: Workload, device: Device, runtime: Runtime) -> Setup:
-        return cls(case, workload, device, device.runner(runtime, workload), device.stage(workload))
+        return cls(
+            case, workload, device, device.runner(runtime, workload), device.stage(workload), runtime.benchmark_model
+        )
+
+    def shortened(self, new_tokens: int) -> Setup:
+        """For a profile, which grows with every step of a decoder."""
+        return replace(self, workload=self.workload.shortened(new_tokens))
 
     def request(self, session: Session, plan: Plan, captures: int, known_outputs: list[str]) -> Json:
         return make_request(session, self.workload, self.staged, plan, captures, known_outputs)

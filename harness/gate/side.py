@@ -10,13 +10,15 @@ from pathlib import Path
 from typing import Any
 
 from harness.cache import cache_dir, digest, file_sha256, made_once
-from harness.devices.android.apk.tools import DEFAULT_RUNTIME_VERSION
+from harness.devices.android.apk.recipes import DEFAULT_LITERT_VERSION, DEFAULT_RUNTIME_VERSION
 from harness.history.objects import Objects
+from harness.model.decoder import generation_for
 from harness.model.facts import facts_of
 from harness.model.shapes import Shapes
 from harness.model.source import Model, link_or_copy
 from harness.model.workload import Workload
-from harness.spec.runtime import Runtime, StoredRuntime, is_coordinates, is_version
+from harness.spec.backends import LITERT
+from harness.spec.runtime import Runtime, StoredRuntime, is_path
 from harness.spec.slo import Case, SloKeys
 
 Json = dict[str, Any]
@@ -38,19 +40,25 @@ class Side:
         files |= {f"data/{name}": path for name, path in model.side_files.items()}
 
         def kept(name: str | None, role: str) -> str | None:
-            if name is None or is_version(name) or is_coordinates(name):
+            if name is None or not is_path(name):
                 return name
             files[f"runtime/{role}"] = Path(name)
             return f"runtime/{role}"
 
         runtime: Json = {"python": self.runtime.python}
-        if device_kind == "android":
+        if device_kind == "android" and model.backend == LITERT:
+            names = self.runtime.litert or (DEFAULT_LITERT_VERSION,)
+            runtime = {"litert": [kept(name, f"litert-{index}{name[-4:]}") for index, name in enumerate(names)]}
+        elif device_kind == "android":
             aar = None if self.runtime.apk else self.runtime.aar or DEFAULT_RUNTIME_VERSION
             plugins = [kept(name, f"plugin-{index}.aar") for index, name in enumerate(self.runtime.plugins)]
             runtime = {"aar": kept(aar, "main.aar"), "apk": kept(self.runtime.apk, "runner.apk"), "plugins": plugins}
+        settings = {name: getattr(self.case.keys, name) for name in _SETTINGS}
+        if generate := self.case.keys.generate:
+            settings["generate"] = generate.model_dump()
         return {
             "provider": self.provider,
-            "settings": {name: getattr(self.case.keys, name) for name in _SETTINGS},
+            "settings": settings,
             "outputs": list(workload.outputs),
             "dimensions": workload.shapes.dimensions,
             "runtime": runtime,
@@ -96,7 +104,9 @@ def restored(stored: Json, objects: Objects, like: Case) -> Side:
         place(name)
     model = Model(stored["model_name"], place("model", f"data/{stored['files']['model'][:16]}.{facts.format}"), facts)
     shapes = Shapes(dimensions=stored["dimensions"])
-    workload = Workload(model, folder / "inputs", False, shapes, tuple(stored["outputs"]), None)
+    case = replace(like, keys=SloKeys(model=stored["model_name"], **stored["settings"]))
+    generation = generation_for(model, case.keys.generate, "the history") if case.keys.generate else None
+    workload = Workload(model, folder / "inputs", False, shapes, tuple(stored["outputs"]), None, generation)
 
     def located(name: str) -> str:
         return str(folder / name) if name in stored["files"] else name
@@ -107,10 +117,10 @@ def restored(stored: Json, objects: Objects, like: Case) -> Side:
         aar=names.get("aar") and located(names["aar"]),
         apk=names.get("apk") and located(names["apk"]),
         plugins=tuple(map(located, names.get("plugins", ()))),
+        litert=tuple(map(located, names.get("litert", ()))),
         python=python if python and shutil.which(python) else None,
         packages=str(_unzipped(folder / _PACKAGE)) if _PACKAGE in stored["files"] else None,
     )
-    case = replace(like, keys=SloKeys(model=stored["model_name"], **stored["settings"]))
     return Side(case, workload, stored["provider"], runtime)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import time
 from collections import Counter
 from contextlib import ExitStack
 from dataclasses import replace
@@ -11,7 +12,16 @@ from typing import Any
 from harness.devices.base import Device
 from harness.devices.inventory import Inventory
 from harness.devices.slots import Slot, Unit
-from harness.errors import DeviceAbsent, DeviceBusy, DeviceError, DeviceFault, DeviceTimeout, HarnessError, NotReady
+from harness.errors import (
+    DeviceAbsent,
+    DeviceBusy,
+    DeviceError,
+    DeviceFault,
+    DeviceTimeout,
+    HarnessError,
+    JobAway,
+    NotReady,
+)
 from harness.gate.job import Job, Options
 from harness.gate.nights import Finished
 from harness.gate.pool import second_opinion
@@ -79,6 +89,7 @@ class Visit:
         units = sorted(units, key=lambda unit: bool(self._quarantine.reason(unit)))
         retries: list[dict[str, Any]] = []
         tries: Counter[Unit] = Counter()
+        back_by = 0.0
         while True:
             unit = units.pop(0)
             finished = run_test(job, functools.partial(self._connect, unit))
@@ -88,6 +99,12 @@ class Visit:
                     self._quarantine.clear(unit)
                 break
             self.close()
+            if isinstance(error, JobAway):
+                back_by = back_by or time.monotonic() + error.left_s + self._inventory.file.recovery_wait_s
+                if not self._returns(unit, error, back_by - time.monotonic()):
+                    break
+                units.insert(0, unit)
+                continue
             tries[unit] += 1
             if self._may_try_again(unit, error, tries[unit], is_last=all(map(self._quarantine.reason, units))):
                 units.append(unit)
@@ -97,6 +114,14 @@ class Visit:
             retries.append({"serial": unit.serial or unit.ssh, "cause": error.cause, "message": str(error)})
             self._progress(f"trying again: {str(error).splitlines()[0]}")
         return replace(finished, result=result.with_details(retries=retries)), unit
+
+    def _returns(self, unit: Unit, error: JobAway, wait_s: float) -> bool:
+        """Its next try finds the job, and collects it."""
+        self._progress(f"it left adb, and its job goes on. Waiting up to {max(wait_s, 0) / 60:.0f} min for it")
+        if wait_s > 0 and self._inventory.answers(self.slot, unit, wait_s):
+            return True
+        self._quarantine.put(unit, str(error))
+        return False
 
     def _may_try_again(self, unit: Unit, error: HarnessError, tries: int, is_last: bool) -> bool:
         if isinstance(error, DeviceBusy):

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import re
+import statistics
 import time
 from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
 
 from harness.devices.base import Device, Runner
 from harness.devices.protocol import Json, Transcript
-from harness.devices.state import State
+from harness.devices.state import Battery, State, Thermal
 from harness.model.diagnose import brief
 from harness.spec.metrics import BYTES_PER_MB, PERCENTILES
 
@@ -54,6 +55,11 @@ class Launch:
             values["peak_memory_mb"] = peak_bytes / BYTES_PER_MB
         return values
 
+    def token_metrics(self, new_tokens: int) -> dict[str, float]:
+        firsts_ns = self.samples["first_tokens_ns"]
+        rest_ns = statistics.median(whole - first for whole, first in zip(self.latencies_ns, firsts_ns, strict=True))
+        return {"first_token_ms": statistics.median(firsts_ns) / 1e6, "tokens_per_s": (new_tokens - 1) * 1e9 / rest_ns}
+
     def battery_temperatures_c(self) -> list[float]:
         # The service's value is refreshed only now and then, and the thermal HAL's is live.
         states = (self.before, self.after)
@@ -82,12 +88,15 @@ def percentile(ordered: list[int], rank: float) -> float:
     return ordered[below] + (ordered[above] - ordered[below]) * (position - below)
 
 
-def run_launch(device: Device, runner: Runner, request: Json) -> Transcript:
-    """Raises LaunchFailed unless the transcript has samples."""
-    transcript = device.launch(runner, request)
+def with_samples(transcript: Transcript) -> Transcript:
     if transcript.result is None or "error" in transcript.result:
         raise LaunchFailed(transcript)
     return transcript
+
+
+def run_launch(device: Device, runner: Runner, request: Json) -> Transcript:
+    """Raises LaunchFailed unless the transcript has samples."""
+    return with_samples(device.launch(runner, request))
 
 
 def timed_launch(device: Device, runner: Runner, request: Json, before: State) -> tuple[Launch, Transcript]:
@@ -95,3 +104,19 @@ def timed_launch(device: Device, runner: Runner, request: Json, before: State) -
     transcript = run_launch(device, runner, request)
     duration_s = time.monotonic() - started
     return Launch(transcript.result or {}, before, device.state(), duration_s), transcript
+
+
+def detached_launch(transcript: Transcript) -> Launch:
+    """The phone's state is what the runner itself could read."""
+    samples = dict(with_samples(transcript).result or {})
+    began_s, ended_s = samples.pop("began_unix_ms") / 1000, samples.pop("ended_unix_ms") / 1000
+    before, after = _state(samples.pop("before")), _state(samples.pop("after"))
+    ended = datetime.fromtimestamp(ended_s, UTC).isoformat(timespec="milliseconds")
+    return Launch(samples, before, after, ended_s - began_s, ended=ended)
+
+
+def _state(sample: Json) -> State:
+    volts = sample.get("voltage_mv", 0) / 1000 or None
+    plugged = "cable" if sample.get("plugged") else None
+    battery = Battery(sample.get("level_percent"), sample.get("temperature_c") or None, volts, plugged)
+    return State(battery, Thermal(sample.get("thermal_status")), sample.get("battery_saver"))

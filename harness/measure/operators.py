@@ -59,6 +59,17 @@ class Profile:
         return {"inferences": self.inferences, "time_ms": self.time_ms, "unattributed_ms": self.unattributed_ms, **by}
 
 
+def by_phase(inferences: list[Inference], runs: int, new_tokens: int | None) -> dict[str, Profile]:
+    """Of the last `runs`, which were the timed ones. A decoder's run is a prefill, and then its decode steps."""
+    timed = inferences[-runs * (new_tokens or 1) :]
+    if not new_tokens:
+        return {"inference": summarise(timed)}
+    if len(timed) < runs * new_tokens or len(inferences) % new_tokens:
+        raise ValueError("it was cut off before the last token")
+    steps = [inference for index, inference in enumerate(timed) if index % new_tokens]
+    return {"prefill": summarise(timed[::new_tokens]), "decode": summarise(steps)}
+
+
 def summarise(inferences: list[Inference]) -> Profile:
     """Each time is the median over the inferences."""
     costs = [_own_times_ms(inference) for inference in inferences]

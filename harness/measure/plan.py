@@ -29,6 +29,10 @@ class Monitor:
     sample_ms: int
     counters: bool = False
 
+    @property
+    def duration_ms(self) -> int:
+        return self.idle_ms + self.load_ms
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -44,22 +48,26 @@ def runs_needed(metric: str) -> int:
 
 
 def first_plan(keys: SloKeys, model_bytes: int) -> Plan:
-    least = max([10, *map(runs_needed, keys.max | keys.min)])
-    warmup = Phase(3, 20_000, 200) if keys.warmup is None else Phase(keys.warmup, keys.warmup)
+    # One run of a decoder is many steps of its model.
+    steps, least, least_warmup = (keys.generate.new_tokens, 3, 1) if keys.generate else (1, 10, 3)
+    least = max([least, *map(runs_needed, keys.max | keys.min)])
+    warmup = Phase(least_warmup, 20_000, 200) if keys.warmup is None else Phase(keys.warmup, keys.warmup)
     timed = Phase(least, 1000, 1000) if keys.runs is None else Phase(keys.runs, keys.runs)
-    # Nothing is known of the model's speed yet: allow two seconds a run, and slow storage.
-    deadline_s = min(120 + 2 * (warmup.min_runs + timed.min_runs) + model_bytes / 10e6, 3600)
+    # Nothing is known of the model's speed yet: allow two seconds a step, and slow storage.
+    deadline_s = min(120 + 2 * steps * (warmup.min_runs + timed.min_runs) + model_bytes / 10e6, 3600)
     return Plan(warmup, timed, keys.timeout_s or deadline_s)
 
 
 def untimed_plan(keys: SloKeys, model_bytes: int) -> Plan:
     """For a launch that is wanted for its outputs, or to see whether the model loads."""
-    return Plan(Phase(0, 0), Phase(0, 0), max(keys.timeout_s or 0, 300 + model_bytes / 10e6))
+    steps = keys.generate.new_tokens if keys.generate else 0
+    return Plan(Phase(0, 0), Phase(0, 0), max(keys.timeout_s or 0, 300 + 6 * steps + model_bytes / 10e6))
 
 
 def profile_plan(keys: SloKeys, model_bytes: int) -> Plan:
     """Few runs, because a profile takes some 600 bytes for each node of each, warm-up included."""
-    return Plan(Phase(1, 3, 100), Phase(3, 15, 300), untimed_plan(keys, model_bytes).deadline_s, profile=True)
+    warmup, timed = (Phase(0, 0), Phase(3, 3)) if keys.generate else (Phase(1, 3, 100), Phase(3, 15, 300))
+    return Plan(warmup, timed, untimed_plan(keys, model_bytes).deadline_s, profile=True)
 
 
 def adapted(plan: Plan, keys: SloKeys, latencies_ns: Sequence[int], duration_s: float) -> Plan:

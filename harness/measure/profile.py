@@ -37,8 +37,8 @@ class Placement:
     cpu_nodes: int
     partitions: int
     cpu_operators: dict[str, int]
-    cpu_time_percent: float
-    """A provider may fuse a whole partition into one node, so the share of nodes would mislead."""
+    cpu_time_percent: float | None
+    """A provider may fuse a whole partition into one node, so the share of nodes would mislead. None without times."""
 
 
 def placement(runs: list[NodeRun], provider: str) -> Placement:

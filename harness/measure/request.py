@@ -10,6 +10,7 @@ from harness.devices.base import Staged
 from harness.devices.protocol import PROTOCOL, Json
 from harness.measure.plan import Plan
 from harness.model.workload import Workload
+from harness.spec.backends import LITERT
 from harness.spec.slo import SloKeys
 
 
@@ -27,6 +28,8 @@ class Session:
 
 def session_for(provider: str, keys: SloKeys, workload: Workload, cores: int | None) -> Session:
     threads, config, options = keys.threads or 0, keys.session_config, keys.provider_options
+    if workload.model.backend == LITERT:
+        return Session(provider, threads, config, options)
     if provider == "xnnpack":
         # XNNPACK has a thread pool of its own. The runtime's would only compete with it.
         options = {"intra_op_num_threads": str(threads or cores or 1)} | options
@@ -53,7 +56,10 @@ def make_request(
 ) -> Json:
     return asdict(session) | {
         "protocol": PROTOCOL,
+        "backend": workload.model.backend.name,
         "model": staged.model,
+        "layout": asdict(layout) if (layout := workload.model.facts.layout) else None,
+        "generate": workload.generation,
         "side_files": list(staged.side_files),
         "inputs": staged.inputs,
         "outputs": list(workload.outputs),
@@ -63,6 +69,5 @@ def make_request(
         "known_outputs": known_outputs,
         "profile": plan.profile,
         "monitor": plan.monitor and asdict(plan.monitor),
-        "deadline_ms": math.ceil(plan.deadline_s * 1000)
-        + (plan.monitor.idle_ms + plan.monitor.load_ms if plan.monitor else 0),
+        "deadline_ms": math.ceil(plan.deadline_s * 1000) + (plan.monitor.duration_ms if plan.monitor else 0),
     }

@@ -135,8 +135,10 @@ class _Check:
             return self._numbers(_widened(actual), _widened(expected), step=0)
         if actual.element != expected.element:
             return f"is {element_name(actual.element)} where {element_name(expected.element)} was expected"
-        is_byte = element_name(actual.element) in ("int8", "uint8")
-        if is_byte and (self._precision != "full" or self._tolerance.min_cosine is not None):
+        scaled = ("int8", "uint8", "int16") if self._precision == "quantised" else ("int8", "uint8")
+        if element_name(actual.element) in scaled and (
+            self._precision != "full" or self._tolerance.min_cosine is not None
+        ):
             return self._numbers(_widened(actual), _widened(expected), step=1)
         return self._labels(actual, expected)
 

@@ -8,7 +8,9 @@ import re
 from harness.model.graph import Graph
 from harness.model.types import ValueType, element_name
 
-_NEVER_CONSTANT = re.compile(r"Random.*|Bernoulli|Multinomial|Dropout|If|Loop|Scan|SequenceMap")
+_NEVER_CONSTANT = re.compile(
+    r"Random.*|Bernoulli|Multinomial|Dropout|If|Loop|Scan|SequenceMap|RANDOM.*|MULTINOMIAL|IF|WHILE"
+)
 
 
 def constant_outputs(graph: Graph) -> list[str]:

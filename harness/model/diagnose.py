@@ -6,9 +6,11 @@ import contextlib
 import re
 
 from harness.model.facts import read_graph
+from harness.model.litert_support import litert_problems
 from harness.model.source import Model
 from harness.model.support import foreign_operators, too_new
 from harness.model.types import ValueType, element_name
+from harness.spec.backends import LITERT
 
 _OR_NEWER = "or test with a newer runtime (the 'runtime' key)"
 
@@ -23,6 +25,8 @@ def brief(message: str) -> str:
 def load_problems(model: Model, runtime_version: str, message: str = "") -> list[str]:
     """Why that release cannot load the model. `message` is its own refusal, which names only the first reason."""
     graph, runtime = read_graph(model.path), f"ONNX Runtime {runtime_version}"
+    if model.backend == LITERT:
+        return litert_problems(model.name, graph, runtime_version, message)
     newer = {name: (has, most) for name, has, most in too_new(graph, runtime_version)}
     if found := re.search(r"model IR version: (\d+), max supported IR version: (\d+)", message):
         newer["IR version"] = int(found[1]), int(found[2])
@@ -44,7 +48,7 @@ def load_problems(model: Model, runtime_version: str, message: str = "") -> list
 
 
 def explain_load(model: Model, message: str, runtime_version: str) -> str:
-    unexplained = f"ONNX Runtime {runtime_version} cannot load {model.name}: {brief(message)}"
+    unexplained = f"{model.backend.title} {runtime_version} cannot load {model.name}: {brief(message)}"
     return "\n".join(load_problems(model, runtime_version, message)) or unexplained
 
 

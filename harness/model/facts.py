@@ -10,23 +10,14 @@ from typing import Literal
 from pydantic import BaseModel
 
 from harness.cache import cache_dir, digest, file_sha256, made_once, tree_sha256
-from harness.model.graph import BrokenModel, Graph
+from harness.model.formats import Format, format_of
+from harness.model.graph import Graph, Layout
 from harness.model.ranges import Range, input_ranges
 from harness.model.types import ValueType, element_name
 
-Format = Literal["onnx", "ort"]
 Precision = Literal["full", "half", "quantised"]
 
 _QUANTISED_OP = re.compile(r"Quantize|Integer|^QLinear|^Q[A-Z]|NBits|Bnb4")
-_OTHER_FORMATS = {
-    b"PK\x03\x04": "a zip archive, such as a PyTorch checkpoint",
-    b"\x80\x02": "a pickle",
-    b"\x80\x03": "a pickle",
-    b"\x80\x04": "a pickle",
-    b"\x80\x05": "a pickle",
-    b"GGUF": "a GGUF file",
-    b"\x89HDF": "a Keras file",
-}
 
 
 class Facts(BaseModel, frozen=True):
@@ -39,6 +30,8 @@ class Facts(BaseModel, frozen=True):
     ranges: dict[str, Range]
     side_files: dict[str, int]
     precision: Precision
+    scales: dict[str, tuple[float, int]]
+    layout: Layout | None
 
 
 def code_sha256() -> str:
@@ -56,22 +49,13 @@ def read_graph(path: Path) -> Graph:
         from harness.model.ort_file import read_ort
 
         return read_ort(path)
+    if format_of(path) == "tflite":
+        from harness.model.tflite_file import read_tflite
+
+        return read_tflite(path)
     from harness.model.onnx_file import read_onnx
 
     return read_onnx(path)
-
-
-def format_of(path: Path) -> Format:
-    with path.open("rb") as file:
-        start = file.read(8)
-    if start[4:] == b"ORTM":
-        return "ort"
-    if start[4:] == b"TFL3":
-        raise BrokenModel("is a TensorFlow Lite model, which this version does not run")
-    for magic, what in _OTHER_FORMATS.items():
-        if start.startswith(magic):
-            raise BrokenModel(f"is {what}, not an ONNX model")
-    return "onnx"
 
 
 def facts_of(path: Path) -> Facts:
@@ -87,6 +71,8 @@ def facts_of(path: Path) -> Facts:
             ranges=input_ranges(graph),
             side_files=graph.side_files,
             precision=_precision(graph),
+            scales={name: graph.scales[name] for name in graph.scales.keys() & {*graph.inputs, *graph.outputs}},
+            layout=graph.layout,
         )
         target.write_text(facts.model_dump_json(), encoding="utf-8")
 
@@ -101,6 +87,6 @@ def _load(path: Path) -> Facts:
 def _precision(graph: Graph) -> Precision:
     numbers = graph.element_types | {value.leaf.element for value in graph.types.values()}
     names = {element_name(number) for number in numbers}
-    if any(_QUANTISED_OP.search(node.op) for node in graph.nodes):
+    if graph.scales or any(_QUANTISED_OP.search(node.op) for node in graph.nodes):
         return "quantised"
     return "half" if names & {"float16", "bfloat16"} else "full"

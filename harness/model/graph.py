@@ -8,7 +8,11 @@ from harness.model.types import ValueType
 
 
 class BrokenModel(Exception):
-    """The file is not a whole model. The message continues a sentence that begins with its name."""
+    """The file is not a model that can be read. The message continues a sentence that begins with its name."""
+
+    def __init__(self, what: str, fix: str = "Export it to ONNX, or download it again.") -> None:
+        super().__init__(what)
+        self.fix = fix
 
 
 @dataclass(frozen=True)
@@ -22,12 +26,30 @@ class Node:
 
     @property
     def qualified_op(self) -> str:
-        return self.op if self.domain == "ai.onnx" else f"{self.domain}:{self.op}"
+        return self.op if self.domain in ("ai.onnx", "") else f"{self.domain}:{self.op}"
 
     @property
     def label(self) -> str:
         """Its name, or without one that of its output."""
         return self.name or next(filter(None, self.outputs), self.op)
+
+
+@dataclass(frozen=True)
+class Port:
+    """An input or output of a model whose runtime goes by position, and stores a shape even for free dimensions."""
+
+    name: str
+    alias: str
+    """Its name in the model's signature."""
+    type: int
+    shape: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Layout:
+    signature: str
+    inputs: tuple[Port, ...]
+    outputs: tuple[Port, ...]
 
 
 @dataclass
@@ -51,3 +73,7 @@ class Graph:
     """Of weights and casts."""
     side_files: dict[str, int] = field(default_factory=dict)
     """External data, with the bytes that each file must have."""
+    scales: dict[str, tuple[float, int]] = field(default_factory=dict)
+    """The scale and zero point of each tensor that has them as a part of its type."""
+    layout: Layout | None = None
+    min_runtime_version: str | None = None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ from harness.model.constants import constant_outputs, size_bytes
 from harness.model.diagnose import explain_load, load_problems
 from harness.model.facts import read_graph
 from harness.model.graph import Graph
+from harness.model.litert_support import GPU_OPERATORS
 from harness.model.shapes import free_dimensions
 from harness.model.source import Model
 from harness.model.support import PROVIDER_OPERATORS, newest_loaded
@@ -23,8 +25,17 @@ _MANY_PARTITIONS = 3
 _COSTLY_CONSTANT_BYTES = 100_000
 
 
-def inspect_model(model: Model, phone_version: str | None, ops_config: Path | None) -> Json:
-    """`phone_version` is that of the phones' runtime, if it is known."""
+@dataclass(frozen=True)
+class Trial:
+    """What this machine's LiteRT made of a model."""
+
+    version: str
+    error: str | None
+    xnnpack: Json | None
+
+
+def inspect_model(model: Model, phone_version: str | None, ops_config: Path | None, trial: Trial | None) -> Json:
+    """`phone_version` is that of the phones' runtime, if it is known. A .tflite model has a `trial`."""
     graph = read_graph(model.path)
     found = {
         "name": model.name,
@@ -34,19 +45,39 @@ def inspect_model(model: Model, phone_version: str | None, ops_config: Path | No
         "precision": model.facts.precision,
         "ir_version": graph.ir_version,
         "opsets": graph.opsets,
-        "inputs": [_value(name, kind) for name, kind in graph.inputs.items()],
-        "outputs": [_value(name, kind) for name, kind in graph.outputs.items()],
+        "inputs": [_value(name, kind, graph) for name, kind in graph.inputs.items()],
+        "outputs": [_value(name, kind, graph) for name, kind in graph.outputs.items()],
         "operators": dict(Counter(node.qualified_op for node in graph.nodes).most_common()),
         "external_data": {name: path.stat().st_size for name, path in model.side_files.items()},
         "constant_outputs": {name: size_bytes(graph.types[name]) for name in constant_outputs(graph)},
-        **_on_onnx_runtime(model, graph, phone_version, ops_config),
+        **(
+            _on_litert(model, graph, phone_version, trial)
+            if trial
+            else _on_onnx_runtime(model, graph, phone_version, ops_config)
+        ),
     }
     return found | {"advice": _advice(model, found)}
 
 
-def _value(name: str, kind: ValueType) -> Json:
-    is_tensor = kind.kind == "tensor"
-    return {"name": name, "type": element_name(kind.element) if is_tensor else str(kind), "shape": kind.shape}
+def _value(name: str, kind: ValueType, graph: Graph) -> Json:
+    value = {
+        "name": name,
+        "type": element_name(kind.element) if kind.kind == "tensor" else str(kind),
+        "shape": kind.shape,
+    }
+    return value | dict(zip(("scale", "zero_point"), graph.scales.get(name, ()), strict=False))
+
+
+def _on_litert(model: Model, graph: Graph, phone_version: str | None, trial: Trial) -> Json:
+    problems = explain_load(model, trial.error, trial.version).splitlines() if trial.error else []
+    providers = {"xnnpack": trial.xnnpack} if trial.xnnpack else {}
+    return {
+        "min_runtime_version": graph.min_runtime_version,
+        "runtimes": {"phones": {"version": phone_version}, "host": {"version": trial.version}},
+        "providers": providers | {"gpu": _by_name(graph, GPU_OPERATORS)},
+        "reduced_build_lacks": None,
+        "problems": list(dict.fromkeys(load_problems(model, phone_version or "") + problems)),
+    }
 
 
 def _on_onnx_runtime(model: Model, graph: Graph, phone_version: str | None, ops_config: Path | None) -> Json:
@@ -98,7 +129,9 @@ def _advice(model: Model, found: Json) -> list[str]:
             advice.append(
                 f"Fetch '{name}' once, and leave it out of 'outputs': each run that fetches it copies {amount}."
             )
-    if model.facts.precision == "quantised":
+    if model.facts.format == "tflite":
+        advice.append("Start on xnnpack, which an app gets by default: cpu is the same with XNNPACK turned off.")
+    elif model.facts.precision == "quantised":
         advice.append("Start on cpu, because the model is quantised. Then compare the others with `phonerack bench`.")
     elif not found["providers"]["xnnpack"]["supported_nodes"]:
         advice.append("Start on cpu: xnnpack, the usual choice for a model that is not quantised, takes none of it.")

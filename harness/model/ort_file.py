@@ -10,6 +10,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from harness.model.flat_tables import items, text
 from harness.model.graph import BrokenModel, Graph, Node
 from harness.model.types import Dimension, ValueType
 
@@ -22,13 +23,13 @@ def read_ort(path: Path) -> Graph:
         try:
             session = _schema("InferenceSession").GetRootAs(data, 0)
             model = session.Model()
-            opsets = {_text(entry.Domain()) or "ai.onnx": entry.Version() for entry in _all(model, "OpsetImport")}
+            opsets = {text(entry.Domain()) or "ai.onnx": entry.Version() for entry in items(model, "OpsetImport")}
             graph = Graph(model.IrVersion(), opsets)
             top = model.Graph()
             _add_graph(graph, top, len(data))
-            for name in map(_text, _all(top, "Inputs")):
+            for name in map(text, items(top, "Inputs")):
                 (graph.defaults if name in graph.weights else graph.inputs)[name] = graph.types[name]
-            graph.outputs = {name: graph.types[name] for name in map(_text, _all(top, "Outputs"))}
+            graph.outputs = {name: graph.types[name] for name in map(text, items(top, "Outputs"))}
             if not session.OrtVersion():  # written first, so it stands at the very end
                 raise ValueError
         except (struct.error, AttributeError, IndexError, KeyError, TypeError, ValueError):
@@ -46,34 +47,26 @@ def _schema(name: str) -> Any:
     return getattr(importlib.import_module(f"ort_flatbuffers_py.fbs.{name}"), name)
 
 
-def _all(table: Any, field: str) -> list[Any]:
-    return [getattr(table, field)(index) for index in range(getattr(table, field + "Length")())]
-
-
-def _text(data: bytes | None) -> str:
-    return (data or b"").decode()
-
-
 def _add_graph(graph: Graph, table: Any, file_bytes: int) -> None:
-    for value in _all(table, "NodeArgs"):
-        graph.types[_text(value.Name())] = _value_type(value.Type())
-    for tensor in _all(table, "Initializers"):
+    for value in items(table, "NodeArgs"):
+        graph.types[text(value.Name())] = _value_type(value.Type())
+    for tensor in items(table, "Initializers"):
         if tensor.RawDataLength() > file_bytes:
             raise ValueError
         if tensor.RawDataLength():
             tensor.RawData(tensor.RawDataLength() - 1)
-        graph.weights.add(_text(tensor.Name()))
-        graph.types[_text(tensor.Name())] = ValueType("tensor", tensor.DataType(), tuple(_all(tensor, "Dims")))
+        graph.weights.add(text(tensor.Name()))
+        graph.types[text(tensor.Name())] = ValueType("tensor", tensor.DataType(), tuple(items(tensor, "Dims")))
         graph.element_types.add(tensor.DataType())
-    for node in _all(table, "Nodes"):
+    for node in items(table, "Nodes"):
         numbers = {}
-        for attribute in _all(node, "Attributes"):
+        for attribute in items(node, "Attributes"):
             numbers[attribute.Name()] = attribute.I()
             if attribute.G() is not None:
                 _add_graph(graph, attribute.G(), file_bytes)
         graph.element_types.add(numbers.get(b"to", 0))
-        inputs, outputs = (tuple(map(_text, _all(node, field))) for field in ("Inputs", "Outputs"))
-        name, op, domain = _text(node.Name()), _text(node.OpType()), _text(node.Domain()) or "ai.onnx"
+        inputs, outputs = (tuple(map(text, items(node, field))) for field in ("Inputs", "Outputs"))
+        name, op, domain = text(node.Name()), text(node.OpType()), text(node.Domain()) or "ai.onnx"
         graph.nodes.append(Node(name, op, domain, inputs, outputs, numbers.get(b"axis", 0)))
 
 
@@ -87,7 +80,7 @@ def _value_type(info: Any) -> ValueType:
         return ValueType("sequence", item=_value_type(table.ElemType()))
     if kind == _MAP:
         return ValueType("map", table.KeyType(), item=_value_type(table.ValueType()))
-    shape = None if table.Shape() is None else tuple(map(_dimension, _all(table.Shape(), "Dim")))
+    shape = None if table.Shape() is None else tuple(map(_dimension, items(table.Shape(), "Dim")))
     return ValueType("tensor", table.ElemType(), shape)
 
 
@@ -95,4 +88,4 @@ def _dimension(table: Any) -> Dimension:
     value = table.Value()
     if value is not None and value.DimType() == _SIZE and value.DimValue() >= 0:
         return int(value.DimValue())
-    return _text(value.DimParam()) or None if value is not None and value.DimType() == _NAME else None
+    return text(value.DimParam()) or None if value is not None and value.DimType() == _NAME else None

@@ -13,11 +13,14 @@ _PASS_ON = frozenset(
     {
         "Cast", "CastLike", "DequantizeLinear", "Expand", "Flatten", "Gather", "Identity", "Reshape", "Slice",
         "Split", "Squeeze", "Tile", "Transpose", "Unsqueeze",
+        "CAST", "DEQUANTIZE", "EXPAND_DIMS", "GATHER", "RESHAPE", "SLICE", "SQUEEZE", "STRIDED_SLICE", "TILE",
+        "TRANSPOSE",
     }
 )  # fmt: skip
-_GATHERS = ("Gather", "GatherElements", "GatherBlockQuantized")
+_GATHERS = ("Gather", "GatherElements", "GatherBlockQuantized", "GATHER")
 _EMBEDDINGS = ("EmbedLayerNormalization", "QEmbedLayerNormalization")
 _NEEDS_POSITIVE = {("Log", 0), ("Sqrt", 0), ("Pow", 0), ("Reciprocal", 0), ("Div", 1), ("Mod", 1)}
+_NEEDS_POSITIVE |= {("LOG", 0), ("SQRT", 0), ("RSQRT", 0), ("POW", 0), ("DIV", 1), ("FLOOR_MOD", 1)}
 
 
 @dataclass(frozen=True)
@@ -47,7 +50,7 @@ def _uses(start: str, readers: dict[str, list[tuple[Node, int]]]) -> Iterator[tu
     while pending:
         for node, position in readers[pending.pop()]:
             yield node, position
-            if node.op == "Concat" or (position == 0 and node.op in _PASS_ON):
+            if node.op in ("Concat", "CONCATENATION") or (position == 0 and node.op in _PASS_ON):
                 pending += set(node.outputs) - seen
                 seen.update(node.outputs)
 
@@ -57,7 +60,9 @@ def _table_rows(graph: Graph, writers: dict[str, Node], node: Node, position: in
         table, axis = node.inputs[0], node.axis
     elif node.op in _EMBEDDINGS and position in (0, 1) and len(node.inputs) > 4:
         table, axis = node.inputs[2 if position == 0 else 4], 0
-    elif node.op in ("GatherND", "ScatterND", "ScatterElements") and position == 1:
+    elif node.op == "EMBEDDING_LOOKUP" and position == 0:
+        table, axis = node.inputs[1], 0
+    elif node.op in ("GatherND", "ScatterND", "ScatterElements", "GATHER_ND") and position == 1:
         return 1
     else:
         return None
@@ -65,7 +70,7 @@ def _table_rows(graph: Graph, writers: dict[str, Node], node: Node, position: in
         shape = graph.types[table].shape if table in graph.types else None
         if shape and -len(shape) <= axis < len(shape) and isinstance(size := shape[axis], int):
             return max(size, 1)
-        if table not in writers or writers[table].op not in ("Cast", "DequantizeLinear", "Identity"):
+        if table not in writers or writers[table].op not in ("Cast", "DequantizeLinear", "Identity", "DEQUANTIZE"):
             break
         table = writers[table].inputs[0]
     return 1  # of a table of unknown size, only row 0 is sure to exist

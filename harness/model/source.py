@@ -12,8 +12,10 @@ from pathlib import Path, PurePosixPath, PureWindowsPath
 from harness.cache import cache_dir, digest, file_sha256, made_once
 from harness.errors import InputError, suggest
 from harness.model.facts import Facts, facts_of, is_lfs_pointer
+from harness.model.formats import refuse_saved_model
 from harness.model.graph import BrokenModel
 from harness.progress import Progress, silent
+from harness.spec.backends import Backend, backend_for
 from harness.spec.paths import absolute, shown
 
 HUB_PREFIX = "hf://"
@@ -27,6 +29,10 @@ class Model:
     facts: Facts
     original_sha256: str | None = None
     """That of the user's file, if this is our copy of it with more outputs."""
+
+    @property
+    def backend(self) -> Backend:
+        return backend_for(self.facts.format)
 
     @property
     def side_files(self) -> dict[str, Path]:
@@ -46,12 +52,13 @@ class Model:
 def find_model(name: str, folder: Path, where: str, progress: Progress = silent) -> Model:
     try:
         path = _from_hub(name, where, progress) if name.startswith(HUB_PREFIX) else absolute(name, folder)
+        refuse_saved_model(path)
         check_file(path, f"{where}: the model", "Export or download it again.")
         model = Model(name, path, facts_of(path))
         for location, size_bytes in model.facts.side_files.items():
             _check_side_file(model, location, size_bytes, where)
     except BrokenModel as error:
-        raise InputError(f"{where}: the model {name} {error}. Export it to ONNX, or download it again.") from None
+        raise InputError(f"{where}: the model {name} {error}. {error.fix}") from None
     except OSError as error:
         raise InputError(f"{where}: cannot read {error.filename or name}: {error.strerror}.") from None
     return model

@@ -6,6 +6,7 @@ import re
 import zipfile
 import zlib
 from collections.abc import Collection
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -31,8 +32,10 @@ class UserData:
     def identity(self) -> dict[str, str]:
         return {file.name if self._path.is_dir() else "": file_sha256(file) for file in self.files}
 
-    def read(self, types: dict[str, ValueType], required: list[str], also: Collection[str] = ()) -> ValueSet:
-        """`types` is in the model's order. The names of `also` may be given too, with any type."""
+    def read(
+        self, types: dict[str, ValueType], required: list[str], also: Collection[str] = (), scaled: Collection[str] = ()
+    ) -> ValueSet:
+        """`types` is in the model's order. `also` may be given too, with any type, and `scaled` as real numbers."""
         values = self._read_folder(types) if self._path.is_dir() else self.read_npz()
         types = dict.fromkeys(values.keys() & set(also), ValueType("other")) | types
         for name in values:
@@ -44,6 +47,8 @@ class UserData:
                 other = ", or list the others under 'outputs'" if self._role == "output" else ""
                 raise InputError(f"{self._where} lacks the {self._role} '{name}', {types[name]}. Add it{other}.")
         for name, value in values.items():
+            if name in scaled and isinstance(value, Tensor) and is_float(value.element):
+                types[name] = replace(types[name], element=value.element)
             self._check(name, value, types[name])
         return values
 

@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from harness.cache import cache_dir, digest, made_once
 from harness.errors import InputError, Unavailable, suggest
+from harness.model.decoder import OUTPUTS, first_step, generation_for, prompt_shapes, tokens_in
 from harness.model.facts import Facts, code_sha256
 from harness.model.promoted import intermediates, with_outputs
-from harness.model.shapes import Shapes, resolve_shapes
+from harness.model.shapes import Shape, Shapes, resolve_shapes
 from harness.model.source import Model, find_model
 from harness.model.types import ELEMENT_NAMES
 from harness.model.user_data import UserData
 from harness.model.values import Tensor, ValueSet, decode, encode
 from harness.progress import Progress, silent
-from harness.spec.slo import Case
+from harness.spec.slo import Case, Generate
 
 MAX_SEEDED_ELEMENTS = 250_000_000
 
@@ -31,29 +33,55 @@ class Workload:
     outputs: tuple[str, ...]
     expected: Path | None
     """A values file, if the user gave the outputs. Its second set has what else they gave, such as intermediates."""
+    generation: dict[str, Any] | None = None
+    """For a decoder: the request's `generate`. One inference is then its whole token loop."""
+
+    def shortened(self, new_tokens: int) -> Workload:
+        if not self.generation or self.generation["new_tokens"] <= new_tokens:
+            return self
+        return replace(self, generation=self.generation | {"new_tokens": new_tokens})
 
 
 def prepare(case: Case, progress: Progress = silent) -> Workload:
     keys, where = case.keys, case.origin.where
     model = find_model(keys.model or "", case.origin.folder, where("model"), progress)
+    if keys.generate:
+        return _generating(case, model, keys.generate)
     outputs = keys.outputs or tuple(model.facts.outputs)
     model = _giving(model, outputs, where("outputs"))
-    facts = model.facts
+    facts = _resized(model.facts, keys.shapes)
     for name, kind in (facts.inputs | {name: facts.outputs[name] for name in outputs}).items():
         is_input = name in facts.inputs
         if (is_input and kind.leaf.kind == "other") or kind.leaf.element >= len(ELEMENT_NAMES):
             raise Unavailable(f"{where('model')}: '{name}' is {kind}, which no runner can carry.")
 
     if keys.inputs:
-        inputs = _user_values(case, "inputs", keys.inputs, model, list(facts.inputs))
+        inputs = _user_values(case, "inputs", keys.inputs, model, facts, list(facts.inputs))
         shapes = _shapes_of(decode(inputs.read_bytes())[0], facts, case)
     else:
         shapes = resolve_shapes(facts, keys.shapes, {}, case.origin)
         inputs = _seeded_values(facts, shapes, where("shapes"))
     expected = None
     if keys.expected and keys.check_outputs:
-        expected = _user_values(case, "expected", keys.expected, model, list(outputs))
+        expected = _user_values(case, "expected", keys.expected, model, facts, list(outputs))
     return Workload(model, inputs, not keys.inputs, shapes, outputs, expected)
+
+
+def _generating(case: Case, model: Model, generate: Generate) -> Workload:
+    keys, where = case.keys, case.origin.where
+    generation = generation_for(model, generate, where("generate"))
+    shapes = prompt_shapes(model.facts, generation, case, generate.prompt_tokens)
+    given = UserData(case.path(keys.inputs), "input", where("inputs")) if keys.inputs else None
+
+    def write(target: Path) -> None:
+        target.write_bytes(encode([first_step(model.facts, generation, shapes, given, where("inputs"))]))
+
+    inputs, expected = made_once(_values_path(model.sha256, shapes.by_input, given and given.identity()), write), None
+    if keys.expected and keys.check_outputs:
+        data = UserData(case.path(keys.expected), "output", where("expected"))
+        content = encode([{"tokens": tokens_in(data, "tokens", generate.new_tokens, where("expected"))}])
+        expected = made_once(_values_path(data.identity(), "tokens"), lambda target: target.write_bytes(content))
+    return Workload(model, inputs, not given, shapes, OUTPUTS, expected, generation)
 
 
 def _giving(model: Model, outputs: tuple[str, ...], where: str) -> Model:
@@ -66,6 +94,17 @@ def _giving(model: Model, outputs: tuple[str, ...], where: str) -> Model:
             other = " or intermediate tensor" if model.facts.format == "onnx" else ""
             raise InputError(f"{where}: the model has no output{other} '{name}'. {suggest(name, known)}")
     return with_outputs(model, inner, folder)
+
+
+def _resized(facts: Facts, shapes: dict[str, int | Shape]) -> Facts:
+    """LiteRT can resize an input that the file gives as fixed. The file's output shapes then no longer hold."""
+    whole = {name: shape for name, shape in shapes.items() if isinstance(shape, tuple) and name in facts.inputs}
+    whole = {name: shape for name, shape in whole.items() if len(shape) == len(facts.inputs[name].shape or ())}
+    if facts.format != "tflite" or not whole:
+        return facts
+    inputs = {name: replace(kind, shape=whole.get(name, kind.shape)) for name, kind in facts.inputs.items()}
+    outputs = {name: replace(kind, shape=None) for name, kind in facts.outputs.items()}
+    return facts.model_copy(update={"inputs": inputs, "outputs": outputs})
 
 
 def _values_path(*key: object) -> Path:
@@ -91,17 +130,18 @@ def _seeded_values(facts: Facts, shapes: Shapes, where: str) -> Path:
     return made_once(_values_path(facts.model_dump_json(), shapes.by_input), write)
 
 
-def _user_values(case: Case, key: str, text: str, model: Model, required: list[str]) -> Path:
-    facts = model.facts
+def _user_values(case: Case, key: str, text: str, model: Model, facts: Facts, required: list[str]) -> Path:
     role, types = ("input", facts.inputs | facts.defaults) if key == "inputs" else ("output", facts.outputs)
     data = UserData(case.path(text), role, case.origin.where(key))
 
     def write(target: Path) -> None:
         if role == "input":
-            target.write_bytes(encode([data.read(types, required)]))
+            from harness.model.scaling import quantised
+
+            target.write_bytes(encode([quantised(data.read(types, required, scaled=facts.scales), facts)]))
             return
-        values = data.read(types, required, also=intermediates(model))
+        values = data.read(types, required, also=intermediates(model), scaled=facts.scales)
         others = {name: value for name, value in values.items() if name not in required}
         target.write_bytes(encode([{name: values.get(name) for name in required}, others]))
 
-    return made_once(_values_path(model.sha256, data.identity(), role, required), write)
+    return made_once(_values_path(model.sha256, data.identity(), role, required, list(map(str, types.values()))), write)

@@ -6,6 +6,7 @@ import textwrap
 from typing import Any
 
 from harness.report.terminal import render_table
+from harness.spec.backends import backend_for
 from harness.spec.metrics import BYTES_PER_MB
 
 Json = dict[str, Any]
@@ -13,17 +14,24 @@ Json = dict[str, Any]
 
 def model_text(found: Json) -> str:
     opsets = ", ".join(f"{domain} opset {version}" for domain, version in found["opsets"].items())
+    own = f"IR {found['ir_version']}, {opsets}"
+    if "min_runtime_version" in found:
+        own = f"schema {found['ir_version']}, for TensorFlow Lite {found['min_runtime_version'] or 'of any release'}"
     runtimes = [
-        f"{where}: ONNX Runtime {runtime['version'] or 'of an unknown release'}"
-        + (f", up to IR {runtime['max_ir_version']} and opset {runtime['max_opset']}" if runtime["max_opset"] else "")
+        f"{where}: {backend_for(found['format']).title} {runtime['version'] or 'of an unknown release'}"
+        + (
+            f", up to IR {runtime['max_ir_version']} and opset {runtime['max_opset']}"
+            if runtime.get("max_opset")
+            else ""
+        )
         for where, runtime in found["runtimes"].items()
     ]
     sections = {
         "inputs": list(map(_value, found["inputs"])),
         "outputs": list(map(_value, found["outputs"])),
-        "versions": [f"model: IR {found['ir_version']}, {opsets}", *runtimes],
+        "versions": [f"model: {own}", *runtimes],
         f"operators ({sum(found['operators'].values())} nodes)": [_counts(found["operators"])],
-        "providers (an estimate, by operator name)": [_provider(*pair) for pair in found["providers"].items()],
+        "providers (an estimate)": [_provider(*pair) for pair in found["providers"].items()],
         "reduced build": ["it has every operator"] * (found["reduced_build_lacks"] == []),
         "external data": [f"{name}: {_size(size)}" for name, size in found["external_data"].items()],
         "constant outputs, copied on every run": [
@@ -56,7 +64,8 @@ def _page(title: str, sections: dict[str, list[str]]) -> str:
 
 def _value(value: Json) -> str:
     sizes = ("?" if size is None else str(size) for size in value["shape"] or ())
-    return f"{value['name']}: {value['type']}" + ("" if value["shape"] is None else f"[{', '.join(sizes)}]")
+    text = f"{value['name']}: {value['type']}" + ("" if value["shape"] is None else f"[{', '.join(sizes)}]")
+    return text + (f", scale {value['scale']:g}, zero point {value['zero_point']}" if "scale" in value else "")
 
 
 def _counts(counts: dict[str, int]) -> str:

@@ -7,7 +7,7 @@ from collections import Counter
 
 from harness.report.results_file import Record
 from harness.report.standing import WORST_FIRST, standing, standing_text
-from harness.report.terminal import COLUMNS, change_cell, metric_cells, notes, votes_text
+from harness.report.terminal import change_cell, columns_for, metric_cells, notes, votes_text
 
 MAX_CHARACTERS = 60_000  # GitHub refuses a comment of over 65,536
 _MAX_MESSAGES, _MAX_MESSAGE_CHARACTERS = 20, 1200
@@ -25,12 +25,19 @@ def _fenced(text: str) -> str:
 
 
 def _table(records: list[Record], room: int) -> str:
+    columns = columns_for(records)
     lines = [
-        f"| Test | Verdict | {' | '.join(COLUMNS.values())} | Over | Change |",
-        "|---|---|" + "--:|" * (len(COLUMNS) + 2),
+        f"| Test | Verdict | {' | '.join(columns.values())} | Over | Change |",
+        "|---|---|" + "--:|" * (len(columns) + 2),
     ]
     for shown, record in enumerate(records):
-        cells = (record["id"], standing_text(record), *metric_cells(record), votes_text(record), change_cell(record))
+        cells = (
+            record["id"],
+            standing_text(record),
+            *metric_cells(record, columns),
+            votes_text(record),
+            change_cell(record),
+        )
         line = f"| {' | '.join(map(escaped, cells))} |"
         if (room := room - len(line) - 1) < 0:
             return "\n".join(lines) + f"\n\n{len(records) - shown} more are in results.jsonl."

@@ -20,6 +20,7 @@ COLUMNS = {
     "load_ms": "load ms",
     "peak_memory_mb": "peak MB",
 }
+_TOKEN_COLUMNS = {"first_token_ms": "first token ms", "tokens_per_s": "tokens/s"}
 _STYLES = {"pass": "green", "fail": "red", "error": "red", "inconclusive": "yellow"}
 
 
@@ -47,8 +48,12 @@ def verdict_text(record: Record) -> str:
     return str(record["verdict"]) + (f" ({', '.join(labels)})" if labels else "")
 
 
-def metric_cells(record: Record) -> list[str]:
-    return [number_text(record["metrics"][name]) if name in record["metrics"] else "-" for name in COLUMNS]
+def columns_for(records: Iterable[Record]) -> dict[str, str]:
+    return COLUMNS | (_TOKEN_COLUMNS if any("tokens_per_s" in record["metrics"] for record in records) else {})
+
+
+def metric_cells(record: Record, columns: Iterable[str] = COLUMNS) -> list[str]:
+    return [number_text(record["metrics"][name]) if name in record["metrics"] else "-" for name in columns]
 
 
 def votes_text(record: Record) -> str:
@@ -71,6 +76,7 @@ def change_cell(record: Record) -> str:
 
 def summary(records: list[Record], colour: bool) -> list[str]:
     ordered = sorted(records, key=lambda record: (record["id"].partition("[")[0], record["device"]))
+    columns = columns_for(records)
     is_compared = any(record.get("comparisons") for record in records)
     rows = [
         [
@@ -78,7 +84,7 @@ def summary(records: list[Record], colour: bool) -> list[str]:
             record["device"],
             record["provider"],
             Text(verdict_text(record), _STYLES.get(record["verdict"], "")),
-            *metric_cells(record),
+            *metric_cells(record, columns),
             votes_text(record),
             *([change_cell(record)] if is_compared else []),
         ]
@@ -86,7 +92,7 @@ def summary(records: list[Record], colour: bool) -> list[str]:
         if record["verdict"] != "skip"
     ]
     table = render_table(
-        ("case", "device", "provider", "verdict"), (*COLUMNS.values(), "over", *["change"] * is_compared), rows, colour
+        ("case", "device", "provider", "verdict"), (*columns.values(), "over", *["change"] * is_compared), rows, colour
     )
     return [*(table.splitlines() if rows else ()), *notes(ordered)]
 

@@ -11,7 +11,7 @@ from harness.report.results_file import Record
 from harness.report.standing import standing, standing_text
 from harness.report.terminal import change_cell
 from harness.report.trace import timed_entries, trace_name
-from harness.spec.metrics import PERCENTILES
+from harness.spec.metrics import PERCENTILES, TOKEN_METRICS
 
 _BINS = 48
 _SHORT_PROFILE = 20
@@ -45,7 +45,7 @@ def view_of(record: Record) -> View:
         "started": record.get("started"),
         **{
             name: record["metrics"].get(name)
-            for name in ("latency_p50_ms", "latency_p90_ms", "load_ms", "peak_memory_mb")
+            for name in ("latency_p50_ms", "latency_p90_ms", "load_ms", "peak_memory_mb", *TOKEN_METRICS)
         },
     }
     detail = {name: record[name] for name in _AS_THEY_ARE if record.get(name)} | {

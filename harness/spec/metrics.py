@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 PERCENTILES = {"latency_p50_ms": 50, "latency_p90_ms": 90, "latency_p95_ms": 95, "latency_p99_ms": 99}
+TOKEN_METRICS = ("first_token_ms", "tokens_per_s")
 
 METRICS = (
     *PERCENTILES,
@@ -19,8 +20,7 @@ METRICS = (
     "cpu_fallback_nodes",
     "partitions",
     "sustained_slowdown_percent",
-    "first_token_ms",
-    "tokens_per_s",
+    *TOKEN_METRICS,
 )
 
 SIZES = frozenset({"model_size_mb", "runtime_size_mb"})
@@ -31,7 +31,7 @@ HIGHER_IS_BETTER = frozenset({"tokens_per_s"})
 
 ENERGY = ("energy_per_inference_mj", "power_mw", "battery_drain_percent_per_hour")
 # An operator profile explains these.
-INFERENCE_TIMES = frozenset({*PERCENTILES, "latency_mean_ms", "first_token_ms", "tokens_per_s", *ENERGY})
+INFERENCE_TIMES = frozenset({*PERCENTILES, "latency_mean_ms", *TOKEN_METRICS, *ENERGY})
 
 DEFAULT_THRESHOLD_PERCENT = 3.0
 BYTES_PER_MB = 1_000_000

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from harness.errors import suggest
+from harness.spec.backends import BACKENDS, backend_for
 
-PROVIDERS = ("cpu", "xnnpack", "nnapi", "webgpu", "qnn")
+PROVIDERS = tuple(dict.fromkeys(name for one in BACKENDS for name in (*one.phone_providers, *one.other_providers)))
 NNAPI_OPTIONS = ("use_fp16", "use_nchw")
 
 
@@ -19,5 +20,5 @@ def known_provider(name: str) -> str:
     return short_name(name)
 
 
-def default_providers(device_kind: str) -> tuple[str, ...]:
-    return ("cpu", "xnnpack", "nnapi", "webgpu") if device_kind == "android" else ("cpu",)
+def default_providers(device_kind: str, model_name: str) -> tuple[str, ...]:
+    return backend_for(model_name).phone_providers if device_kind == "android" else ("cpu",)

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
 from harness.errors import InputError, suggest
-from harness.spec.metrics import DEFAULT_THRESHOLD_PERCENT, HIGHER_IS_BETTER, METRICS
+from harness.spec.metrics import DEFAULT_THRESHOLD_PERCENT, HIGHER_IS_BETTER, METRICS, TOKEN_METRICS
 from harness.spec.paths import absolute
 from harness.spec.providers import NNAPI_OPTIONS, default_providers, known_provider
 from harness.spec.runtime import Runtime
@@ -62,6 +62,12 @@ class Tolerance(Keys):
     min_cosine: Annotated[Number, Field(ge=-1, le=1)] | None = None
 
 
+class Generate(Keys):
+    prompt_tokens: Annotated[Count, Field(ge=1, le=1_000_000)]
+    new_tokens: Annotated[Count, Field(ge=2, le=100_000)]
+    """The first comes from the prompt's step, so a speed needs a second."""
+
+
 class SloKeys(Keys):
     model: Text | None = None
     shapes: dict[Text, Annotated[Any, AfterValidator(_size_or_shape)]] = Field(default_factory=dict)
@@ -80,6 +86,8 @@ class SloKeys(Keys):
     runs: Annotated[Count, Field(ge=1, le=MAX_RUNS)] | None = None
     launches: Annotated[Count, Field(ge=1, le=1000)] | None = None
     timeout_s: Annotated[Number, Field(gt=0, le=7 * 24 * 3600)] | None = None
+    generate: Generate | None = None
+    detached: bool = False
     profile: bool = False
     energy: bool = False
     sustain_s: Annotated[Number, Field(ge=1, le=24 * 3600)] | None = None
@@ -146,7 +154,7 @@ class Case:
         return maxima + [Limit(metric, value, True) for metric, value in self.keys.min.items()]
 
     def providers(self, device_kind: str) -> tuple[str, ...]:
-        return self.keys.providers or default_providers(device_kind)
+        return self.keys.providers or default_providers(device_kind, self.keys.model or "")
 
     def path(self, text: str) -> Path:
         return absolute(text, self.origin.folder)
@@ -157,6 +165,10 @@ class Case:
 
 def make_case(name: str, data: dict[str, Any], origin: Origin, file: Path | None = None) -> Case:
     keys = validated(SloKeys, data, origin)
+    if keys.generate and "regression" not in data:
+        keys = keys.model_copy(update={"regression": dict.fromkeys(TOKEN_METRICS, DEFAULT_THRESHOLD_PERCENT)})
+    if keys.generate and keys.outputs:
+        raise InputError(f"{origin.where('outputs')}: with 'generate' the outputs are the tokens. Remove 'outputs'.")
     if keys.model is None:
         raise InputError(f"{origin.where()}: no model is named. Add a line such as 'model: models/kws.onnx'.")
     if keys.expected and not keys.inputs:

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import re
 import uuid
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from harness.cache import file_sha256
 from harness.devices.android.apk.runner_apk import PACKAGE_PREFIX, RunnerApk
 from harness.devices.link import Link
 from harness.devices.storage import Storage
-from harness.errors import DeviceFault
+from harness.errors import DeviceError, DeviceFault
 from harness.progress import Progress
 
 MAX_RUNNERS = 6  # those that were used longest ago make way
@@ -41,15 +42,18 @@ def parse_install(text: str) -> Installation:
     return Installation("Success" in (line.strip() for line in text.splitlines()))
 
 
-def ensure_installed(link: Link, storage: Storage, apk: RunnerApk, progress: Progress) -> bool:
-    """Returns whether it had to be installed."""
+def ensure_installed(link: Link, storage: Storage, apk: RunnerApk, kept: Collection[str], progress: Progress) -> bool:
+    """Returns whether it had to be installed. The packages of `kept` hold a job's results, and are left alone."""
     marker, sha256 = f"{storage.root}/installed/{apk.package}", file_sha256(apk.path)
     found = link.shell(f"pm path {apk.package}; cat {marker}; touch -c {marker}", "looking for the runner").stdout
     # Our own build's name stands for its content. A prebuilt one can have been changed under its name.
     if "package:" in found and (sha256 in found or not apk.is_prebuilt):
         return False
+    if "package:" in found and apk.package in kept:
+        raise DeviceError(f"{link.name}: this APK would replace one whose detached job is not collected. Run its test.")
     progress("installing the runner")
-    oldest = f"ls -t {storage.root}/installed | grep ^{PACKAGE_PREFIX} | tail -n +{MAX_RUNNERS}"
+    others = "".join(f" | grep -vx {name}" for name in kept)
+    oldest = f"ls -t {storage.root}/installed | grep ^{PACKAGE_PREFIX} | tail -n +{MAX_RUNNERS}{others}"
     remove = f"for name in $({oldest}); do pm uninstall $name; rm -f {storage.root}/installed/$name; done"
     link.shell(remove, "removing old runners", _INSTALL_TIMEOUT_S)
     remote = f"{storage.root}/partial/{uuid.uuid4().hex}.apk"

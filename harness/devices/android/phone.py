@@ -9,6 +9,7 @@ import uuid
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
 
+from harness.devices.android import atrace
 from harness.devices.android.apk.libraries import RELINK, aligned_below, large_page_warning, total_bytes
 from harness.devices.android.apk.runner_apk import MIN_API_LEVEL, PACKAGE_PREFIX, runner_apk
 from harness.devices.android.crash import diagnose
@@ -16,6 +17,7 @@ from harness.devices.android.dumps import parse_battery, parse_getprop, parse_th
 from harness.devices.android.install import ensure_installed
 from harness.devices.android.instrument import parse_instrumentation
 from harness.devices.android.java_types import uncarried
+from harness.devices.android.jobs import Jobs, Marker
 from harness.devices.android.performance import performance_mode, put_back
 from harness.devices.base import GRACE_S, Runner
 from harness.devices.charging import Charger, running_on_battery
@@ -26,14 +28,29 @@ from harness.devices.protocol import Crash, Json, Transcript
 from harness.devices.remote import Remote
 from harness.devices.state import Info, State
 from harness.devices.storage import parse_free_mb
-from harness.errors import DeviceError, DeviceFault, DeviceTimeout, HarnessError, Unavailable
+from harness.errors import DeviceError, DeviceFault, DeviceTimeout, HarnessError, JobAway, Unavailable
 from harness.model.workload import Workload
 from harness.progress import Progress
+from harness.spec.backends import LITERT
 from harness.spec.devices import DevicesFile
 from harness.spec.runtime import Runtime
 
 _INSTRUMENTATION = "dev.phonerack.app.Runner"
 ROOT = "/data/local/tmp/phonerack"
+_TRACE = f"{ROOT}/trace"
+_USUAL_LAUNCH_S = 10
+
+
+def _of_release(transcript: Transcript, runner: Runner) -> Transcript:
+    """LiteRT 2.3.0 reports the TensorFlow release that it came from."""
+    if runner.release and "version" in transcript.runtime:
+        transcript.runtime |= {"version": runner.release, "reported_version": transcript.runtime["version"]}
+    return transcript
+
+
+def _usual_s(request: Json) -> float:
+    monitor = request["monitor"] or {"idle_ms": 0, "load_ms": 0}
+    return float(_USUAL_LAUNCH_S + (monitor["idle_ms"] + monitor["load_ms"]) / 1000)
 
 
 def _each_runner(command: str) -> str:
@@ -47,6 +64,7 @@ class Phone(Remote):
         super().__init__(link, ROOT, file, token, progress)
         self._charger, self.battery_cells = charger, battery_cells
         self.info = self._read_info()
+        self.jobs = Jobs(link, self._lease, ROOT, self.info.api_level or 0, progress)
 
     @contextlib.contextmanager
     def leased(self) -> Iterator[None]:
@@ -54,8 +72,17 @@ class Phone(Remote):
             yield
 
     def clean(self) -> None:
+        if titles := ", ".join(marker.title for marker in self.jobs.uncollected.values()):
+            raise DeviceError(
+                f"{self.name} was not cleaned, because it has the results of a detached job: {titles}. Run that test"
+                f" again to collect them, or give them up: adb shell rm -r {self.jobs.folder}"
+            )
         self._link.shell(f"{put_back(ROOT)}; {_each_runner('pm uninstall')}", "being cleaned", 300)
         super().clean()
+
+    def _await_jobs(self) -> None:
+        self.jobs.look()
+        self._storage.keep(path for marker in self.jobs.uncollected.values() for path in marker.files)
 
     def _stop_runners(self) -> str:
         return _each_runner("am force-stop")
@@ -98,9 +125,10 @@ class Phone(Remote):
         return running_on_battery(lambda: self.state().battery, self._charger, self._progress)
 
     def runner(self, runtime: Runtime, workload: Workload) -> Runner:
+        backend = workload.model.backend
         if value := uncarried(workload):
             raise Unavailable(
-                f"{self.name}: {value}, which ONNX Runtime's Java API cannot carry, so no app could either."
+                f"{self.name}: {value}, which {backend.title}'s Java API cannot carry, so no app could either."
                 " Change the type in the model, or test it on host."
             )
         if (self.info.api_level or MIN_API_LEVEL) < MIN_API_LEVEL:
@@ -108,7 +136,7 @@ class Phone(Remote):
                 f"{self.name} has API level {self.info.api_level}, and the runner needs {MIN_API_LEVEL} (Android 7)."
                 " Use a newer phone."
             )
-        apk = runner_apk(runtime, self._progress)
+        apk = runner_apk(backend, runtime, self._progress)
         abi = next((abi for abi in self.info.abis or () if abi in apk.libraries), None)
         if abi is None:
             raise DeviceError(
@@ -121,15 +149,19 @@ class Phone(Remote):
                 f"{self.name} has {page_bytes // 1024} KB pages, and the runtime's {too_small}, so it was not"
                 f" installed. {RELINK}"
             )
-        was_installed = ensure_installed(self._link, self._storage, apk, self._progress)
-        return Runner(apk.package, total_bytes(libraries), was_installed, warning=large_page_warning(abi, libraries))
+        kept = {marker.package for marker in self.jobs.uncollected.values()}
+        was_installed = ensure_installed(self._link, self._storage, apk, kept, self._progress)
+        if backend == LITERT:
+            self._link.shell(atrace.STOP_ANY, "undoing an earlier run's settings")
+        warning = large_page_warning(abi, libraries)
+        return Runner(apk.package, total_bytes(libraries), was_installed, warning=warning, release=apk.release)
 
     def launch(self, runner: Runner, request: Json) -> Transcript:
         path = f"{ROOT}/request-{uuid.uuid4().hex}.json"
-        script = (
-            f"mkdir -p {ROOT} && cat >{path} && chmod 644 {path} &&"
-            f" am instrument -w -r -e request {path} {runner.address}/{_INSTRUMENTATION}; rm -f {path}"
-        )
+        start = f"am instrument -w -r -e request {path} {runner.address}/{_INSTRUMENTATION}"
+        if is_traced := request.get("profile") and request.get("backend") == LITERT.name:
+            start = atrace.traced(start, runner.address, _TRACE)
+        script = f"mkdir -p {ROOT} && cat >{path} && chmod 644 {path} && {start}; rm -f {path}"
         transcript = Transcript(self.name)
         timeout_s = request["deadline_ms"] / 1000 + GRACE_S
         try:
@@ -153,7 +185,37 @@ class Phone(Remote):
                 f"{self.name}: {what.get(run.outcome, 'the launch gave no result')}. Check that the phone has"
                 f" booted and was unlocked once since, then run again. It said:\n{output.text[-600:]}"
             )
-        return transcript
+        if is_traced:
+            trace = f"grep tracing_mark_write {_TRACE}; rm -f {_TRACE}"
+            texts = self._link.ask("reading its trace", trace, f"logcat -d -v threadtime --pid={transcript.pid}")
+            transcript.blobs |= dict(zip(("profile", "log"), map(str.encode, texts), strict=True))
+        return _of_release(transcript, runner)
+
+    def run_job(self, name: str, title: str, runner: Runner, requests: list[Json]) -> Marker:
+        """Returns once it has ended. Raises JobAway if the phone leaves adb before that."""
+        marker, started = self.jobs.start(name, title, runner.address, requests), time.monotonic()
+        charger = self._charger if requests[0]["ready"]["unplugged"] else None
+        with charger.stopped() if charger else contextlib.nullcontext():
+            try:
+                self.jobs.wait(marker)
+            except JobAway:
+                if charger:  # the hub cuts data too, so only the clock can say when to turn it on again
+                    time.sleep(max(started + sum(map(_usual_s, requests)) - time.monotonic(), 0))
+                raise
+        return marker
+
+    def collect(self, marker: Marker, index: int, runner: Runner) -> Transcript | None:
+        """One launch of a job that has ended, or None if the job was stopped before that launch was over."""
+        transcript = Transcript(self.name)
+        for line in self.jobs.read(marker, index):
+            transcript.feed(line)
+        if transcript.result is None:
+            if transcript.pid is None or self.jobs.clock()[1] != marker.boot:
+                return None
+            transcript.crash = self._why_it_died(transcript.pid, runner.address, "its process ended")
+            if transcript.crash.kind in ("stopped", "unknown"):  # the phone was in somebody's hands
+                return None
+        return _of_release(transcript, runner)
 
     def log(self, transcript: Transcript) -> str:
         if transcript.pid is None:

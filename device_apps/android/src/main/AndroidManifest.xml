@@ -7,11 +7,24 @@
   <application android:label="phonerack runner" android:allowBackup="false" android:extractNativeLibs="${extract}">
     <profileable android:shell="true"/>
     <uses-native-library android:name="libOpenCL.so" android:required="false"/>
+    <uses-native-library android:name="libOpenCL-car.so" android:required="false"/>
+    <uses-native-library android:name="libOpenCL-pixel.so" android:required="false"/>
     <uses-native-library android:name="libcdsprpc.so" android:required="false"/>
     <uses-native-library android:name="libvndksupport.so" android:required="false"/>
     <!-- Handling these changes keeps a rotation or a dark-mode switch from pausing the activity. -->
     <activity android:name="dev.phonerack.app.FrontActivity" android:exported="false"
         android:theme="@android:style/Theme.Black.NoTitleBar.Fullscreen"
         android:configChanges="orientation|screenSize|screenLayout|smallestScreenSize|keyboard|keyboardHidden|uiMode"/>
+    <activity android:name="dev.phonerack.app.LaunchActivity" android:exported="false" android:process=":launch"
+        android:theme="@android:style/Theme.Black.NoTitleBar.Fullscreen"
+        android:configChanges="orientation|screenSize|screenLayout|smallestScreenSize|keyboard|keyboardHidden|uiMode"/>
+    <activity android:name="dev.phonerack.app.JobsActivity" android:exported="true"
+        android:theme="@android:style/Theme.DeviceDefault.NoActionBar"
+        android:configChanges="orientation|screenSize|screenLayout|smallestScreenSize|keyboard|keyboardHidden|uiMode">
+      <intent-filter>
+        <action android:name="android.intent.action.MAIN"/>
+        <category android:name="android.intent.category.LAUNCHER"/>
+      </intent-filter>
+    </activity>
   </application>
 </manifest>

@@ -6,18 +6,18 @@ import re
 import shutil
 import zipfile
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from harness.devices.android.apk.recipes import Recipe
 from harness.errors import InputError
 from harness.model.source import check_file
 from harness.spec.paths import shown
 
 _LIBRARY = re.compile(r"jni/([\w-]+)/([\w.+-]+\.so)")
 _JAR = re.compile(r"classes\.jar|libs/[^/]+\.jar")
-_JNI_LIBRARY = "libonnxruntime4j_jni.so"
-_FIX = "Name a version such as 1.29.0, or an .aar from ONNX Runtime's Android build (--build_java)."
+_FIX = "Copy or build it again."
 
 
 @contextmanager
@@ -30,36 +30,33 @@ def opened(path: Path, what: str, fix: str) -> Iterator[zipfile.ZipFile]:
         raise InputError(f"the {what} {shown(path)} is cut short or unreadable ({error}). {fix}") from None
 
 
-def check_aar(path: Path) -> None:
-    """Refuses only what is sure to fail."""
-    with opened(path, "AAR", _FIX) as aar:
-        if "classes.jar" not in aar.namelist():
-            raise InputError(f"the AAR {shown(path)} has no classes.jar. {_FIX}")
-        if not any(_JNI_LIBRARY in names for names in _libraries(aar).values()):
-            raise InputError(f"the AAR {shown(path)} has no jni/ABI/{_JNI_LIBRARY}. {_FIX}")
-
-
-def extract_jars(path: Path, folder: Path) -> list[Path]:
-    jars = []
-    with opened(path, "AAR", _FIX) as aar:
-        for index, name in enumerate(filter(_JAR.fullmatch, aar.namelist())):
-            jars.append(folder / f"runtime-{index}.jar")
-            jars[-1].write_bytes(aar.read(name))
+def extract_jars(recipe: Recipe, folder: Path) -> list[Path]:
+    jars: list[Path] = []
+    for path in recipe.paths[: len(recipe.aars)]:
+        with opened(path, "AAR", recipe.fix) as aar:
+            for name in filter(_JAR.fullmatch, aar.namelist()):
+                jars.append(folder / f"runtime-{len(jars)}.jar")
+                jars[-1].write_bytes(aar.read(name))
     return jars
 
 
-def shared_libraries(paths: Sequence[Path]) -> dict[str, Path]:
-    """Which AAR each `ABI/name.so` comes from, for the ABIs that all of them have. The first is the runtime."""
+def shared_libraries(recipe: Recipe) -> dict[str, Path]:
+    """Which AAR each `ABI/name.so` comes from, for the ABIs that all share. Refuses only what is sure to fail."""
     found = {}
-    for path in paths:
-        with opened(path, "AAR", _FIX) as aar:
-            found[path] = _libraries(aar)
-    abis = [abi for abi, names in found[paths[0]].items() if _JNI_LIBRARY in names]
+    for index, path in enumerate(recipe.paths):
+        with opened(path, "AAR", recipe.fix) as aar:
+            if index == 0 and "classes.jar" not in aar.namelist():
+                raise InputError(f"the AAR {shown(path)} has no classes.jar. {recipe.fix}")
+            if (by_abi := _libraries(aar)) or index >= len(recipe.aars):  # an -api AAR may have only classes
+                found[path] = by_abi
+    abis = [abi for one in found.values() for abi, names in one.items() if set(names) & set(recipe.jni_libraries)]
+    if not abis:
+        raise InputError(f"the AAR {shown(recipe.paths[0])} has no jni/ABI/{recipe.jni_libraries[0]}. {recipe.fix}")
     abis = [abi for abi in abis if all(abi in by_abi for by_abi in found.values())]
     if not abis:
         each = "; ".join(f"{shown(path)} has {', '.join(by_abi) or 'none'}" for path, by_abi in found.items())
         raise InputError(f"the runtime and its plugins share no ABI: {each}. Use AARs that were built for one.")
-    return {f"{abi}/{name}": path for path in reversed(paths) for abi in abis for name in found[path][abi]}
+    return {f"{abi}/{name}": path for path in reversed(found) for abi in abis for name in found[path][abi]}
 
 
 def needs_extraction(libraries: Iterable[str]) -> bool:

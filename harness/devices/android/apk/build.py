@@ -13,43 +13,58 @@ from harness.cache import cache_dir, device_apps_dir
 from harness.devices.android.apk import aar as aars
 from harness.devices.android.apk.maven import Artifact, fetch
 from harness.devices.android.apk.programs import ToolFailed, find_jdk, run
+from harness.devices.android.apk.recipes import KOTLIN, Recipe
 from harness.devices.android.apk.signing import sign
 from harness.devices.android.apk.tools import ANDROID, APKSIG, R8, choose_aapt2, unpack_aapt2
-from harness.devices.protocol import PROTOCOL
+from harness.devices.protocol import PROTOCOL, Json
 from harness.errors import InputError
 from harness.progress import Progress
 from harness.spec.paths import shown
+from harness.spec.runtime import APK_LABEL
 
 MIN_API_LEVEL = 24
-LABEL_ENTRY = "assets/phonerack.json"
+_SHARED_PACKAGES = ("app", "core")
+# Sources that are compiled only if the runtime has this class, which is Kotlin's.
+_COMPILED_MODEL = "com/google/ai/edge/litert/CompiledModel.class"
 
 
 def sources_dir() -> Path:
     return device_apps_dir() / "android" / "src" / "main"
 
 
-def build_apk(aar: Path, plugins: list[Path], package: str, key: Path, progress: Progress, target: Path) -> None:
-    aapt2, libraries = choose_aapt2(), aars.shared_libraries([aar, *plugins])
+def build_apk(recipe: Recipe, package: str, key: Path, progress: Progress, target: Path) -> None:
+    aapt2, libraries = choose_aapt2(), aars.shared_libraries(recipe)
     fetch([ANDROID, R8, APKSIG, *([aapt2] if isinstance(aapt2, Artifact) else [])], progress)
     progress("building the runner APK (once for each runtime)")
     with tempfile.TemporaryDirectory(dir=cache_dir("work")) as name:
         work = Path(name)
-        jars = aars.extract_jars(aar, work)
-        _compile(aar, jars, work)
+        jars, packages = aars.extract_jars(recipe, work), [*_SHARED_PACKAGES, recipe.java_package]
+        if any(_has_compiled_model(jar) for jar in jars):
+            fetch([KOTLIN], progress)
+            jars.append(KOTLIN.path)
+            packages.append("litertgpu")
+        _compile(recipe, packages, jars, work)
         _dex(jars, work)
         unsigned = _link(unpack_aapt2(aapt2, work / "aapt2"), package, aars.needs_extraction(libraries), work)
-        label = {"format": 1, "protocol": PROTOCOL, "package": package}
+        label: Json = {"format": 1, "protocol": PROTOCOL, "package": package}
+        label |= {"backend": recipe.backend, "release": recipe.release}
         with zipfile.ZipFile(unsigned, "a") as apk:
             for dex in sorted(work.glob("classes*.dex")):
                 apk.writestr(zipfile.ZipInfo(dex.name), dex.read_bytes(), zipfile.ZIP_DEFLATED)
-            apk.writestr(zipfile.ZipInfo(LABEL_ENTRY), json.dumps(label))
+            apk.writestr(zipfile.ZipInfo(APK_LABEL), json.dumps(label))
             aars.copy_libraries(libraries, apk)
         sign(key, unsigned, target)
 
 
-def _compile(aar: Path, jars: list[Path], work: Path) -> None:
+def _has_compiled_model(jar: Path) -> bool:
+    with aars.opened(jar, "AAR's classes.jar", "Build it again.") as archive:
+        return _COMPILED_MODEL in archive.namelist()
+
+
+def _compile(recipe: Recipe, packages: list[str], jars: list[Path], work: Path) -> None:
     # Copied, so that the command has short relative names: Windows limits its length.
-    shutil.copytree(sources_dir() / "java", work / "src", copy_function=shutil.copyfile)
+    for name in packages:
+        shutil.copytree(sources_dir() / "java/dev/phonerack" / name, work / "src" / name, copy_function=shutil.copyfile)
     sources = sorted(path.relative_to(work) for path in (work / "src").rglob("*.java"))
     class_path = os.pathsep.join(map(str, [ANDROID.path, *jars]))
     options = (
@@ -68,8 +83,8 @@ def _compile(aar: Path, jars: list[Path], work: Path) -> None:
         run("compiling", find_jdk().tool("javac"), *options, *sources, cwd=work)
     except ToolFailed as error:
         raise InputError(
-            f"the runner does not compile against the AAR {shown(aar)}. It needs the Java API of ONNX Runtime 1.20"
-            f" or newer, and a JDK as new as its classes.\n{error.output.strip()[:1200]}"
+            f"the runner does not compile against the AAR {shown(recipe.paths[0])}. It needs {recipe.needs},"
+            f" and a JDK as new as its classes.\n{error.output.strip()[:1200]}"
         ) from None
 
 

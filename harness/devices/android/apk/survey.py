@@ -8,7 +8,7 @@ from pathlib import Path
 
 from harness.devices.android.apk.aar import opened
 from harness.devices.android.apk.libraries import Library, large_page_warning, libraries_by_abi, total_bytes
-from harness.devices.android.apk.tools import DEFAULT_RUNTIME_VERSION, published_runtime
+from harness.devices.android.apk.recipes import DEFAULT_RUNTIME_VERSION, published_runtime
 from harness.devices.protocol import Json
 from harness.spec.paths import shown
 from harness.spec.runtime import Runtime, is_version

@@ -11,9 +11,6 @@ from harness.devices.android.apk.maven import Artifact
 from harness.devices.android.apk.programs import PREBUILT
 from harness.errors import Unavailable
 
-DEFAULT_RUNTIME_VERSION = "1.29.0"
-_RUNTIME_SHA256 = {"1.29.0": "e97540ca78fe36f6fe2013f82843414fb843b6c7681fb04644cba5e1406662dd"}
-
 ANDROID = Artifact(
     "org.robolectric",
     "android-all",
@@ -36,16 +33,6 @@ APKSIG = Artifact(
 )
 AAPT2_VERSION = "8.13.2-14304508"
 _AAPT2_SHA256 = {"linux": "839609d6d776d6dd60a02aa577d97193ce3e650cf1deaabf062321e23bbd6bf6"}
-
-
-def published_runtime(version: str) -> Artifact:
-    return Artifact(
-        "com.microsoft.onnxruntime",
-        "onnxruntime-android",
-        version,
-        "aar",
-        sha256=_RUNTIME_SHA256.get(version),
-    )
 
 
 def choose_aapt2() -> Artifact | Path:

@@ -1,40 +1,50 @@
 package dev.phonerack.app;
 
-import android.app.Activity;
 import android.app.Instrumentation;
 import android.content.Context;
-import android.content.Intent;
 import android.os.Build;
-import android.os.Bundle;
 import android.os.PowerManager;
 import android.os.Process;
+import android.system.ErrnoException;
+import android.system.Os;
 import android.util.Base64;
 import dev.phonerack.core.Platform;
 import dev.phonerack.core.Sensors;
 import java.io.File;
 
-/** Android's side of a launch. */
-final class AndroidPlatform implements Platform {
+/** Android's side of a launch, whoever started it. */
+abstract class AndroidPlatform implements Platform {
   private static final long FRONT_WAIT_MS = 10_000;
 
-  private final Instrumentation instrumentation;
-  private final Context context;
+  final Context context;
   private final Sensors sensors;
   private PowerManager.WakeLock wakeLock;
   private int pausesAtStart = -1;
 
-  AndroidPlatform(Instrumentation instrumentation) {
-    this.instrumentation = instrumentation;
-    context = instrumentation.getTargetContext();
-    sensors = new AndroidSensors(instrumentation);
+  /** There is no instrumentation in a detached job. */
+  AndroidPlatform(Context context, Instrumentation instrumentation) {
+    this.context = context;
+    sensors = new AndroidSensors(context, instrumentation);
+    try {
+      // Before any class of the runtime is touched: it reads this once, as it starts.
+      Os.setenv("ORT_DISABLE_TELEMETRY", "1", true);
+      // Where a Qualcomm NPU looks for its half of QNN's libraries.
+      String libraries = context.getApplicationInfo().nativeLibraryDir;
+      Os.setenv(
+          "ADSP_LIBRARY_PATH",
+          libraries + ";/vendor/lib/rfsa/adsp;/system/lib/rfsa/adsp;/vendor/dsp;/dsp",
+          true);
+    } catch (ErrnoException e) {
+      throw new IllegalStateException("cannot set the environment", e);
+    }
   }
 
-  @Override
-  public void send(String line) {
-    Bundle status = new Bundle();
-    status.putString("phonerack", line);
-    instrumentation.sendStatus(0, status);
-  }
+  abstract void showActivity();
+
+  /** Lets the first frame finish before anything is timed. */
+  abstract void awaitIdle() throws InterruptedException;
+
+  abstract void exit(boolean hasSamples);
 
   @Override
   public String base64(byte[] data, int length) {
@@ -71,12 +81,9 @@ final class AndroidPlatform implements Platform {
     PowerManager power = (PowerManager) context.getSystemService(Context.POWER_SERVICE);
     wakeLock = power.newWakeLock(PowerManager.PARTIAL_WAKE_LOCK, "phonerack:launch");
     wakeLock.acquire();
-    // Not startActivitySync, which can wait for ever on a phone that drops the request.
-    context.startActivity(
-        new Intent(context, FrontActivity.class)
-            .addFlags(Intent.FLAG_ACTIVITY_NEW_TASK | Intent.FLAG_ACTIVITY_NO_ANIMATION));
+    showActivity();
     if (FrontActivity.awaitFocus(FRONT_WAIT_MS)) {
-      instrumentation.waitForIdleSync(); // let the first frame finish before anything is timed
+      awaitIdle();
       pausesAtStart = FrontActivity.pauses();
     }
   }
@@ -87,10 +94,10 @@ final class AndroidPlatform implements Platform {
   }
 
   @Override
-  public void finish() {
+  public void finish(boolean hasSamples) {
     if (wakeLock != null) {
       wakeLock.release();
     }
-    instrumentation.finish(Activity.RESULT_OK, new Bundle());
+    exit(hasSamples);
   }
 }

@@ -25,9 +25,9 @@ final class AndroidSensors implements Sensors {
   private final PowerManager power;
   private final AtomicInteger worstStatus = new AtomicInteger();
 
-  AndroidSensors(Instrumentation instrumentation) {
+  AndroidSensors(Context context, Instrumentation instrumentation) {
     this.instrumentation = instrumentation;
-    context = instrumentation.getTargetContext();
+    this.context = context;
     power = (PowerManager) context.getSystemService(Context.POWER_SERVICE);
     if (Build.VERSION.SDK_INT >= 29) {
       Api29.watchThermalStatus(power, worstStatus);
@@ -50,12 +50,15 @@ final class AndroidSensors implements Sensors {
     if (Build.VERSION.SDK_INT >= 29) {
       sample.put("thermal_status", Api29.thermalStatus(power));
     }
-    return sample;
+    return sample.put("battery_saver", power.isPowerSaveMode());
   }
 
   /** An app may not read the rails, but the shell that started the instrumentation may. */
   @Override
   public String energyCounters() {
+    if (instrumentation == null) {
+      return "";
+    }
     try {
       UiAutomation shell =
           instrumentation.getUiAutomation(UiAutomation.FLAG_DONT_SUPPRESS_ACCESSIBILITY_SERVICES);
@@ -75,6 +78,11 @@ final class AndroidSensors implements Sensors {
       return Math.max(worstStatus.get(), Api29.thermalStatus(power));
     }
     return null;
+  }
+
+  @Override
+  public void forgetThermalStatus() {
+    worstStatus.set(0);
   }
 
   private static Long property(BatteryManager gauge, int id) {

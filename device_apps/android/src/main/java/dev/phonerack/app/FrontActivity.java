@@ -9,7 +9,7 @@ import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicInteger;
 
 /** A black screen that makes the runner the top app. Many phones keep their big cores for that. */
-public final class FrontActivity extends Activity {
+public class FrontActivity extends Activity {
   private static final CountDownLatch focused = new CountDownLatch(1);
   private static final AtomicInteger pauses = new AtomicInteger();
   private static volatile boolean resumed;
@@ -27,20 +27,25 @@ public final class FrontActivity extends Activity {
     return pauses.get();
   }
 
-  @Override
   @SuppressWarnings("deprecation") // the window flags are the only way before API 27
-  protected void onCreate(Bundle state) {
-    super.onCreate(state);
-    getWindow().addFlags(WindowManager.LayoutParams.FLAG_KEEP_SCREEN_ON);
+  static void stayInView(Activity activity) {
+    activity.getWindow().addFlags(WindowManager.LayoutParams.FLAG_KEEP_SCREEN_ON);
     if (Build.VERSION.SDK_INT >= 27) {
-      Api27.showOverLockScreen(this);
+      Api27.showOverLockScreen(activity);
     } else {
-      getWindow()
+      activity
+          .getWindow()
           .addFlags(
               WindowManager.LayoutParams.FLAG_SHOW_WHEN_LOCKED
                   | WindowManager.LayoutParams.FLAG_TURN_SCREEN_ON
                   | WindowManager.LayoutParams.FLAG_DISMISS_KEYGUARD);
     }
+  }
+
+  @Override
+  protected void onCreate(Bundle state) {
+    super.onCreate(state);
+    stayInView(this);
   }
 
   @Override

@@ -4,6 +4,8 @@ import java.io.File;
 import java.io.IOException;
 import java.util.List;
 import java.util.Map;
+import org.json.JSONException;
+import org.json.JSONObject;
 
 /** An inference runtime. Its methods are called in the order in which they stand here. */
 public interface Backend {
@@ -25,6 +27,9 @@ public interface Backend {
   void writeOutputs(ValuesWriter out) throws Failure, IOException;
 
   void release();
+
+  /** Adds what only this backend knows. The last `runs` inferences were the timed ones. */
+  void addTo(JSONObject result, int runs) throws JSONException;
 
   /** Ends a profiled launch's recording, and returns its files by the name of their blob. */
   Map<String, File> endProfile() throws Failure;

@@ -48,7 +48,7 @@ final class Channel {
       blob("result", new ByteArrayInputStream(result.toString().getBytes(StandardCharsets.UTF_8)));
       send("end", new JSONObject().put("blobs", blobs));
       ended = true;
-      platform.finish();
+      platform.finish(!result.has("error"));
     }
   }
 }

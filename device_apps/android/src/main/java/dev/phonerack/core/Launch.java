@@ -17,20 +17,25 @@ import org.json.JSONObject;
 /** One launch, from the request to the last message. */
 public final class Launch {
   private final Platform platform;
-  private final Backend backend;
   private final Channel channel;
+  private Backend backend;
 
-  public Launch(Platform platform, Backend backend) {
+  /** A request that is yet to be read, so that a bad one is reported like any other failure. */
+  public interface Source {
+    Request read() throws Failure, IOException;
+  }
+
+  public Launch(Platform platform) {
     this.platform = platform;
-    this.backend = backend;
     channel = new Channel(platform);
   }
 
-  public void run(String requestPath) {
+  public void run(Source source) {
     try {
       channel.send(
           "hello", new JSONObject().put("protocol", Request.PROTOCOL).put("pid", platform.pid()));
-      Request request = Request.read(requestPath);
+      Request request = source.read();
+      backend = Backends.of(request);
       Thread watchdog = startWatchdog(request.deadlineMs);
       channel.end(measure(request));
       watchdog.interrupt();
@@ -55,6 +60,11 @@ public final class Launch {
     }
     // First, because a runtime sizes its thread pool by the cores that it may use when it starts.
     platform.comeToFront();
+    JSONObject result = new JSONObject();
+    if (request.readiness != null) {
+      result.put("before", request.readiness.await(platform.sensors()));
+      result.put("began_unix_ms", System.currentTimeMillis());
+    }
     JSONObject runtime = new JSONObject().put("name", backend.name());
     runtime
         .put("version", backend.start())
@@ -76,13 +86,18 @@ public final class Launch {
     request.warmup.run(backend);
     request.timed.run(backend);
 
-    JSONObject result = new JSONObject().put("clocks", clocks.put("after", Proc.clocks()));
+    result.put("clocks", clocks.put("after", Proc.clocks()));
     Proc.addTo(result);
+    backend.addTo(result, request.timed.runs());
     if (request.monitor != null) {
       result.put("monitor", request.monitor.run(backend, platform.sensors()));
     }
     result.put("in_front", platform.stayedInFront());
     result.putOpt("worst_thermal_status", platform.sensors().worstThermalStatus());
+    if (request.readiness != null) {
+      result.put("after", platform.sensors().battery());
+      result.put("ended_unix_ms", System.currentTimeMillis());
+    }
     if (request.profile) {
       sendProfile();
     }

@@ -29,5 +29,5 @@ public interface Platform {
   boolean stayedInFront();
 
   /** Ends the launch, and with it the process. */
-  void finish();
+  void finish(boolean hasSamples);
 }

@@ -17,6 +17,8 @@ public final class Request {
   static final int PROTOCOL = 1;
 
   public final String model;
+  public final Layout layout;
+  public final Generation generation;
   public final List<String> outputs;
   public final String provider;
   public final Map<String, String> providerOptions;
@@ -25,6 +27,8 @@ public final class Request {
   public final int threads;
   public final String hardware;
   public final boolean profile;
+  final String backend;
+  final Readiness readiness;
   final Monitor monitor;
   final List<String> sideFiles;
   final String inputs;
@@ -35,7 +39,11 @@ public final class Request {
   final long deadlineMs;
 
   private Request(JSONObject json) throws JSONException {
+    backend = json.optString("backend", "onnxruntime");
     model = json.getString("model");
+    layout = json.isNull("layout") ? null : new Layout(json.getJSONObject("layout"));
+    generation = json.isNull("generate") ? null : new Generation(json.getJSONObject("generate"));
+    readiness = json.isNull("ready") ? null : new Readiness(json.getJSONObject("ready"));
     outputs = list(json.getJSONArray("outputs"));
     provider = json.getString("provider");
     providerOptions = map(json.getJSONObject("provider_options"));
@@ -59,9 +67,12 @@ public final class Request {
       throw new Failure("request", "no request: start the runner with -e request FILE");
     }
     Files.probe(path);
+    return parse(new String(Files.read(new File(path)), StandardCharsets.UTF_8));
+  }
+
+  static Request parse(String text) throws Failure {
     try {
-      JSONObject json =
-          new JSONObject(new String(Files.read(new File(path)), StandardCharsets.UTF_8));
+      JSONObject json = new JSONObject(text);
       int protocol = json.getInt("protocol");
       if (protocol != PROTOCOL) {
         throw new Failure(
@@ -85,7 +96,7 @@ public final class Request {
     return items;
   }
 
-  private static Map<String, String> map(JSONObject json) throws JSONException {
+  static Map<String, String> map(JSONObject json) throws JSONException {
     Map<String, String> entries = new TreeMap<>();
     for (Iterator<String> keys = json.keys(); keys.hasNext(); ) {
       String key = keys.next();

@@ -13,4 +13,7 @@ public interface Sensors {
 
   /** The highest thermal status since the launch began, or null where Android has none. */
   Integer worstThermalStatus();
+
+  /** Makes now the beginning for {@link #worstThermalStatus}. */
+  void forgetThermalStatus();
 }

@@ -60,11 +60,12 @@ final class ValuesReader {
     int size = (int) in.getLong();
     Buffer cursor = in; // ByteBuffer's own position(int) and limit(int) are missing on old Android
     cursor.position(cursor.position() + ValuesWriter.padding(cursor.position()));
-    ByteBuffer bytes = in.slice().order(ByteOrder.LITTLE_ENDIAN);
+    ByteBuffer bytes = in.slice();
     Buffer view = bytes;
     view.limit(size);
     cursor.position(cursor.position() + size);
-    return new Tensor(type, shape, bytes);
+    // Sliced again, because LiteRT goes by a buffer's capacity.
+    return new Tensor(type, shape, bytes.slice().order(ByteOrder.LITTLE_ENDIAN));
   }
 
   private static String text(ByteBuffer in) {

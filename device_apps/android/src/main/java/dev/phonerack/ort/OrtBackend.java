@@ -18,6 +18,9 @@ import java.util.LinkedHashSet;
 import java.util.List;
 import java.util.Map;
 import java.util.Set;
+import org.json.JSONArray;
+import org.json.JSONException;
+import org.json.JSONObject;
 
 /** ONNX Runtime, through its Java API. */
 public final class OrtBackend implements Backend {
@@ -27,6 +30,7 @@ public final class OrtBackend implements Backend {
   private OrtSession.SessionOptions options;
   private String model;
   private File kernelTimes;
+  private Decoder decoder;
   private OrtSession session;
   private OrtSession.Result outputs;
 
@@ -59,6 +63,9 @@ public final class OrtBackend implements Backend {
     try {
       for (Map.Entry<String, Tensor> input : inputs.entrySet()) {
         feeds.put(input.getKey(), OrtValues.feed(environment, input.getKey(), input.getValue()));
+      }
+      if (request.generation != null) {
+        decoder = new Decoder(environment, request.generation, feeds);
       }
       options = new OrtSession.SessionOptions();
       options.setIntraOpNumThreads(request.threads);
@@ -94,7 +101,11 @@ public final class OrtBackend implements Backend {
   @Override
   public void infer() throws Failure {
     try {
-      outputs = session.run(feeds, fetches);
+      if (decoder == null) {
+        outputs = session.run(feeds, fetches);
+      } else {
+        decoder.run(session);
+      }
     } catch (OrtException e) {
       throw new Failure("run", e.getMessage());
     }
@@ -102,6 +113,10 @@ public final class OrtBackend implements Backend {
 
   @Override
   public void writeOutputs(ValuesWriter out) throws Failure, IOException {
+    if (decoder != null) {
+      decoder.writeOutputs(out);
+      return;
+    }
     out.beginSet(outputs.size());
     for (Map.Entry<String, OnnxValue> output : outputs) {
       out.text(output.getKey());
@@ -115,7 +130,17 @@ public final class OrtBackend implements Backend {
 
   @Override
   public void release() {
-    outputs.close();
+    if (outputs != null) {
+      outputs.close();
+    }
+  }
+
+  @Override
+  public void addTo(JSONObject result, int runs) throws JSONException {
+    if (decoder != null) {
+      List<Long> all = decoder.firstTokensNs;
+      result.put("first_tokens_ns", new JSONArray(all.subList(all.size() - runs, all.size())));
+    }
   }
 
   @Override

@@ -6,6 +6,7 @@ import ai.onnxruntime.OrtProvider;
 import ai.onnxruntime.OrtSession.SessionOptions;
 import ai.onnxruntime.providers.NNAPIFlags;
 import dev.phonerack.core.Failure;
+import dev.phonerack.core.NnapiRule;
 import dev.phonerack.core.Platform;
 import dev.phonerack.core.Request;
 import java.lang.reflect.InvocationTargetException;
@@ -17,9 +18,6 @@ import java.util.Map;
 
 /** Adds an execution provider to a session's options. */
 final class Providers {
-  /** Older releases ignore CPU_DISABLED, and NNAPI's CPU device shows in no profile. */
-  private static final int NNAPI_MIN_API_LEVEL = 29;
-
   private Providers() {}
 
   static List<String> available(Platform platform) {
@@ -56,7 +54,8 @@ final class Providers {
           options.addXnnpack(request.providerOptions);
           break;
         case "nnapi":
-          options.addNnapi(nnapiFlags(request.providerOptions, platform.apiLevel()));
+          NnapiRule.require(platform);
+          options.addNnapi(nnapiFlags(request.providerOptions));
           break;
         case "webgpu":
         case "qnn":
@@ -77,16 +76,7 @@ final class Providers {
     }
   }
 
-  private static EnumSet<NNAPIFlags> nnapiFlags(Map<String, String> options, int apiLevel)
-      throws Failure {
-    if (apiLevel < NNAPI_MIN_API_LEVEL) {
-      throw new Failure(
-          "provider",
-          "NNAPI's own CPU device can be turned off only from API level "
-              + NNAPI_MIN_API_LEVEL
-              + ", and this phone has "
-              + apiLevel);
-    }
+  private static EnumSet<NNAPIFlags> nnapiFlags(Map<String, String> options) {
     EnumSet<NNAPIFlags> flags = EnumSet.of(NNAPIFlags.CPU_DISABLED);
     for (Map.Entry<String, String> option : options.entrySet()) {
       if (option.getValue().equals("1")) {

@@ -202,7 +202,9 @@ public class RunnerTest {
         front = Robolectric.buildActivity(FrontActivity.class, started).setup();
         front.windowFocusChanged(true);
       }
-      shadowOf(Looper.getMainLooper()).idle();
+      if (front != null) { // an earlier test's focus counts too, so this is what makes it wait
+        shadowOf(Looper.getMainLooper()).idle();
+      }
       Thread.sleep(2);
     }
     return new JSONObject(new String(blob("result"), StandardCharsets.UTF_8));

@@ -1,0 +1,41 @@
+package dev.phonerack.app;
+
+import android.app.Activity;
+import android.app.Instrumentation;
+import android.content.Intent;
+import android.os.Bundle;
+
+/** A launch that reports to the shell that started it. */
+final class AttachedPlatform extends AndroidPlatform {
+  private final Instrumentation instrumentation;
+
+  AttachedPlatform(Instrumentation instrumentation) {
+    super(instrumentation.getTargetContext(), instrumentation);
+    this.instrumentation = instrumentation;
+  }
+
+  @Override
+  public void send(String line) {
+    Bundle status = new Bundle();
+    status.putString("phonerack", line);
+    instrumentation.sendStatus(0, status);
+  }
+
+  @Override
+  void showActivity() {
+    // Not startActivitySync, which can wait for ever on a phone that drops the request.
+    context.startActivity(
+        new Intent(context, FrontActivity.class)
+            .addFlags(Intent.FLAG_ACTIVITY_NEW_TASK | Intent.FLAG_ACTIVITY_NO_ANIMATION));
+  }
+
+  @Override
+  void awaitIdle() {
+    instrumentation.waitForIdleSync();
+  }
+
+  @Override
+  void exit(boolean hasSamples) {
+    instrumentation.finish(Activity.RESULT_OK, new Bundle());
+  }
+}

@@ -1,0 +1,167 @@
+package dev.phonerack.litert;
+
+import dev.phonerack.core.Backend;
+import dev.phonerack.core.Failure;
+import dev.phonerack.core.Layout;
+import dev.phonerack.core.Platform;
+import dev.phonerack.core.Request;
+import dev.phonerack.core.Tensor;
+import dev.phonerack.core.ValuesWriter;
+import java.io.File;
+import java.io.IOException;
+import java.lang.reflect.Method;
+import java.nio.Buffer;
+import java.nio.ByteBuffer;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import org.json.JSONException;
+import org.json.JSONObject;
+import org.tensorflow.lite.Interpreter;
+import org.tensorflow.lite.TensorFlowLite;
+
+/** LiteRT and TensorFlow Lite, through the Interpreter that both have. */
+public class LiteRtBackend implements Backend {
+  protected final List<Tensor> inputs = new ArrayList<>();
+  protected Request request;
+  private final Map<Integer, Object> noCopies = new HashMap<>();
+  private Interpreter.Options options;
+  private Object[] feeds;
+  private Interpreter interpreter;
+
+  @Override
+  public String name() {
+    return "litert";
+  }
+
+  @Override
+  public String start() throws Failure {
+    try {
+      return TensorFlowLite.runtimeVersion();
+    } catch (LinkageError | IllegalStateException e) {
+      throw new Failure("runtime", e.toString());
+    }
+  }
+
+  @Override
+  public List<String> providers(Platform platform) {
+    List<String> names = new ArrayList<>(Arrays.asList("cpu", "xnnpack"));
+    if (has(Nnapi.DELEGATE)) {
+      names.add("nnapi");
+    }
+    if (has("com.google.ai.edge.litert.CompiledModel")) {
+      names.add("gpu");
+    }
+    return names;
+  }
+
+  @Override
+  public void prepare(Request request, Map<String, Tensor> given, Platform platform)
+      throws Failure {
+    this.request = request;
+    if (!providers(platform).contains(request.provider)) {
+      throw new Failure("provider", "this build of the runtime has only " + providers(platform));
+    }
+    feeds = new Object[request.layout.inputs.size()];
+    for (Layout.Port port : request.layout.inputs) {
+      Tensor tensor = given.get(port.name);
+      if (tensor == null || tensor.bytes == null) {
+        throw new Failure("type", "input '" + port.name + "' is not a tensor of numbers");
+      }
+      feeds[inputs.size()] = tensor.bytes;
+      inputs.add(tensor);
+    }
+    options = new Interpreter.Options();
+    options.setUseXNNPACK(request.provider.equals("xnnpack")); // it is on unless it is turned off
+    if (request.threads > 0) {
+      options.setNumThreads(request.threads);
+    }
+    if (request.provider.equals("nnapi")) {
+      Nnapi.addTo(options, request.providerOptions, platform);
+    }
+  }
+
+  @Override
+  public void load() throws Failure {
+    try {
+      interpreter = new Interpreter(new File(request.model), options);
+      for (int i = 0; i < inputs.size(); i++) {
+        long[] shape = inputs.get(i).shape;
+        int[] sizes = new int[shape.length];
+        for (int axis = 0; axis < sizes.length; axis++) {
+          sizes[axis] = (int) shape[axis];
+        }
+        interpreter.resizeInput(i, sizes);
+      }
+      interpreter.allocateTensors();
+    } catch (IllegalArgumentException | IllegalStateException e) {
+      throw new Failure("load", String.valueOf(e.getMessage()));
+    }
+  }
+
+  @Override
+  public void infer() throws Failure {
+    try {
+      interpreter.runForMultipleInputsOutputs(feeds, noCopies);
+    } catch (IllegalArgumentException | IllegalStateException e) {
+      throw new Failure("run", String.valueOf(e.getMessage()));
+    }
+  }
+
+  @Override
+  public void writeOutputs(ValuesWriter out) throws Failure, IOException {
+    out.beginSet(request.outputs.size());
+    for (String name : request.outputs) {
+      out.text(name);
+      out.tensor(output(request.layout.outputIndex(name)));
+    }
+  }
+
+  protected Tensor output(int index) {
+    org.tensorflow.lite.Tensor tensor = interpreter.getOutputTensor(index);
+    long[] shape = new long[tensor.numDimensions()];
+    for (int axis = 0; axis < shape.length; axis++) {
+      shape[axis] = tensor.shape()[axis];
+    }
+    ByteBuffer bytes = tensor.numBytes() == 0 ? ByteBuffer.allocate(0) : tensor.asReadOnlyBuffer();
+    return new Tensor(request.layout.outputs.get(index).type, shape, bytes);
+  }
+
+  @Override
+  public void release() {
+    for (Object feed : feeds) {
+      ((Buffer) feed).rewind();
+    }
+  }
+
+  /** The runtime logs how many nodes a delegate took. With this, that gives its partitions. */
+  @Override
+  public void addTo(JSONObject result, int runs) throws JSONException {
+    if (interpreter != null) {
+      try {
+        Method length =
+            Interpreter.class.getSuperclass().getDeclaredMethod("getExecutionPlanLength");
+        length.setAccessible(true);
+        result.put("plan_nodes", length.invoke(interpreter));
+      } catch (ReflectiveOperationException notInThisRelease) {
+        return;
+      }
+    }
+  }
+
+  /** Its trace events go to the system, where the host reads them. */
+  @Override
+  public Map<String, File> endProfile() {
+    return new HashMap<>();
+  }
+
+  private static boolean has(String className) {
+    try {
+      return Class.forName(className, false, LiteRtBackend.class.getClassLoader()) != null;
+    } catch (ClassNotFoundException e) {
+      return false;
+    }
+  }
+}

@@ -1,0 +1,110 @@
+package dev.phonerack.ort;
+
+import ai.onnxruntime.OnnxJavaType;
+import ai.onnxruntime.OnnxTensor;
+import ai.onnxruntime.OrtEnvironment;
+import ai.onnxruntime.OrtException;
+import ai.onnxruntime.OrtSession;
+import dev.phonerack.core.Failure;
+import dev.phonerack.core.Generation;
+import dev.phonerack.core.ValuesWriter;
+import java.io.IOException;
+import java.nio.Buffer;
+import java.nio.ByteBuffer;
+import java.nio.ByteOrder;
+import java.util.ArrayList;
+import java.util.HashMap;
+import java.util.LinkedHashSet;
+import java.util.List;
+import java.util.Map;
+import java.util.Set;
+
+/** The greedy token loop. Each step's cache is the last step's outputs, as they are. */
+final class Decoder {
+  final List<Long> firstTokensNs = new ArrayList<>();
+  private final OrtEnvironment environment;
+  private final Generation plan;
+  private final Map<String, OnnxTensor> prompt;
+  private final Map<String, OnnxTensor> feeds = new HashMap<>();
+  private final Set<String> fetches = new LinkedHashSet<>();
+  private final List<OnnxTensor> masks = new ArrayList<>();
+  private final Choices choices;
+  private final int promptTokens;
+  private final ByteBuffer token;
+  private final ByteBuffer position;
+
+  /** Makes every tensor that the steps need, so that they allocate none. */
+  Decoder(OrtEnvironment environment, Generation plan, Map<String, OnnxTensor> prompt)
+      throws OrtException {
+    this.environment = environment;
+    this.plan = plan;
+    this.prompt = prompt;
+    choices = new Choices(plan.newTokens);
+    promptTokens = (int) prompt.get(plan.tokens).getInfo().getShape()[1];
+    fetches.add(plan.logits);
+    fetches.addAll(plan.cache.keySet());
+    token = feedOne(plan.tokens, 1, 1);
+    position = plan.positions.isEmpty() ? null : feedOne(plan.positions, 1, 1);
+    if (!plan.branch.isEmpty()) {
+      feedOne(plan.branch, prompt.get(plan.branch).getInfo().getShape()).put(0, (byte) 1);
+    }
+    if (!plan.mask.isEmpty()) {
+      makeMasks(prompt.get(plan.mask));
+    }
+  }
+
+  void run(OrtSession session) throws Failure, OrtException {
+    long start = System.nanoTime();
+    OrtSession.Result last = session.run(prompt, fetches);
+    try {
+      int chosen = choices.choose(0, (OnnxTensor) last.get(0));
+      firstTokensNs.add(System.nanoTime() - start);
+      for (int step = 1; step < plan.newTokens; step++) {
+        token.putInt(0, chosen); // little-endian, so this sets a 64-bit one too
+        if (position != null) {
+          position.putInt(0, promptTokens + step - 1);
+        }
+        if (!masks.isEmpty()) {
+          feeds.put(plan.mask, masks.get(step - 1));
+        }
+        int output = 1;
+        for (String past : plan.cache.values()) {
+          feeds.put(past, (OnnxTensor) last.get(output++));
+        }
+        OrtSession.Result next = session.run(feeds, fetches);
+        last.close();
+        last = next;
+        chosen = choices.choose(step, (OnnxTensor) last.get(0));
+      }
+    } finally {
+      last.close();
+    }
+  }
+
+  void writeOutputs(ValuesWriter out) throws IOException {
+    choices.write(out);
+  }
+
+  private ByteBuffer feedOne(String name, long... shape) throws OrtException {
+    OnnxJavaType type = prompt.get(name).getInfo().type;
+    ByteBuffer bytes = ByteBuffer.allocateDirect(type.size).order(ByteOrder.LITTLE_ENDIAN);
+    feeds.put(name, OnnxTensor.createTensor(environment, bytes, shape, type));
+    return bytes;
+  }
+
+  /** Longer and longer views of one row of ones. */
+  private void makeMasks(OnnxTensor first) throws OrtException {
+    OnnxJavaType type = first.getInfo().type;
+    byte[] one = new byte[type.size];
+    first.getByteBuffer().get(one);
+    ByteBuffer ones = ByteBuffer.allocateDirect(type.size * (promptTokens + plan.newTokens));
+    while (ones.hasRemaining()) {
+      ones.put(one);
+    }
+    Buffer cursor = ones;
+    for (int length = promptTokens + 1; length < promptTokens + plan.newTokens; length++) {
+      cursor.clear().limit(length * type.size);
+      masks.add(OnnxTensor.createTensor(environment, ones.slice(), new long[] {1, length}, type));
+    }
+  }
+}

@@ -1,0 +1,167 @@
+"""Detached jobs on a phone: launches that its runner makes by itself, and keeps until they are collected.
+
+PROTOCOL.md has the files. A job's marker is all that tells other runs, of any host, to leave it alone.
+"""
+
+from __future__ import annotations
+
+import json
+import re
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, replace
+
+from harness.devices.android.apk.runner_apk import PACKAGE_PREFIX
+from harness.devices.lease import Lease
+from harness.devices.link import Link
+from harness.devices.protocol import Json
+from harness.errors import DeviceError, DeviceFault, DeviceTimeout, JobAway
+from harness.progress import Progress
+
+JOB_FORMAT = 1
+_ACTIVITY = "dev.phonerack.app.JobsActivity"
+_BOOT = "cat /proc/sys/kernel/random/boot_id"
+_POLL_S = 1.0
+_STALLED_S = 10  # without a launch's process
+_SLACK_S = 15  # for each launch's process to start
+_READ_TIMEOUT_S = 600
+_KEPT_COLLECTED = 10  # for the launcher's list
+
+
+@dataclass(frozen=True)
+class Marker:
+    name: str
+    title: str
+    package: str
+    run: str
+    results: str
+    launches: int
+    load_ms: int
+    """How long each timed launch is monitored under load."""
+    files: list[str]
+    began_s: int
+    """On the phone's clock, as is `until_s`."""
+    until_s: int
+    boot: str
+    format: int = JOB_FORMAT
+    is_running: bool = True
+
+
+class Jobs:
+    def __init__(self, link: Link, lease: Lease, root: str, api_level: int, progress: Progress) -> None:
+        self._link, self._lease, self._api_level, self._progress = link, lease, api_level, progress
+        self.folder = f"{root}/jobs"
+        self.uncollected: dict[str, Marker] = {}
+
+    def look(self) -> None:
+        """Finds those that are not collected, and waits for one that runs."""
+        files = f"{self.folder}/*.running {self.folder}/*.ended"
+        listing = self._link.shell(
+            f'for f in {files}; do [ ! -e $f ] || {{ echo -n "$f "; cat $f; }}; done', "looking for jobs"
+        )
+        markers = [self._marker(*found) for found in re.findall(r"^(\S+) (.*)$", listing.stdout, re.MULTILINE)]
+        self.uncollected = {marker.name: marker for marker in markers}
+        for marker in filter(lambda marker: marker.is_running, markers):
+            self.wait(marker)
+
+    def start(self, name: str, title: str, package: str, requests: list[Json]) -> Marker:
+        now_s, boot = self.clock()
+        first, run = requests[0], uuid.uuid4().hex
+        place = f"media/{package}" if self._api_level >= 29 else f"data/{package}/files"
+        files = [first["model"], first["inputs"], *first["side_files"]]
+        until_s = now_s + sum(request["deadline_ms"] // 1000 + _SLACK_S for request in requests)
+        load_ms = first["monitor"]["load_ms"] if first["monitor"] else 0
+        results = f"/sdcard/Android/{place}/{run}"
+        marker = Marker(name, title, package, run, results, len(requests), load_ms, files, now_s, until_s, boot)
+        job = {"format": JOB_FORMAT, "title": title, "package": package, "run": run, "launches": requests}
+        base = f"{self.folder}/{name}"
+        write = f"mkdir -p {self.folder} && chmod 755 {self.folder}"
+        write += f" && cat >{base}.new && chmod 644 {base}.new && mv {base}.new"
+        self._guarded(f"{write} {base}.json", "staging a job", json.dumps(job).encode())
+        start = f"am force-stop {package}; am start --activity-clear-task -n {package}/{_ACTIVITY} -e job {name}"
+        with self._leaving(marker, until_s - now_s):
+            self.uncollected[name] = marker
+            said = self._guarded(
+                f"{write} {base}.running && {start}", "starting a job", json.dumps(asdict(marker)).encode() + b"\n"
+            )
+        if "Error" in said or "Starting" not in said:
+            self.release(marker)
+            raise DeviceFault(
+                f"{self._link.name}: the job did not start. Unlock the phone once. It said: {said[-400:]}"
+            )
+        return marker
+
+    def wait(self, marker: Marker) -> None:
+        """Until it has ended, in whatever way. Raises JobAway."""
+        left_s, seen, active_at = marker.until_s - marker.began_s, -1, time.monotonic()
+        commands = f"find {marker.results} -type f -size +0", f"pidof {marker.package}:launch", "date +%s"
+        while True:
+            with self._leaving(marker, left_s):
+                listing, process, now = self._link.ask("running a job", *commands)
+            count = listing.count(".jsonl")
+            left_s = min(left_s, marker.until_s - int(now)) if now.strip().isdecimal() else left_s
+            if process.strip() or count != seen:
+                active_at = time.monotonic()
+            patience_s = 2 * _POLL_S if ".part" in listing else _STALLED_S  # a launch that wrote something has died
+            if count >= marker.launches or left_s < 0 or time.monotonic() - active_at > patience_s:
+                break
+            if count != seen:
+                self._progress(f"detached job {marker.title}: launch {count + 1} of {marker.launches}")
+            seen = count
+            time.sleep(_POLL_S)
+        base = f"{self.folder}/{marker.name}"
+        self._guarded(f"mv {base}.running {base}.ended; am force-stop {marker.package}", "ending a job")
+        self.uncollected[marker.name] = replace(marker, is_running=False)
+
+    def read(self, marker: Marker, index: int) -> list[str]:
+        """A launch's messages, as far as it wrote them."""
+        script = f"cat {marker.results}/{index}.jsonl 2>/dev/null || cat {marker.results}/{index}.part"
+        return self._link.shell(script, "collecting a job", _READ_TIMEOUT_S).stdout.split("\n")[:-1]
+
+    def release(self, marker: Marker) -> None:
+        """It is collected. The job itself stays for a while, for the launcher."""
+        base = f"{self.folder}/{marker.name}"
+        old = f"for f in $(ls -t {self.folder}/*.json | tail -n +{_KEPT_COLLECTED + 1})"
+        prune = f"{old}; do [ -e ${{f%json}}ended ] || [ -e ${{f%json}}running ] || rm $f; done"
+        self._guarded(f"rm -rf {base}.running {base}.ended {marker.results}; {prune}", "tidying up")
+        self.uncollected.pop(marker.name, None)
+
+    def clock(self) -> tuple[int, str]:
+        """The phone's time, and what tells one boot of it from another."""
+        now, boot = self._link.ask("reading its clock", "date +%s", _BOOT)
+        if not now.strip().isdecimal():
+            raise DeviceFault(f"{self._link.name} did not tell the time: {now[-200:]}. Check its connection.")
+        return int(now), boot.strip()
+
+    def _guarded(self, script: str, doing: str, stdin: bytes = b"") -> str:
+        return self._lease.guarded(script, doing, 60, stdin).text
+
+    @contextmanager
+    def _leaving(self, marker: Marker, left_s: float) -> Iterator[None]:
+        try:
+            yield
+        except (DeviceError, DeviceTimeout):
+            raise JobAway(
+                f"{self._link.name} left adb during the detached job {marker.title}, and did not come back in time."
+                " Its results stay on the phone: plug it in, and run that test again.",
+                left_s,
+            ) from None
+
+    def _marker(self, path: str, text: str) -> Marker:
+        try:
+            fields = json.loads(text)
+            marker = Marker(**{name: fields[name] for name in Marker.__dataclass_fields__})
+            words = f"{marker.name} {marker.package} {marker.results}"  # they go into commands
+            if (
+                re.fullmatch(rf"\w+ {PACKAGE_PREFIX}\w+ /sdcard/Android/[\w./]+/\w{{32}}", words)
+                and marker.format == JOB_FORMAT
+            ):
+                return replace(marker, is_running=path.endswith(".running"))
+        except (ValueError, KeyError, TypeError):
+            pass
+        raise DeviceError(
+            f"{self._link.name} has a detached job that this version cannot read. Collect it with the version that"
+            f" staged it, or give it up: adb shell rm {path}"
+        )

@@ -1,0 +1,53 @@
+"""Tells a model's format by its first bytes, and says what to do with one that no runner takes."""
+
+from __future__ import annotations
+
+import re
+import shlex
+from pathlib import Path
+from typing import Literal
+
+from harness.model.graph import BrokenModel
+from harness.spec.paths import shown
+
+Format = Literal["onnx", "ort", "tflite"]
+
+_FLATBUFFERS: dict[bytes, Format] = {b"ORTM": "ort", b"TFL3": "tflite"}
+_OTHERS = {
+    rb"PK\x03\x04": "a zip archive, such as a PyTorch checkpoint",
+    rb"\x80[\x02-\x05]": "a pickle",
+    rb"GGUF": "a GGUF file",
+    rb"\x89HDF": "a Keras file",
+}
+_LENGTH = rb"[\x80-\xff]{0,9}[\x00-\x7f]"
+# A GraphDef begins with a node, and that with its name and operator. An ONNX model begins with a number.
+_FROZEN_GRAPH = rb"\n" + _LENGTH + rb"\n" + _LENGTH + rb"[ -~]+\x12.[A-Z]|\s*node\s*\{"
+_SAVED_MODEL = rb"\x08\x01\x12" + _LENGTH + rb"\n|\s*saved_model_schema_version"
+_CONVERT = "Convert it, with TensorFlow installed:\n  tflite_convert {} --output_file=model.tflite"
+
+
+def format_of(path: Path) -> Format:
+    with path.open("rb") as file:
+        start = file.read(300)
+    if start[4:8] in _FLATBUFFERS:
+        return _FLATBUFFERS[start[4:8]]
+    if re.match(_SAVED_MODEL, start):
+        raise _saved_model(path.parent)
+    if re.match(_FROZEN_GRAPH, start, re.DOTALL):
+        source = f"--enable_v1_converter --graph_def_file={shlex.quote(shown(path))}"
+        raise BrokenModel(
+            "is a frozen TensorFlow graph", _CONVERT.format(f"{source} --input_arrays=IN --output_arrays=OUT")
+        )
+    for magic, what in _OTHERS.items():
+        if re.match(magic, start):
+            raise BrokenModel(f"is {what}, not an ONNX model")
+    return "onnx"
+
+
+def refuse_saved_model(path: Path) -> None:
+    if any((path / name).is_file() for name in ("saved_model.pb", "saved_model.pbtxt")):
+        raise _saved_model(path)
+
+
+def _saved_model(folder: Path) -> BrokenModel:
+    return BrokenModel("is a TensorFlow SavedModel", _CONVERT.format(f"--saved_model_dir={shlex.quote(shown(folder))}"))

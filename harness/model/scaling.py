@@ -1,0 +1,33 @@
+"""Between real numbers and the integers of a model whose inputs or outputs are quantised."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from harness.model.arrays import dtype_of, to_array, to_tensor
+from harness.model.facts import Facts
+from harness.model.types import is_float
+from harness.model.values import Tensor, Value, ValueSet
+
+
+def _is_real(value: Value) -> bool:
+    return isinstance(value, Tensor) and is_float(value.element)
+
+
+def quantised(inputs: ValueSet, facts: Facts) -> ValueSet:
+    changed = dict(inputs)
+    for name, (scale, zero) in facts.scales.items():
+        if isinstance(value := inputs.get(name), Tensor) and _is_real(value):
+            kind = np.iinfo(dtype_of(facts.inputs[name].element))
+            steps = np.clip(np.rint(to_array(value).astype("f8") / scale) + zero, kind.min, kind.max)
+            changed[name] = to_tensor(np.asarray(steps).astype(kind.dtype))
+    return changed
+
+
+def in_terms_of(expected: ValueSet, outputs: ValueSet, facts: Facts) -> ValueSet:
+    """The outputs, as real numbers wherever those are expected."""
+    changed = dict(outputs)
+    for name, (scale, zero) in facts.scales.items():
+        if isinstance(value := outputs.get(name), Tensor) and _is_real(expected.get(name)) and not _is_real(value):
+            changed[name] = to_tensor(np.asarray((to_array(value).astype("f8") - zero) * scale, "f4"))
+    return changed
