@@ -15,6 +15,8 @@ import sys
 import zipfile
 from pathlib import Path
 
+from tests.rack import bionic
+
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
 BUILD = ROOT / "build" / "rack"
@@ -108,7 +110,7 @@ def jars(folder):
     maven(HERE / "pom.xml", f"-Dout={folder}", "validate")
 
 
-@asset("phone", "pom.xml")
+@asset("phone", "pom.xml", "bionic.py")
 def system(folder):
     """A phone's /system."""
     shutil.copytree(HERE / "phone/bin", folder / "bin")
@@ -117,6 +119,8 @@ def system(folder):
     for name in run(folder / "bin/toybox").split():
         if not (folder / "bin" / name).exists():
             (folder / "bin" / name).symlink_to("toybox")
+    if ABI == "x86_64":
+        bionic.write_libraries(folder / "lib64", jars().glob("*.aar"), run)
     with zipfile.ZipFile(jars() / "android-all.jar") as android:  # these need no stand-in: Android's own are plain Java
         plain = re.compile(r"(org/json/\w+|android/util/Base64)(\$\w+)?\.class")
         android.extractall(folder / "framework", filter(plain.fullmatch, android.namelist()))

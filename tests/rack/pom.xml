@@ -44,6 +44,8 @@
                 <item><groupId>com.microsoft.onnxruntime</groupId><artifactId>onnxruntime</artifactId><version>1.29.0</version><classifier>sources</classifier></item>
                 <item><groupId>com.microsoft.onnxruntime</groupId><artifactId>onnxruntime</artifactId><version>1.20.0</version></item>
                 <item><groupId>com.google.ai.edge.litert</groupId><artifactId>litert</artifactId><version>2.3.0</version><type>aar</type><destFileName>litert.aar</destFileName></item>
+                <item><groupId>com.google.ai.edge.litert</groupId><artifactId>litert-api</artifactId><version>2.3.0</version><type>aar</type><destFileName>litert-api.aar</destFileName></item>
+                <item><groupId>com.google.ai.edge.litert</groupId><artifactId>litert-gpu</artifactId><version>2.3.0</version><type>aar</type><destFileName>litert-gpu.aar</destFileName></item>
                 <item><groupId>org.tensorflow</groupId><artifactId>tensorflow-lite</artifactId><version>2.16.1</version><type>aar</type><destFileName>tflite.aar</destFileName></item>
                 <item><groupId>org.robolectric</groupId><artifactId>android-all</artifactId><version>14-robolectric-10818077</version><destFileName>android-all.jar</destFileName></item>
               </artifactItems>

@@ -15,16 +15,16 @@ from tests.rack.assets import run
 from tests.rack.recording_aar import recording_aar
 
 
-def built(project, aar):
-    outcome = project.phonerack("build-runner", "--aar", aar, "-o", "runner.apk")
+def built(project, *flags):
+    outcome = project.phonerack("build-runner", *flags, "-o", "runner.apk")
     assert outcome.status == 0, outcome
     return project.dir / "runner.apk"
 
 
-@pytest.fixture
-def apk(project):
-    """From the AAR that is dressed as the published one."""
-    return built(project, recording_aar())
+@pytest.fixture(params=["onnxruntime", "litert"])
+def apk(request, project):
+    """From the AAR that is dressed as ONNX Runtime's published one, and from LiteRT's published ones."""
+    return built(project, "--litert") if request.param == "litert" else built(project, "--aar", recording_aar())
 
 
 def test_it_is_signed_and_aligned(apk):
@@ -33,7 +33,8 @@ def test_it_is_signed_and_aligned(apk):
     with zipfile.ZipFile(apk) as archive, apk.open("rb") as file:
         assert archive.getinfo("resources.arsc").compress_type == zipfile.ZIP_STORED
         libraries = [entry for entry in archive.infolist() if entry.filename.endswith(".so")]
-        assert len(libraries) == 4
+        assert len(libraries) in (4, 9)  # two for two ABIs, or three for three
+        assert len({"onnx" in entry.filename for entry in libraries}) == 1
         for entry in libraries:
             file.seek(entry.header_offset + 26)
             lengths = sum(int.from_bytes(file.read(2), "little") for _ in range(2))
@@ -66,7 +67,8 @@ def test_every_class_that_our_code_names_is_in_the_apk_or_in_android(project, ap
     classes = {re.search(r"descriptor +: 'L(.*?);'", part)[1]: part for part in dump.split("\nClass #")[1:]}
     ours = "".join(part for name, part in classes.items() if name.startswith("dev/phonerack/"))
     named = set(re.findall(r"L((?:[a-z]\w*/)+[\w$-]+);", ours))
-    assert {"android/app/Instrumentation", "ai/onnxruntime/OrtSession"} <= named
+    assert "android/app/Instrumentation" in named
+    assert len({"ai/onnxruntime/OrtSession", "com/google/ai/edge/litert/CompiledModel"} & named) == 1
     android = {name.removesuffix(".class") for name in zipfile.ZipFile(assets.jars() / "android-all.jar").namelist()}
     # android-all has no java.*; the API level check below covers those.
     assert {name for name in named - set(classes) - android if not name.startswith("java/")} == set()
@@ -81,6 +83,9 @@ def test_the_android_layer_compiles_cleanly_keeps_to_api_24_and_passes_under_rob
     report = (folder / "target/surefire-reports/TEST-dev.phonerack.app.RunnerTest.xml").read_text()
     assert re.search(r'name="measuresInFrontAndAwake\[24\]"', report)
     assert 'errors="0" skipped="0" failures="0"' in report
+    assert (
+        'tests="4" errors="0"' in (folder / "target/surefire-reports/TEST-dev.phonerack.app.JobsTest.xml").read_text()
+    )
 
     unguarded = (
         "int f(android.os.PowerManager p) { java.util.Base64.getEncoder(); return p.getCurrentThermalStatus(); }"
@@ -99,7 +104,7 @@ def test_an_old_runtime_builds_and_runs(project, on_phone):
 
 def test_a_prebuilt_apk_needs_no_java_and_replaces_one_of_another_signer(project, own_rack):
     phone = own_rack.add()
-    apk = built(project, assets.desktop_aar())
+    apk = built(project, "--aar", assets.desktop_aar())
     project.write("m.onnx", models.layers())
     project.write("m.slo.yaml", f"model: m.onnx\nproviders: cpu\nlaunches: 1\n{BRIEF_YAML}")
     bare = {

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from harness.devices.android.apk import tools
+from harness.devices.android.apk.recipes import published_runtime
 from harness.spec.runtime import QNN_PLUGINS
 from tests.rack import assets
 from tests.rack.recording_aar import recording_aar
@@ -60,7 +61,7 @@ class Site:
         self.central, self.google = self.dir / "central", self.dir / "google"
         shutil.copytree(stock / "plugins", self.central, symlinks=True)
         self.aapt2 = tools.choose_aapt2()
-        self.aar = publish(self.central, tools.published_runtime(UNPINNED), recording_aar())
+        self.aar = publish(self.central, published_runtime(UNPINNED), recording_aar())
         publish(self.central, tools.ANDROID, self.tools / tools.ANDROID.path.name)
         for artifact in (*GOOGLES, self.aapt2):
             publish(self.google, artifact, self.tools / artifact.path.name)
@@ -152,7 +153,7 @@ def test_a_missing_tool_gets_the_fix(site, programs, said):
 
 
 def test_a_missing_version_is_named_and_google_is_not_asked_for_it(site):
-    publish(site.google, tools.published_runtime("9.9.9"), recording_aar())
+    publish(site.google, published_runtime("9.9.9"), recording_aar())
     said = site.build("--aar", "9.9.9").stderr
     assert "could not fetch com.microsoft.onnxruntime:onnxruntime-android:9.9.9. Check the version" in said
 
@@ -163,7 +164,7 @@ def test_a_mirror_of_everything_gets_the_fix(site):
 
 
 def test_the_default_version_is_held_to_its_published_checksum(site):
-    publish(site.central, tools.published_runtime("1.29.0"), recording_aar())
+    publish(site.central, published_runtime("1.29.0"), recording_aar())
     said = site.build().stderr
     assert "onnxruntime-android:1.29.0 has the wrong checksum" in said
     assert "e97540ca78fe36f6fe2013f82843414fb843b6c7681fb04644cba5e1406662dd was published" in said

@@ -68,7 +68,7 @@ class VirtualPhone:
         self._port = free_port() if wireless else None
         self.serial = f"127.0.0.1:{self._port}" if wireless else f"localfilesystem:{name}"  # in the server's folder
         self._dir = rack.dir / f"{name}.phone"
-        for folder in "data/local/tmp", "data/app", "data/data", "data/vphone", "run", "var":
+        for folder in "data/local/tmp", "data/app", "data/data", "data/media", "data/vphone", "run", "var":
             (self._dir / folder).mkdir(parents=True)
         (rack.dir / name).symlink_to(self._dir / "run/adbd")
         self._process = None
@@ -121,6 +121,7 @@ class VirtualPhone:
             *(word for path in read_only for word in ("--ro-bind-try", path, path)),
             *("--ro-bind", assets.adbd(), "/apex", "--ro-bind", assets.system(), "/system"),
             *("--symlink", "usr/lib", "/lib", "--symlink", "usr/lib64", "/lib64", "--symlink", "system/bin", "/bin"),
+            *("--symlink", "data/media", "/sdcard"),
             *("--proc", "/proc", "--dev", "/dev", "--dir", "/tmp", "--dir", "/sys/devices/system/cpu"),
             *("--bind", self._dir / "data", "/data", "--bind", self._dir / "run", "/run"),
             *("--bind", self._dir / "var", "/var/tmp"),
@@ -132,6 +133,25 @@ class VirtualPhone:
     def connect(self):
         self.rack.adb("disconnect", self.serial, check=False)
         wait_until(lambda: "connected to" in self.rack.adb("connect", self.serial, check=False), self.name)
+
+    @contextlib.contextmanager
+    def unplugged(self):
+        """It leaves adb and its charger, and goes on running."""
+        path = self.rack.dir / self.name
+        target = path.readlink()
+        path.unlink()
+        self.rack.adb("disconnect", self.serial)
+        self._note("usb_powered=false")
+        try:
+            yield
+        finally:
+            self._note("usb_powered=true")
+            path.symlink_to(target)
+            self.connect()
+
+    def _note(self, line):
+        with (self._dir / "data/vphone/state").open("a") as state:
+            print(line, file=state)
 
     def shell(self, command, check=True):
         return self.rack.adb("-s", self.serial, "shell", command, check=check)

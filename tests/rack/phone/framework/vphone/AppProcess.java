@@ -1,5 +1,6 @@
 package vphone;
 
+import android.app.Activity;
 import android.app.Instrumentation;
 import android.os.Bundle;
 import java.io.IOException;
@@ -11,25 +12,47 @@ import java.nio.file.Path;
 import java.nio.file.StandardOpenOption;
 import java.time.LocalDateTime;
 import java.time.format.DateTimeFormatter;
+import java.util.Objects;
+import java.util.concurrent.BlockingQueue;
+import java.util.concurrent.LinkedBlockingQueue;
 
-/** An app's process. Arguments: its package, its instrumentation's class, then keys and values. */
+/**
+ * An app's process. Arguments: its package, its instrumentation or activity, then keys and values.
+ */
 public final class AppProcess {
   public static final int PID = (int) ProcessHandle.current().pid();
+  private static final String SUFFIX = Objects.toString(System.getenv("process"), "");
+  private static final BlockingQueue<Runnable> mainQueue = new LinkedBlockingQueue<>();
   private static String packageName;
 
   private AppProcess() {}
 
   public static void main(String[] args) throws Exception {
     packageName = args[0];
-    write(home().resolve("pid"), PID + "\n");
+    write(home().resolve("pid" + SUFFIX), PID + "\n");
     System.setProperty("java.vendor", "The Android Project"); // how ONNX Runtime detects Android
     Thread.setDefaultUncaughtExceptionHandler(AppProcess::die);
     Bundle arguments = new Bundle();
     for (int i = 2; i < args.length; i += 2) {
       arguments.putString(args[i], args[i + 1]);
     }
-    ((Instrumentation) Class.forName(args[1]).getConstructor().newInstance()).onCreate(arguments);
-    Thread.currentThread().join(); // a main thread never returns
+    Object component = Class.forName(args[1]).getConstructor().newInstance();
+    if (component instanceof Activity activity) {
+      activity.vphoneShow(arguments);
+    } else {
+      ((Instrumentation) component).onCreate(arguments);
+    }
+    while (true) {
+      mainQueue.take().run();
+    }
+  }
+
+  public static void post(Runnable work) {
+    mainQueue.add(work);
+  }
+
+  public static String packageName() {
+    return packageName;
   }
 
   public static Path home() {
@@ -60,7 +83,7 @@ public final class AppProcess {
   }
 
   public static void exit(String how) {
-    write(home().resolve("end"), how + "\n");
+    write(home().resolve("end" + SUFFIX), how + "\n");
     Runtime.getRuntime().halt(0);
   }
 

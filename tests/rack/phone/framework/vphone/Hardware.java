@@ -7,8 +7,8 @@ import java.nio.file.Paths;
 import java.util.Random;
 
 /**
- * The scripted truth. The phone draws idle_mw, and load_mw more while the instrumentation's thread
- * is running. Its gauge shows the mean of the last gauge_ms, in the vendor's own unit and sign.
+ * The scripted truth. The phone draws idle_mw, and load_mw more while the launch's thread is
+ * running. Its gauge shows the mean of the last gauge_ms, in the vendor's own unit and sign.
  */
 public final class Hardware {
   private static final Random jitter = new Random(0);
@@ -65,6 +65,8 @@ public final class Hardware {
     if (!isRunning) {
       isRunning = true;
       shownMw = number("idle_mw");
+      worker =
+          worker == null ? Thread.currentThread() : worker; // a job's launch is the first to ask
       new Thread(Hardware::run, "hardware").start();
     }
   }

@@ -19,6 +19,8 @@ import java.util.zip.ZipFile;
 final class Installer {
   // Android finds attributes by these ids, whatever their names.
   private static final int NAME = 0x01010003;
+  private static final int EXPORTED = 0x01010010;
+  private static final int PROCESS = 0x01010011;
   private static final int TARGET_PACKAGE = 0x01010021;
   private static final int EXTRACT_NATIVE_LIBS = 0x010104ea;
   private static final int MIN_SDK_VERSION = 0x0101020c;
@@ -70,10 +72,9 @@ final class Installer {
     Path lib = Files.createDirectories(home.resolve("lib"));
     for (ZipEntry entry : libraries) {
       try (InputStream in = zip.getInputStream(entry)) {
-        Files.copy(
-            in,
-            lib.resolve(Path.of(entry.getName()).getFileName()),
-            StandardCopyOption.REPLACE_EXISTING);
+        Path library = lib.resolve(Path.of(entry.getName()).getFileName());
+        Files.copy(in, library, StandardCopyOption.REPLACE_EXISTING);
+        Relocations.unpack(library);
       }
     }
     // The desktop build's JNI library asks for this name.
@@ -101,12 +102,18 @@ final class Installer {
         continue;
       }
       String line = parser.getName();
+      String process = null;
+      boolean isExported = false;
       for (int i = 0; i < parser.getAttributeCount(); i++) {
         int id = parser.getAttributeNameResourceId(i);
         if (id == EXTRACT_NATIVE_LIBS) {
           manifest.add("extractNativeLibs " + parser.getAttributeBooleanValue(i));
         } else if (id == NAME || id == TARGET_PACKAGE) {
           line += " " + parser.getAttributeStringValue(i);
+        } else if (id == PROCESS) {
+          process = parser.getAttributeStringValue(i);
+        } else if (id == EXPORTED) {
+          isExported = parser.getAttributeBooleanValue(i);
         } else if (id == MIN_SDK_VERSION) {
           minApiLevel = parser.getAttributeIntValue(i);
         } else if (parser.getAttributeName(i).equals("package")) {
@@ -114,6 +121,12 @@ final class Installer {
         }
       }
       manifest.add(line);
+      if (process != null) {
+        manifest.add("process" + process + " " + line);
+      }
+      if (isExported) {
+        manifest.add("exported " + line);
+      }
     }
   }
 }

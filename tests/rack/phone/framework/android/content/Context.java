@@ -3,6 +3,7 @@ package android.content;
 import android.app.Activity;
 import android.content.pm.ApplicationInfo;
 import android.os.BatteryManager;
+import android.os.Bundle;
 import android.os.PowerManager;
 import java.io.File;
 import vphone.AppProcess;
@@ -10,6 +11,18 @@ import vphone.AppProcess;
 public class Context {
   public File getCacheDir() {
     return AppProcess.home().resolve("cache").toFile();
+  }
+
+  public String getPackageName() {
+    return AppProcess.packageName();
+  }
+
+  public File[] getExternalMediaDirs() {
+    return new File[] {new File("/sdcard/Android/media", getPackageName())};
+  }
+
+  public File getExternalFilesDir(String type) {
+    return new File("/sdcard/Android/data/" + getPackageName() + "/files");
   }
 
   public Object getSystemService(String name) {
@@ -39,7 +52,7 @@ public class Context {
 
   private static void show(Class<?> activity) {
     try {
-      ((Activity) activity.getConstructor().newInstance()).vphoneShow();
+      ((Activity) activity.getConstructor().newInstance()).vphoneShow(new Bundle());
     } catch (ReflectiveOperationException | InterruptedException e) {
       throw new IllegalStateException(e);
     }

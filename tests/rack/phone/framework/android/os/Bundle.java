@@ -1,7 +1,9 @@
 package android.os;
 
+import java.util.List;
 import java.util.Map;
 import java.util.TreeMap;
+import java.util.stream.Stream;
 
 public final class Bundle {
   private final Map<String, String> entries = new TreeMap<>();
@@ -12,6 +14,13 @@ public final class Bundle {
 
   public void putString(String key, String value) {
     entries.put(key, value);
+  }
+
+  /** Each key, and then its value. */
+  public List<String> words() {
+    return entries.entrySet().stream()
+        .flatMap(one -> Stream.of(one.getKey(), one.getValue()))
+        .toList();
   }
 
   /** As `am` prints it: sorted, and not escaped. */

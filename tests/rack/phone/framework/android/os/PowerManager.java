@@ -12,6 +12,10 @@ public final class PowerManager {
     void onThermalStatusChanged(int status);
   }
 
+  public boolean isPowerSaveMode() {
+    return Hardware.state("battery_saver").equals("1");
+  }
+
   public int getCurrentThermalStatus() {
     if (Build.VERSION.SDK_INT < 29) {
       throw new NoSuchMethodError("getCurrentThermalStatus");

@@ -6,4 +6,8 @@ public class Process {
   public static int myPid() {
     return AppProcess.PID;
   }
+
+  public static void killProcess(int pid) {
+    AppProcess.exit("finished");
+  }
 }

@@ -1,0 +1,41 @@
+"""Android's system libraries, as far as LiteRT's own x86_64 libraries call them, made of glibc and phone/bionic.c."""
+
+import re
+import zipfile
+from pathlib import Path
+
+NAMES = ("libc", "libm", "libdl", "liblog", "libandroid", "libEGL", "libGLESv2", "libGLESv3")
+SOURCE = Path(__file__).parent / "phone/bionic.c"
+
+
+def write_libraries(folder, aars, run):
+    """One file goes by all of NAMES. There is no GPU, so each call to one returns 0."""
+    folder.mkdir()
+    wanted = set()
+    for aar in aars:
+        with zipfile.ZipFile(aar) as archive:
+            for entry in filter(re.compile(r"jni/x86_64/.*\.so").fullmatch, archive.namelist()):
+                (folder / "client").write_bytes(archive.read(entry))
+                wanted |= {tuple(line.split()[-2:]) for line in run("nm", "-Du", folder / "client").splitlines()}
+    written = set(re.findall(r"\bandroid_(\w+)", SOURCE.read_text()))
+    lines, versions = [], {"LIBC"}
+    for binding, symbol in sorted(wanted):
+        name, _, version = symbol.partition("@")
+        if binding == "w" and not version:
+            continue  # optional
+        if name not in written:
+            body = f"jmp {name}@PLT" if version else "xorl %eax, %eax; ret"
+            lines.append(f".text; .globl android_{name}; android_{name}: {body}")
+            written.add(name)
+        # Only this file has Android's symbol versions, so glibc's function of the same name is passed over.
+        lines.append(f".symver android_{name}, {name}@{version or '@LIBC'}")
+        versions.add(version or "LIBC")
+    statements = "".join(f'__asm__("{line}");\n' for line in dict.fromkeys(lines))
+    (folder / "all.c").write_text(f'#include "{SOURCE}"\n{statements}')
+    (folder / "versions").write_text("".join(f"{version} {{}};" for version in sorted(versions)))
+    options = "-shared", "-fPIC", "-Wall", "-Werror", "-Wl,--version-script=versions"
+    run("gcc", *options, "-o", f"{NAMES[0]}.so", "all.c", "-lm", cwd=folder)
+    for name in "client", "all.c", "versions":
+        (folder / name).unlink()
+    for name in NAMES[1:]:
+        (folder / f"{name}.so").symlink_to(f"{NAMES[0]}.so")

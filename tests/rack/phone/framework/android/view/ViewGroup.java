@@ -1,0 +1,5 @@
+package android.view;
+
+public class ViewGroup extends View {
+  public void addView(View child) {}
+}
