@@ -20,6 +20,7 @@ from tests.rack import bionic
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
 BUILD = ROOT / "build" / "rack"
+QUICK_JVM = "-XX:TieredStopAtLevel=1"
 RUNTIME_VERSION = "1.29.0"
 ABI = {"x86_64": "x86_64", "aarch64": "arm64-v8a"}.get(platform.machine())
 LIBRARY_DIR = f"usr/lib/{platform.machine()}-linux-gnu"
@@ -74,17 +75,30 @@ def java_home():
 
 def javac(target, sources, *class_path, options=("-Xlint:all,-path", "-Werror")):
     path = os.pathsep.join(map(str, class_path))
-    run(java_home() / "bin/javac", "--release", "17", "-proc:none", *options, "-cp", path, "-d", target, *sources)
+    run(
+        java_home() / "bin/javac",
+        f"-J{QUICK_JVM}",
+        "--release",
+        "17",
+        "-proc:none",
+        *options,
+        "-cp",
+        path,
+        "-d",
+        target,
+        *sources,
+    )
 
 
 def maven(pom, *args):
     """As in the product, Google's repository is added only if the machine's own do not serve."""
+    env = os.environ | {"MAVEN_OPTS": f"{QUICK_JVM} {os.environ.get('MAVEN_OPTS', '')}"}
     try:
-        return run("mvn", "-B", "-q", "-f", pom, *args)
+        return run("mvn", "-B", "-q", "-f", pom, *args, env=env)
     except SetupError as error:
         if not re.search(r"Could not (resolve|find artifact).*(com\.android|androidx|com\.google\.ai)", str(error)):
             raise
-        return run("mvn", "-B", "-q", "-f", pom, "-Pgoogle", *args)
+        return run("mvn", "-B", "-q", "-f", pom, "-Pgoogle", *args, env=env)
 
 
 @asset("unpack-debs", "phone/properties.c")
@@ -127,6 +141,11 @@ def system(folder):
     javac(folder / "framework", list((HERE / "phone/framework").rglob("*.java")), "")
     shutil.copytree(jars() / "installer", folder / "installer")
     javac(folder / "installer", list((HERE / "phone/installer").rglob("*.java")), *(folder / "installer").glob("*.jar"))
+
+
+@asset("pom.xml")
+def converted(folder):
+    """Where phones share the classes that they made of a dex, which takes seconds."""
 
 
 def write_aar(path, version, classes=None, extras=None):

@@ -96,7 +96,8 @@ def run(project, victims, runtime, timeout_s=400):
         project.write(
             "devices.yaml", f"servers:\n{servers}devices:\n{devices}recovery_wait_s: 15\nreadiness: {{min_free_mb: 0}}"
         )
-        _share_conversion(project, phones, runtime)
+        # So that the phones do not each convert the runner's dex, all at once.
+        project.pytest("--devices=healthy", "-k", "last", f"--slo-runtime={runtime}")
 
         process = stack.enter_context(project.start_pytest("--devices=all", f"--slo-runtime={runtime}"))
         stack.callback(process.kill)
@@ -110,14 +111,6 @@ def run(project, victims, runtime, timeout_s=400):
         ]
     problems += _problems(phones, project.records())
     return problems + ([output[-3000:]] if problems or "INTERNALERROR" in output else []), project.records()
-
-
-def _share_conversion(project, phones, runtime):
-    healthy, *others = phones.values()
-    package = project.pytest("--devices=healthy", "-k", "last", f"--slo-runtime={runtime}").record["runtime"]["runner"]
-    healthy.rack.adb("-s", healthy.serial, "pull", f"/data/app/{package}/code.jar", project.dir / "code.jar")
-    for phone in others:
-        phone.rack.adb("-s", phone.serial, "push", project.dir / "code.jar", f"/data/vphone/{package}.jar")
 
 
 def _problems(names, records):

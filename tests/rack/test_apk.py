@@ -173,7 +173,6 @@ def test_installed_elsewhere_it_gates_a_model_and_builds_the_apk(project, source
     env = {
         "PYTHONPATH": str(target),
         "XDG_CONFIG_HOME": str(project.dir / "config"),
-        "XDG_CACHE_HOME": str(project.dir / "cache"),
     }
     assert str(target) in project.run(sys.executable, "-c", "import harness; print(harness.__file__)", env=env).stdout
     assert project.pytest("--devices=host", env=env).record["verdict"] == "pass"

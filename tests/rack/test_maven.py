@@ -13,6 +13,7 @@ import pytest
 from harness.devices.android.apk import tools
 from harness.devices.android.apk.recipes import published_runtime
 from harness.spec.runtime import QNN_PLUGINS
+from tests.conftest import HOME
 from tests.rack import assets
 from tests.rack.recording_aar import recording_aar
 
@@ -34,7 +35,7 @@ def publish(repository, artifact, source):
 def stock(tmp_path_factory):
     """The real tools, as one ordinary build fetches them, and a repository with only Maven's own plugin."""
     folder = tmp_path_factory.mktemp("stock")
-    env = os.environ | {"XDG_CACHE_HOME": str(folder), "XDG_CONFIG_HOME": str(folder)}
+    env = os.environ | {"XDG_CACHE_HOME": str(HOME / "cache"), "XDG_CONFIG_HOME": str(HOME / "config")}
     phonerack = Path(sys.executable).with_name("phonerack")
     built = assets.run(phonerack, "build-runner", "--aar", recording_aar(), env=env)
     local = subprocess.run(["mvn", "-B", "-X", "-o"], cwd=folder, capture_output=True, text=True, check=False).stdout
@@ -57,7 +58,7 @@ class Site:
 
     def __init__(self, project, stock):
         self.project, self.dir = project, project.dir
-        self.tools = stock / "phonerack/artifacts"
+        self.tools = HOME / "cache/phonerack/artifacts"
         self.central, self.google = self.dir / "central", self.dir / "google"
         shutil.copytree(stock / "plugins", self.central, symlinks=True)
         self.aapt2 = tools.choose_aapt2()
@@ -82,6 +83,13 @@ class Site:
             f"<settings><localRepository>{self.dir}/local</localRepository><mirrors>{mirrors}</mirrors></settings>"
         )
         self.project.write(".m2/settings.xml", settings)
+
+    def has_already(self, *artifacts):
+        """Saves a test that is about something else the time to fetch them."""
+        cache = self.dir / "my cache/phonerack/artifacts"
+        cache.mkdir(parents=True)
+        for artifact in artifacts:
+            (cache / artifact.path.name).symlink_to(self.tools / artifact.path.name)
 
     def build(self, *args, **env):
         outcome = self.project.phonerack("build-runner", *args, env=self.env | env)
@@ -125,7 +133,8 @@ def test_other_systems_get_their_own_aapt2(site, system, machine, classifier, pr
         posing.writestr(program, real.read("aapt2"))
     shutil.rmtree(site.google / "com/android/tools/build/aapt2")
     publish(site.google, tools.Artifact(site.aapt2.group, "aapt2", site.aapt2.version, "jar", classifier), jar)
-    outcome = site.build("--aar", UNPINNED, **site.posing_as(system, machine))
+    site.has_already(tools.ANDROID, *GOOGLES)
+    outcome = site.build("--aar", recording_aar(), **site.posing_as(system, machine))
     assert outcome.status == 0, outcome
 
 
@@ -160,7 +169,8 @@ def test_a_missing_version_is_named_and_google_is_not_asked_for_it(site):
 
 def test_a_mirror_of_everything_gets_the_fix(site):
     site.mirror({"*": site.central})
-    assert "*,!google" in site.build("--aar", UNPINNED).stderr
+    site.has_already(tools.ANDROID)
+    assert "*,!google" in site.build("--aar", recording_aar()).stderr
 
 
 def test_the_default_version_is_held_to_its_published_checksum(site):
@@ -182,6 +192,7 @@ def test_naming_qnn_fetches_its_libraries_into_a_runner_of_its_own(site, phone):
         with zipfile.ZipFile(site.dir / library, "w") as aar:
             aar.writestr(f"jni/{assets.ABI}/{library}", "not a library")
         publish(site.central, tools.Artifact(*coordinates.split(":"), "aar"), site.dir / library)
+    site.has_already(tools.ANDROID, *GOOGLES, site.aapt2)
     site.project.write("m.slo.yaml", f"model: m.onnx\nproviders: qnn\nruntime: {{aar: {UNPINNED}}}")
     record = site.project.pytest("--devices=a", env=site.env).record
     assert (record["causes"], record["launches"]) == (["fallback"], [])

@@ -124,7 +124,7 @@ class VirtualPhone:
             *("--symlink", "data/media", "/sdcard"),
             *("--proc", "/proc", "--dev", "/dev", "--dir", "/tmp", "--dir", "/sys/devices/system/cpu"),
             *("--bind", self._dir / "data", "/data", "--bind", self._dir / "run", "/run"),
-            *("--bind", self._dir / "var", "/var/tmp"),
+            *("--bind", self._dir / "var", "/var/tmp", "--bind", assets.converted(), "/data/dalvik-cache"),
             *(("--size", self._disk_mb * 10**6, "--tmpfs", "/data/local/tmp") if self._disk_mb else ()),
             *("--remount-ro", "/", "--chdir", "/"),
             *(word for name, value in environment.items() for word in ("--setenv", name, value)),

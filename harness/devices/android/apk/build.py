@@ -12,7 +12,7 @@ from pathlib import Path
 from harness.cache import cache_dir, device_apps_dir
 from harness.devices.android.apk import aar as aars
 from harness.devices.android.apk.maven import Artifact, fetch
-from harness.devices.android.apk.programs import ToolFailed, find_jdk, run
+from harness.devices.android.apk.programs import QUICK_JVM, ToolFailed, find_jdk, run
 from harness.devices.android.apk.recipes import KOTLIN, Recipe
 from harness.devices.android.apk.signing import sign
 from harness.devices.android.apk.tools import ANDROID, APKSIG, R8, choose_aapt2, unpack_aapt2
@@ -80,7 +80,7 @@ def _compile(recipe: Recipe, packages: list[str], jars: list[Path], work: Path) 
         "classes",
     )
     try:
-        run("compiling", find_jdk().tool("javac"), *options, *sources, cwd=work)
+        run("compiling", find_jdk().tool("javac"), f"-J{QUICK_JVM}", *options, *sources, cwd=work)
     except ToolFailed as error:
         raise InputError(
             f"the runner does not compile against the AAR {shown(recipe.paths[0])}. It needs {recipe.needs},"
@@ -91,7 +91,7 @@ def _compile(recipe: Recipe, packages: list[str], jars: list[Path], work: Path) 
 def _dex(jars: list[Path], work: Path) -> None:
     jdk = find_jdk()
     ours = shutil.make_archive(str(work / "runner"), "zip", work / "classes")
-    d8 = (jdk.tool("java"), "-XX:TieredStopAtLevel=1", "-cp", str(R8.path), "com.android.tools.r8.D8")
+    d8 = (jdk.tool("java"), QUICK_JVM, "-cp", str(R8.path), "com.android.tools.r8.D8")
     options = ("--release", "--min-api", str(MIN_API_LEVEL), "--lib", str(ANDROID.path), "--lib", str(jdk.home))
     run("converting to dex", *d8, *options, "--output", work, ours, *jars)
 

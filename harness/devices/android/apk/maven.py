@@ -11,7 +11,7 @@ from pathlib import Path
 from xml.sax.saxutils import escape
 
 from harness.cache import cache_dir, file_sha256, quiet_machine
-from harness.devices.android.apk.programs import PREBUILT, ToolFailed, find_jdk, run
+from harness.devices.android.apk.programs import PREBUILT, QUICK_JVM, ToolFailed, find_jdk, run
 from harness.errors import Unavailable
 from harness.progress import Progress
 
@@ -87,6 +87,8 @@ def _copy(artifacts: list[Artifact], repositories: str) -> None:
         folder = Path(name)
         pom = _POM.format(repositories=repositories, items="".join(map(_item, artifacts)))
         (folder / "pom.xml").write_text(pom, encoding="utf-8")
+        (folder / ".mvn").mkdir()
+        (folder / ".mvn" / "jvm.config").write_text(QUICK_JVM, encoding="utf-8")
         # -U, or Maven would remember for a day that an artifact was missing.
         run(
             "running Maven",

@@ -13,6 +13,7 @@ from pathlib import Path
 from harness.errors import Unavailable
 
 MIN_JDK = 17
+QUICK_JVM = "-XX:TieredStopAtLevel=1"  # each tool is done before the optimising compiler would pay off
 PREBUILT = "Or build it on another machine with `phonerack build-runner`, and pass --slo-runtime apk=FILE."
 _INSTALL_JDK = f"Install JDK {MIN_JDK} or newer (such as `sudo apt install default-jdk-headless`), or set JAVA_HOME."
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import platformdirs
 
 from harness.cache import device_apps_dir, made_once
-from harness.devices.android.apk.programs import ToolFailed, find_jdk, run
+from harness.devices.android.apk.programs import QUICK_JVM, ToolFailed, find_jdk, run
 from harness.devices.android.apk.tools import APKSIG
 from harness.errors import Unavailable
 
@@ -43,6 +43,7 @@ def sign(key: Path, unsigned: Path, signed: Path) -> None:
         run(
             "signing",
             find_jdk().tool("java"),
+            QUICK_JVM,
             "-cp",
             APKSIG.path,
             signer,

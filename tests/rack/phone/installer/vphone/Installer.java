@@ -9,9 +9,12 @@ import java.nio.ByteBuffer;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.nio.file.StandardCopyOption;
+import java.security.MessageDigest;
 import java.util.ArrayList;
 import java.util.Arrays;
+import java.util.HexFormat;
 import java.util.List;
+import java.util.UUID;
 import java.util.zip.ZipEntry;
 import java.util.zip.ZipFile;
 
@@ -82,13 +85,14 @@ final class Installer {
     Files.createSymbolicLink(lib.resolve("libonnxruntime.so.1"), Path.of("libonnxruntime.so"));
     Files.deleteIfExists(home.resolve("code.jar"));
     byte[] dex = zip.getInputStream(zip.getEntry("classes.dex")).readAllBytes();
-    // The conversion takes seconds, so a test with many phones may push its result from another.
-    Path converted = Path.of("/data/vphone", packageName + ".jar");
-    if (Files.exists(converted)) {
-      Files.copy(converted, home.resolve("code.jar"));
-    } else {
-      Dex2jar.from(MultiDexFileReader.open(dex)).to(home.resolve("code.jar"));
+    String digest = HexFormat.of().formatHex(MessageDigest.getInstance("SHA-256").digest(dex));
+    Path converted = Path.of("/data/dalvik-cache", digest + ".jar");
+    if (!Files.exists(converted)) {
+      Path partial = converted.resolveSibling(UUID.randomUUID() + ".jar");
+      Dex2jar.from(MultiDexFileReader.open(dex)).to(partial);
+      Files.move(partial, converted, StandardCopyOption.ATOMIC_MOVE);
     }
+    Files.copy(converted, home.resolve("code.jar"));
     Files.write(home.resolve("manifest"), manifest);
     Files.write(home.resolve("signer"), signer);
     Files.copy(apk, home.resolve("base.apk"), StandardCopyOption.REPLACE_EXISTING);
