@@ -2,8 +2,9 @@ PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 JAVA_SOURCES = $(shell find device_apps tests benchmarks -name '*.java' -not -path '*/target/*')
 # These mostly wait for deadlines and gauges, so they start first, while the rest use the cores.
-SLOW_TESTS := $(patsubst %,tests/rack/test_%.py,chaos energy leases)
+SLOW_TESTS := $(patsubst %,tests/rack/test_%.py,energy chaos leases detached)
 OTHER_TESTS := $(filter-out $(SLOW_TESTS),$(wildcard tests/rack/test_*.py)) tests/plugin tests/unit
+BUT := $(if $(ALL),, and not thorough)
 FORMATTER := build/tools/google-java-format-1.28.0-all-deps.jar
 
 export ORT_DISABLE_TELEMETRY := 1
@@ -15,12 +16,12 @@ export PATH := $(BIN):$(PATH):$(CURDIR)/build/tools/actionlint/bin
 run: .venv/examples
 	$(BIN)/pytest --devices all $(ARGS)
 
-## Everything that CI runs.
+## Everything that CI runs. ALL=1 adds slow variants of some tests.
 test: export ADB_MDNS := 0
 test: export ADB_EMU := 0
 test: lint
-	$(BIN)/pytest $(SLOW_TESTS) $(OTHER_TESTS) -m "not alone" -n 4 --dist loadfile --no-loadscope-reorder
-	$(BIN)/pytest tests --ignore=tests/slo -m alone
+	$(BIN)/pytest $(SLOW_TESTS) $(OTHER_TESTS) -m "not alone$(BUT)" -n 4 --dist loadfile --no-loadscope-reorder
+	$(BIN)/pytest tests --ignore=tests/slo -m "alone$(BUT)"
 
 lint: venv packages $(FORMATTER)
 	$(BIN)/ruff check

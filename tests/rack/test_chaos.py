@@ -3,9 +3,10 @@ import pytest
 from tests.rack import assets, chaos
 
 
-@pytest.mark.parametrize("stage", chaos.STAGES)
-def test_every_test_ends_with_a_result_and_none_is_wrong(project, stage):
-    victims = [(fault, stage, 0) for fault in chaos.FAULTS]
+@pytest.mark.parametrize("turn", [0, *(pytest.param(turn, marks=pytest.mark.thorough) for turn in (1, 2))])
+def test_every_test_ends_with_a_result_and_none_is_wrong(project, turn):
+    """Each turn has every fault and every stage, and the three have every pair."""
+    victims = [(fault, chaos.STAGES[(turn + index) % 3], 0) for index, fault in enumerate(chaos.FAULTS)]
     problems, records = chaos.run(project, victims, f"aar={assets.desktop_aar()}")
     assert problems == []
 
