@@ -14,6 +14,7 @@ USUAL = [
     "overhead",
     "profiling",
     "report",
+    "decoder",
     "transfer",
     "scale",
     "self_comparison",

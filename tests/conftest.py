@@ -19,6 +19,7 @@ def _isolated(request, monkeypatch):
         "XDG_CACHE_HOME": str(HOME / "cache"),
         "XDG_CONFIG_HOME": str(HOME / "config"),
         "XDG_STATE_HOME": str(request.getfixturevalue("tmp_path_factory").mktemp("state")),
+        "OPENBLAS_NUM_THREADS": "1",  # its idle threads spin in each process that starts
         "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
         # Without a rack: no server, no adb to start one, and never the published AAR.
         "ADB_SERVER_SOCKET": f"tcp:{free_port()}",

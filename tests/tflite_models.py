@@ -80,6 +80,16 @@ def unary(op, version=1):
     return b.finish([x], [b.node(op, [x], b.tensor("y", [1, 4]), version=version)])
 
 
+def recurrent():
+    b = Builder()
+    x, state = b.tensor("x", [1, 2]), b.tensor("state", [1, 2])
+    b.graph.tensors[state].isVariable = True
+    weights = [
+        b.tensor(name, shape, data=np.ones(shape) / 2) for name, shape in {"w": (2, 2), "r": (2, 2), "b": (2,)}.items()
+    ]
+    return b.finish([x], [b.node("RNN", [x, *weights, state], b.tensor("y", [1, 2]), schema.RNNOptionsT())])
+
+
 def embedding(signature=None):
     """Two inputs, of which the second is valid only inside its table."""
     b = Builder()

@@ -459,6 +459,7 @@ class LiteRt(Backend):
         return {"delegation": {"nodes": taken, "partitions": len(delegates), "cpu_operators": left}}
 
     def capture(self) -> Json:
+        self._interpreter.reset_all_variables()  # or a recurrent model's outputs would depend on the count of runs
         self._infer()
         names = [port["name"] for port in self.request["layout"]["outputs"]]
         details = self._interpreter.get_output_details()
@@ -680,6 +681,8 @@ def measure(channel: Channel, request: Json) -> Json:
 
 
 def main() -> NoReturn:
+    # numpy's own threads have nothing to do here, and would spin while the model loads.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     channel = Channel()
     faulthandler.enable()
     channel.send("hello", protocol=PROTOCOL, pid=os.getpid())

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from harness.commands import say
 from harness.errors import InputError
+from harness.model.decoder import is_decoder
 from harness.model.facts import Facts
 from harness.model.shapes import free_dimensions, yaml_key
 from harness.model.source import HUB_PREFIX, find_model
@@ -23,7 +24,7 @@ model: {model}
 {shapes}
 # Limits. Start from what `phonerack bench` measures, and leave at least 10 % of headroom.
 max:
-  latency_p90_ms: 1000
+  {limit}
   # peak_memory_mb: 300
   # load_ms: 500
 
@@ -35,6 +36,11 @@ max:
 # cases:                        # each overrides any key above
 #   everywhere: {{}}
 #   flagship: {{devices: [flagship], max: {{latency_p90_ms: 10}}}}
+"""
+_GENERATE = """
+# One run is the whole token loop. Put in the lengths that your app uses.
+generate: {prompt_tokens: 32, new_tokens: 16}
+min: {tokens_per_s: 1}
 """
 
 
@@ -50,6 +56,7 @@ def run(args: Namespace) -> int:
         signature="\n".join("# " + "".join(filter(str.isprintable, line)) for line in lines[:20]),
         model=name if re.fullmatch(r"[\w./][\w./:@-]*\w", name) else json.dumps(name, ensure_ascii=False),
         shapes=_shapes(model.facts),
+        limit="first_token_ms: 5000" if is_decoder(model.facts) else "latency_p90_ms: 1000",
     )
     target.parent.mkdir(parents=True, exist_ok=True)
     try:
@@ -66,6 +73,8 @@ def _relative(path: Path, folder: Path) -> str:
 
 
 def _shapes(facts: Facts) -> str:
+    if is_decoder(facts):
+        return _GENERATE
     lines = [f"  {yaml_key(name)}: {size}\n" for name, size in free_dimensions(facts, guess=128).items()]
     header = "\n# Speed depends on these sizes. 128 is a guess: put in what your app uses.\nshapes:\n"
     return header + "".join(lines) if lines else ""

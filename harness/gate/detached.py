@@ -52,10 +52,11 @@ class Detached:
         self._release()
 
     def launch(self, plan: Plan, is_sustained: bool) -> tuple[Launch, Transcript]:
+        if not is_sustained:
+            self._ensure_job(plan)
         if is_sustained and not self._has_sustained:
             index, self._has_sustained = self._timed, True
         elif not is_sustained and self._used < self._timed:
-            self._ensure_job(plan)
             index, self._used = self._used, self._used + 1
         else:
             reasons = dict.fromkeys(launch.left_out for launch in self._series.launches if launch.left_out)

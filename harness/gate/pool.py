@@ -31,7 +31,7 @@ def _alone(job: Job, quick: bool) -> Job:
     options = replace(job.options, quick=quick, baseline_runtime=Runtime(), against=None, history=None, accept=False)
     keys = job.case.keys.model_copy(update={"profile": False})
     if quick:  # only its latency is wanted
-        keys = keys.model_copy(update={"max": {}, "min": {}, "energy": False, "sustain_s": None})
+        keys = keys.model_copy(update={"max": {}, "min": {}, "energy": False, "sustain_s": None, "detached": False})
     return replace(job, case=replace(job.case, keys=keys, baseline=None), options=options)
 
 

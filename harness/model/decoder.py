@@ -21,6 +21,10 @@ _PAST = re.compile(r"^past(_key_values)?")
 _EXPORT = "Export it with its cache, such as by `optimum-cli export onnx --task text-generation-with-past`."
 
 
+def is_decoder(facts: Facts) -> bool:
+    return facts.format != "tflite" and "input_ids" in facts.inputs and any(map(_PAST.match, facts.inputs))
+
+
 def generation_for(model: Model, generate: Generate, where: str) -> Json:
     """The request's `generate`."""
     inputs, outputs = model.facts.inputs, model.facts.outputs

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from harness.model.constants import constant_outputs, size_bytes
+from harness.model.decoder import is_decoder
 from harness.model.diagnose import explain_load, load_problems
 from harness.model.facts import read_graph
 from harness.model.graph import Graph
@@ -118,7 +119,9 @@ def _by_name(graph: Graph, supported: list[str]) -> Json:
 
 def _advice(model: Model, found: Json) -> list[str]:
     advice = []
-    if needed := free_dimensions(model.facts, _GUESSED_SIZE):
+    if is_decoder(model.facts):
+        advice.append("It is a decoder with a cache, so time its token loop with 'generate'.")
+    elif needed := free_dimensions(model.facts, _GUESSED_SIZE):
         advice.append(
             f"Give {', '.join(needed)} under 'shapes': speed depends on it. Accelerators leave nodes with free"
             " dimensions to the CPU, so fix them in your app too."

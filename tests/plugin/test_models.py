@@ -53,7 +53,7 @@ def test_a_script_gets_metrics_and_reasons(project, host):
         (b"<html>404</html>", "not an ONNX model"),
         (b"\x80\x04\x95pickled", "is a pickle"),
         (b"\x10\0\0\0ORTM\xff\xff", "cut short or damaged"),
-        (b"\x1c\0\0\0TFL3", "is a TensorFlow Lite model"),
+        (b"\x1c\0\0\0TFL3", "cut short or damaged"),
     ],
     ids=["empty", "cut", "lfs", "html", "pickle", "ort", "tflite"],
 )

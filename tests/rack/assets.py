@@ -138,7 +138,8 @@ def system(folder):
     with zipfile.ZipFile(jars() / "android-all.jar") as android:  # these need no stand-in: Android's own are plain Java
         plain = re.compile(r"(org/json/\w+|android/util/Base64)(\$\w+)?\.class")
         android.extractall(folder / "framework", filter(plain.fullmatch, android.namelist()))
-    javac(folder / "framework", list((HERE / "phone/framework").rglob("*.java")), "")
+    # Joining strings by invokedynamic would add to the start of every launch.
+    javac(folder / "framework", ["-XDstringConcat=inline", *(HERE / "phone/framework").rglob("*.java")], "")
     shutil.copytree(jars() / "installer", folder / "installer")
     javac(folder / "installer", list((HERE / "phone/installer").rglob("*.java")), *(folder / "installer").glob("*.jar"))
 

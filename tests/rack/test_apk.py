@@ -150,7 +150,7 @@ def test_what_is_not_a_runtime_is_refused(project, entries, said):
     assert said in outcome.stderr
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.parametrize("source", ["wheel", pytest.param("git", marks=pytest.mark.thorough)])
 def test_installed_elsewhere_it_gates_a_model_and_builds_the_apk(project, source):
     tree = project.dir / "checkout"
     for name in run("git", "-C", assets.ROOT, "ls-files", "-co", "--exclude-standard").splitlines():

@@ -96,3 +96,9 @@ def test_bad_input(project, host, keys, said):
     project.write("large.npz", {"input_ids": [1, 2, 3, 4, 97]})
     result = verdict_of(host.check, **{"model": "d.onnx"} | KEYS | keys)
     assert (word(result), said in result.message) == ("error/input", True), result.message
+
+
+def test_init_writes_a_starter_for_a_decoder(project):
+    assert project.phonerack("init", "d.onnx").status == 0
+    record = project.pytest("--devices=host", "--slo-quick").record
+    assert (record["verdict"], len(record["generate"]["tokens"])) == ("pass", 16)

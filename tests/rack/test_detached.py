@@ -2,10 +2,12 @@
 
 import contextlib
 import os
+import random
 import signal
 
 import pytest
 
+from tests import models
 from tests.project import BRIEF_YAML, word
 from tests.rack.virtual import wait_until
 
@@ -65,7 +67,9 @@ def test_energy_is_measured_once_the_phone_is_unplugged(project, phone):
 
 def test_a_killed_runs_job_is_left_alone_until_its_test_collects_it(project, phone):
     project.write("m.slo.yaml", SLO + "launches: 2")
-    project.write("other.slo.yaml", f"model: m.onnx\nproviders: cpu\nlaunches: 1\n{BRIEF_YAML}")
+    project.write("other.onnx", models.layers(seed=random.randrange(2**32)))  # new to the phone, so room is made for it
+    project.write("devices.yaml", f"devices: {{a: {{serial: '{phone.serial}'}}}}\nmax_stored_mb: 0.001")
+    project.write("other.slo.yaml", f"model: other.onnx\nproviders: cpu\nlaunches: 1\n{BRIEF_YAML}")
     with started(project, phone, "m.slo.yaml") as process:
         os.killpg(process.pid, signal.SIGKILL)
     phone.shell("echo gone 1 someone >/data/local/tmp/phonerack.lease")  # as it is once it has lapsed
@@ -81,6 +85,7 @@ def test_a_killed_runs_job_is_left_alone_until_its_test_collects_it(project, pho
     )
     record = project.pytest("--devices=a", "m.slo.yaml").record
     assert (record["verdict"], len(record["launches"])) == ("pass", 2)
+    assert record["pushed_bytes"] == 0
     assert sum(call.startswith("am start") for call in phone.calls()) == 1
 
     phone.set(tap="m.slo.yaml::m[a-cpu]")
@@ -100,3 +105,17 @@ def test_a_crash_is_a_verdict_and_a_spoiled_launch_never_counts(phone, check, re
     spoiled = check(detached=True)
     assert (word(spoiled), "not the top app" in spoiled.message) == ("error/not-ready", True), spoiled
     assert stored(phone) == []
+
+
+@pytest.mark.thorough
+def test_a_job_that_a_reboot_stopped_is_made_again(project, own_rack):
+    phone = own_rack.add()
+    project.write("devices.yaml", f"devices: {{a: {{serial: '{phone.serial}'}}}}")
+    project.write("m.slo.yaml", SLO + "launches: 3")
+    with started(project, phone) as process:
+        phone.kill()
+        phone.start()
+        output = process.communicate(timeout=200)[0]
+    (record,) = project.records()
+    assert (record["verdict"], len(record["launches"])) == ("pass", 3), output
+    assert "the detached job was stopped before launch" in record["retries"][0]["message"]

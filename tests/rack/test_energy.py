@@ -186,3 +186,14 @@ def test_linux_reads_rapl_or_a_battery(project, host, files, source):
         assert (result.as_dict()["energy"]["source"], result.power_mw) == (source, pytest.approx(15_000, rel=0.2))
     else:
         assert "no readable energy counters" in result.unavailable["power_mw"]
+
+
+@pytest.mark.thorough
+def test_a_detached_job_needs_no_person_with_a_hub_that_cuts_data_and_gets_the_window_that_its_gauge_needs(
+    project, phone, hub
+):
+    phone.set(gauge_ms=1500)
+    keys = hub('power false 3; $adb disconnect "$serial"', '$adb connect "$serial"; power true 2')
+    result = measured(project, phone, keys, detached=True)
+    assert (word(result), hub_log(project)) == ("pass", ["off", "on"] * 2), result.message
+    assert result.power_mw == pytest.approx(LOAD_MW, rel=0.05)

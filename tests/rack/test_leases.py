@@ -87,7 +87,7 @@ def test_a_launch_that_lost_its_lease_is_discarded(phone, check):
     ("stop", "devices"),
     [
         (lambda pid: os.killpg(pid, signal.SIGINT), "all"),
-        (lambda pid: os.kill(pid, signal.SIGTERM), "all"),
+        pytest.param(lambda pid: os.kill(pid, signal.SIGTERM), "all", marks=pytest.mark.thorough),
         (lambda pid: os.kill(pid, signal.SIGTERM), "a"),
     ],
     ids=["ctrl-c", "sigterm", "sigterm-without-workers"],

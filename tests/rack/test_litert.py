@@ -117,6 +117,7 @@ def test_inputs_are_seeded_validly_or_quantised_and_outputs_are_checked(project,
     with harness.Rack().open(name) as device:
         assert word(device.check("two.tflite", **BRIEF, shapes={"ids": [1, 300]})) == "pass"
         assert word(device.check("two.tflite", **BRIEF, inputs="in.npz", expected="out.npz", outputs="y")) == "pass"
+        assert word(device.check(project.write("rnn.tflite", tflite_models.recurrent()), **BRIEF)) == "pass"
         assert word(device.check("int8.tflite", **real, expected="right.npz")) == "pass"
         assert word(verdict_of(device.check, "int8.tflite", **real, expected="wrong.npz")) == "fail/output"
 

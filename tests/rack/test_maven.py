@@ -124,7 +124,10 @@ def test_a_version_becomes_an_apk_once_however_many_want_it(site, stock):
 
 @pytest.mark.parametrize(
     ("system", "machine", "classifier", "program"),
-    [("Darwin", "arm64", "osx", "aapt2"), ("Windows", "AMD64", "windows", "aapt2.exe")],
+    [
+        pytest.param("Darwin", "arm64", "osx", "aapt2", marks=pytest.mark.thorough),
+        ("Windows", "AMD64", "windows", "aapt2.exe"),
+    ],
 )
 def test_other_systems_get_their_own_aapt2(site, system, machine, classifier, program):
     """This machine's aapt2 stands in for theirs, under their names."""

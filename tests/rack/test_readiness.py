@@ -139,7 +139,7 @@ def test_fixed_performance_is_opt_in_and_put_back_even_after_a_kill(project, pho
 
 
 def test_throttling_is_the_result_of_a_sustained_run(phone, check, recording):
-    heat = "(sleep 2.5; change thermal_status=3 battery_decidegrees=433 battery_level=79) &"
+    heat = "change on_launch=; (sleep 2.5; change thermal_status=3 battery_decidegrees=433 battery_level=79) &"
     phone.set(fault="throttle", heat=heat, on_exit='change on_exit= "on_launch=\\$heat"')
     result = check(sustain_s=5, runtime=recording, max={"sustained_slowdown_percent": 30})
     assert (word(result), len(result.launches), result.battery_temperature_c) == ("fail/slo", 2, 43.3)

@@ -1,0 +1,62 @@
+"""distilgpt2's token loop in both runners, against a plain loop on the same release of ONNX Runtime."""
+
+import json
+import os
+import statistics
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+import harness
+from benchmarks import Figure
+from tests.rack import assets
+from tests.rack.virtual import VirtualRack
+
+EXPORTER = ("optimum-onnx[onnxruntime]==0.1.0", "torch==2.16.0", "transformers==4.57.6")
+PROMPT = [464, 3072, 7558, 284, 1057, 262, 2746, 11, 290, 340, 373, 3049, 1576, 780, 262, 6555]
+NEW_TOKENS, RUNS, ROUNDS = 32, 3, 15
+PLAIN = f"""
+import json, statistics, sys, time, onnxruntime
+from tests.decoders import plain_loop
+options = onnxruntime.SessionOptions()
+options.intra_op_num_threads = 1
+session, speeds = onnxruntime.InferenceSession(sys.argv[1], options), []
+for _ in range({RUNS + 1}):
+    tokens, times = zip(*((token, time.perf_counter()) for token in plain_loop(session, {PROMPT}, {NEW_TOKENS})))
+    speeds.append({NEW_TOKENS - 1} / (times[-1] - times[0]))
+print(json.dumps([tokens, statistics.median(speeds[1:])]))
+"""
+
+
+@assets.asset()
+def distilgpt2(folder):
+    """The command of docs/decoders.md. Its tools take some 6 GB, and are removed again."""
+    assets.run(sys.executable, "-m", "venv", tools := folder / "tools")
+    assets.run(tools / "bin/pip", "install", "-q", *EXPORTER)
+    task = "--model", "distilbert/distilgpt2", "--task", "text-generation-with-past"
+    assets.run(tools / "bin/optimum-cli", "export", "onnx", *task, folder)
+    assets.run("rm", "-r", tools)
+
+
+def run(folder: Path) -> Iterator[Figure]:
+    model = distilgpt2() / "model.onnx"
+    np.savez(folder / "prompt.npz", input_ids=[PROMPT])
+    keys = {"generate": {"prompt_tokens": len(PROMPT), "new_tokens": NEW_TOKENS}, "inputs": folder / "prompt.npz"}
+    keys |= {"threads": 1, "warmup": 0, "runs": RUNS, "launches": 1}
+    with VirtualRack(phones=1) as rack:
+        os.environ.update(rack.environment)
+        (folder / "devices.yaml").write_text(f"devices: {{phone: {{serial: '{rack.phones[0].serial}'}}}}")
+        peers = {"host": ("Python", sys.executable), "phone": ("Java, on a virtual phone", assets.python_with())}
+        for name, (language, python) in peers.items():
+            with harness.Rack(folder / "devices.yaml").open(name) as device:
+                rounds = [
+                    (device.check(model, **keys), *json.loads(assets.run(python, "-c", PLAIN, model, cwd=assets.ROOT)))
+                    for _ in range(ROUNDS)
+                ]
+            differing = sum(ours.as_dict()["generate"]["tokens"] != tokens for ours, tokens, _ in rounds)
+            yield Figure(f"{language}: launches whose tokens differ", differing, at_most=0, note=f"of {ROUNDS}")
+            ratio = statistics.median(ours.tokens_per_s / speed for ours, _, speed in rounds)
+            note = f"the plain loop gives {statistics.median(speed for *_, speed in rounds):.1f} tokens/s"
+            yield Figure(f"{language}: its speed", 100 * ratio, "%", at_least=95, note=note)
