@@ -30,6 +30,11 @@ class Runner:
     release: str | None = None
     """The version of its AARs, where the runtime in them reports another."""
 
+    def labelled(self, transcript: Transcript) -> Transcript:
+        if self.release and "version" in transcript.runtime:
+            transcript.runtime |= {"version": self.release, "reported_version": transcript.runtime["version"]}
+        return transcript
+
 
 @dataclass(frozen=True)
 class Staged:

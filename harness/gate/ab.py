@@ -6,8 +6,8 @@ import contextlib
 import itertools
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
 
+from harness.devices.protocol import Json
 from harness.gate.job import Ended
 from harness.gate.series import Series
 from harness.gate.setup import Setup
@@ -28,7 +28,6 @@ SHOWN = (
     "runtime_size_mb",
     *TOKEN_METRICS,
 )
-Json = dict[str, Any]
 
 
 class OldSideFailed(Exception):

@@ -62,7 +62,7 @@ class Detached:
             reasons = dict.fromkeys(launch.left_out for launch in self._series.launches if launch.left_out)
             raise NotReady(f"{self._phone.name} spoiled too many launches of its job: {'; '.join(reasons)}. Run again.")
         assert self._marker is not None
-        if (transcript := self._phone.collect(self._marker, index, self._series.setup.runner)) is None:
+        if (transcript := self._phone.jobs.collect(self._marker, index, self._series.setup.runner)) is None:
             self._release()
             raise DeviceFault(
                 f"{self._phone.name}: the detached job was stopped before launch {index + 1} of"
@@ -78,13 +78,10 @@ class Detached:
             self._marker = None
         if self._marker is None:
             series.watch.wait(phone)
-            series.job.progress(
-                f"{'unplug it now' if plan.monitor else 'it may be unplugged'}, until its screen says so"
-            )
-            self._marker, self._used = (
-                phone.run_job(self._name, series.job.id, series.setup.runner, self._requests(plan)),
-                0,
-            )
+            what = "unplug it now" if plan.monitor else "it may be unplugged"
+            series.job.progress(f"{what}. Plug it in again when its screen says that the job has ended")
+            self._marker = phone.jobs.run(self._name, series.job.id, series.setup.runner, self._requests(plan))
+            self._used = 0
         if self._used == 0:
             age_s = phone.jobs.clock()[0] - self._marker.began_s
             self.details = {"detached": {"launches": self._marker.launches, "age_s": age_s}}

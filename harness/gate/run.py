@@ -86,12 +86,13 @@ class _Test:
         series = self._series = Series(job, setup, self._watch)
         try:
             self._prove_provider(series, comparisons)
-            with self._detaching(series, side), series.energy.ready():
-                self._judge_limits(series)
-                if not series.outputs.problems:
-                    comparisons.run(series)
-            series.compare_with_cpu()
-            self._explanation.add_profiles(series, self.details["limits"], comparisons)
+            with self._detaching(series, side):
+                with series.energy.ready():
+                    self._judge_limits(series)
+                    if not series.outputs.problems:
+                        comparisons.run(series)
+                series.compare_with_cpu()
+                self._explanation.add_profiles(series, self.details["limits"], comparisons)
         finally:  # outputs that were wrong stay wrong, whatever ends the test later
             if series.outputs.problems:
                 self.findings.insert(0, Finding("fail", "output", series.outputs.message(comparisons.old_workloads())))

@@ -7,10 +7,10 @@ import shutil
 import zipfile
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 from harness.cache import cache_dir, digest, file_sha256, made_once
 from harness.devices.android.apk.recipes import DEFAULT_LITERT_VERSION, DEFAULT_RUNTIME_VERSION
+from harness.devices.protocol import Json
 from harness.history.objects import Objects
 from harness.model.decoder import generation_for
 from harness.model.facts import facts_of
@@ -21,7 +21,6 @@ from harness.spec.backends import LITERT
 from harness.spec.runtime import Runtime, StoredRuntime, is_path
 from harness.spec.slo import Case, SloKeys
 
-Json = dict[str, Any]
 _SETTINGS = ("threads", "session_config", "provider_options")
 _PACKAGE = "runtime/package.zip"
 

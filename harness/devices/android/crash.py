@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import re
+import time
 from dataclasses import dataclass
 
+from harness.devices.link import Link
 from harness.devices.protocol import Crash
 
 _LOG_LINES = 60
@@ -77,6 +79,21 @@ def _report(pid: int | None, text: str) -> CrashReport:
 def parse_exit_info(text: str) -> list[ExitRecord]:
     pattern = r"\bpid=(\d+) (?:(?!\bpid=).)*?\breason=(\d+) (?:(?!\bpid=).)*?\bstatus=(\d+)"
     return [ExitRecord(*map(int, fields)) for fields in re.findall(pattern, text, re.DOTALL)]
+
+
+def why_it_died(link: Link, pid: int | None, package: str, said: str) -> Crash:
+    for wait_s in 0, 1:  # the system files its record a moment after `am` returns
+        time.sleep(wait_s)
+        dumps = link.ask(
+            "reading its crash log",
+            "logcat -b crash -d -v threadtime",
+            f"dumpsys activity exit-info {package}",
+            "logcat -d -v threadtime -t 2000",
+        )
+        crash = diagnose(pid, package, said, *dumps)
+        if crash.kind != "unknown":
+            break
+    return crash
 
 
 def diagnose(pid: int | None, package: str, said: str, crash_log: str, exit_info: str, main_log: str) -> Crash:

@@ -10,13 +10,16 @@ import re
 import time
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import asdict, dataclass, replace
 
 from harness.devices.android.apk.runner_apk import PACKAGE_PREFIX
+from harness.devices.android.crash import why_it_died
+from harness.devices.base import Runner
+from harness.devices.charging import Charger
 from harness.devices.lease import Lease
 from harness.devices.link import Link
-from harness.devices.protocol import Json
+from harness.devices.protocol import Json, Transcript
 from harness.errors import DeviceError, DeviceFault, DeviceTimeout, JobAway
 from harness.progress import Progress
 
@@ -26,6 +29,7 @@ _BOOT = "cat /proc/sys/kernel/random/boot_id"
 _POLL_S = 1.0
 _STALLED_S = 10  # without a launch's process
 _SLACK_S = 15  # for each launch's process to start
+_USUAL_LAUNCH_S = 10
 _READ_TIMEOUT_S = 600
 _KEPT_COLLECTED = 10  # for the launcher's list
 
@@ -49,9 +53,17 @@ class Marker:
     is_running: bool = True
 
 
+def _usual_s(request: Json) -> float:
+    monitor = request["monitor"] or {"idle_ms": 0, "load_ms": 0}
+    return float(_USUAL_LAUNCH_S + (monitor["idle_ms"] + monitor["load_ms"]) / 1000)
+
+
 class Jobs:
-    def __init__(self, link: Link, lease: Lease, root: str, api_level: int, progress: Progress) -> None:
+    def __init__(
+        self, link: Link, lease: Lease, root: str, api_level: int, charger: Charger | None, progress: Progress
+    ) -> None:
         self._link, self._lease, self._api_level, self._progress = link, lease, api_level, progress
+        self._charger = charger
         self.folder = f"{root}/jobs"
         self.uncollected: dict[str, Marker] = {}
 
@@ -64,9 +76,51 @@ class Jobs:
         markers = [self._marker(*found) for found in re.findall(r"^(\S+) (.*)$", listing.stdout, re.MULTILINE)]
         self.uncollected = {marker.name: marker for marker in markers}
         for marker in filter(lambda marker: marker.is_running, markers):
-            self.wait(marker)
+            self._wait(marker)
 
-    def start(self, name: str, title: str, package: str, requests: list[Json]) -> Marker:
+    def run(self, name: str, title: str, runner: Runner, requests: list[Json]) -> Marker:
+        """Returns once it has ended. Raises JobAway if the phone leaves adb before that."""
+        marker, started = self._start(name, title, runner.address, requests), time.monotonic()
+        charger = self._charger if requests[0]["ready"]["unplugged"] else None
+        with charger.stopped() if charger else nullcontext():
+            try:
+                self._wait(marker)
+            except JobAway:
+                if charger:  # the hub cuts data too, so only the clock can say when to turn it on again
+                    time.sleep(max(started + sum(map(_usual_s, requests)) - time.monotonic(), 0))
+                raise
+        return marker
+
+    def collect(self, marker: Marker, index: int, runner: Runner) -> Transcript | None:
+        """One launch of a job that has ended, or None if the job was stopped before that launch was over."""
+        script = f"cat {marker.results}/{index}.jsonl 2>/dev/null || cat {marker.results}/{index}.part"
+        transcript = Transcript(self._link.name)
+        for line in self._link.shell(script, "collecting a job", _READ_TIMEOUT_S).stdout.split("\n")[:-1]:
+            transcript.feed(line)
+        if transcript.result is None:
+            if transcript.pid is None or self.clock()[1] != marker.boot:
+                return None
+            transcript.crash = why_it_died(self._link, transcript.pid, runner.address, "its process ended")
+            if transcript.crash.kind in ("stopped", "unknown"):  # the phone was in somebody's hands
+                return None
+        return runner.labelled(transcript)
+
+    def release(self, marker: Marker) -> None:
+        """It is collected. The job itself stays for a while, for the launcher."""
+        base = f"{self.folder}/{marker.name}"
+        old = f"for f in $(ls -t {self.folder}/*.json | tail -n +{_KEPT_COLLECTED + 1})"
+        prune = f"{old}; do [ -e ${{f%json}}ended ] || [ -e ${{f%json}}running ] || rm $f; done"
+        self._guarded(f"rm -rf {base}.running {base}.ended {marker.results}; {prune}", "tidying up")
+        self.uncollected.pop(marker.name, None)
+
+    def clock(self) -> tuple[int, str]:
+        """The phone's time, and what tells one boot of it from another."""
+        now, boot = self._link.ask("reading its clock", "date +%s", _BOOT)
+        if not now.strip().isdecimal():
+            raise DeviceFault(f"{self._link.name} did not tell the time: {now[-200:]}. Check its connection.")
+        return int(now), boot.strip()
+
+    def _start(self, name: str, title: str, package: str, requests: list[Json]) -> Marker:
         now_s, boot = self.clock()
         first, run = requests[0], uuid.uuid4().hex
         place = f"media/{package}" if self._api_level >= 29 else f"data/{package}/files"
@@ -93,7 +147,7 @@ class Jobs:
             )
         return marker
 
-    def wait(self, marker: Marker) -> None:
+    def _wait(self, marker: Marker) -> None:
         """Until it has ended, in whatever way. Raises JobAway."""
         left_s, seen, active_at = marker.until_s - marker.began_s, -1, time.monotonic()
         commands = f"find {marker.results} -type f -size +0", f"pidof {marker.package}:launch", "date +%s"
@@ -114,26 +168,6 @@ class Jobs:
         base = f"{self.folder}/{marker.name}"
         self._guarded(f"mv {base}.running {base}.ended; am force-stop {marker.package}", "ending a job")
         self.uncollected[marker.name] = replace(marker, is_running=False)
-
-    def read(self, marker: Marker, index: int) -> list[str]:
-        """A launch's messages, as far as it wrote them."""
-        script = f"cat {marker.results}/{index}.jsonl 2>/dev/null || cat {marker.results}/{index}.part"
-        return self._link.shell(script, "collecting a job", _READ_TIMEOUT_S).stdout.split("\n")[:-1]
-
-    def release(self, marker: Marker) -> None:
-        """It is collected. The job itself stays for a while, for the launcher."""
-        base = f"{self.folder}/{marker.name}"
-        old = f"for f in $(ls -t {self.folder}/*.json | tail -n +{_KEPT_COLLECTED + 1})"
-        prune = f"{old}; do [ -e ${{f%json}}ended ] || [ -e ${{f%json}}running ] || rm $f; done"
-        self._guarded(f"rm -rf {base}.running {base}.ended {marker.results}; {prune}", "tidying up")
-        self.uncollected.pop(marker.name, None)
-
-    def clock(self) -> tuple[int, str]:
-        """The phone's time, and what tells one boot of it from another."""
-        now, boot = self._link.ask("reading its clock", "date +%s", _BOOT)
-        if not now.strip().isdecimal():
-            raise DeviceFault(f"{self._link.name} did not tell the time: {now[-200:]}. Check its connection.")
-        return int(now), boot.strip()
 
     def _guarded(self, script: str, doing: str, stdin: bytes = b"") -> str:
         return self._lease.guarded(script, doing, 60, stdin).text

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import json
-import time
 import uuid
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
@@ -12,12 +11,12 @@ from contextlib import AbstractContextManager
 from harness.devices.android import atrace
 from harness.devices.android.apk.libraries import RELINK, aligned_below, large_page_warning, total_bytes
 from harness.devices.android.apk.runner_apk import MIN_API_LEVEL, PACKAGE_PREFIX, runner_apk
-from harness.devices.android.crash import diagnose
+from harness.devices.android.crash import why_it_died
 from harness.devices.android.dumps import parse_battery, parse_getprop, parse_thermal
 from harness.devices.android.install import ensure_installed
 from harness.devices.android.instrument import parse_instrumentation
 from harness.devices.android.java_types import uncarried
-from harness.devices.android.jobs import Jobs, Marker
+from harness.devices.android.jobs import Jobs
 from harness.devices.android.performance import performance_mode, put_back
 from harness.devices.base import GRACE_S, Runner
 from harness.devices.charging import Charger, running_on_battery
@@ -28,7 +27,7 @@ from harness.devices.protocol import Crash, Json, Transcript
 from harness.devices.remote import Remote
 from harness.devices.state import Info, State
 from harness.devices.storage import parse_free_mb
-from harness.errors import DeviceError, DeviceFault, DeviceTimeout, HarnessError, JobAway, Unavailable
+from harness.errors import DeviceError, DeviceFault, DeviceTimeout, HarnessError, Unavailable
 from harness.model.workload import Workload
 from harness.progress import Progress
 from harness.spec.backends import LITERT
@@ -38,19 +37,6 @@ from harness.spec.runtime import Runtime
 _INSTRUMENTATION = "dev.phonerack.app.Runner"
 ROOT = "/data/local/tmp/phonerack"
 _TRACE = f"{ROOT}/trace"
-_USUAL_LAUNCH_S = 10
-
-
-def _of_release(transcript: Transcript, runner: Runner) -> Transcript:
-    """LiteRT 2.3.0 reports the TensorFlow release that it came from."""
-    if runner.release and "version" in transcript.runtime:
-        transcript.runtime |= {"version": runner.release, "reported_version": transcript.runtime["version"]}
-    return transcript
-
-
-def _usual_s(request: Json) -> float:
-    monitor = request["monitor"] or {"idle_ms": 0, "load_ms": 0}
-    return float(_USUAL_LAUNCH_S + (monitor["idle_ms"] + monitor["load_ms"]) / 1000)
 
 
 def _each_runner(command: str) -> str:
@@ -64,7 +50,7 @@ class Phone(Remote):
         super().__init__(link, ROOT, file, token, progress)
         self._charger, self.battery_cells = charger, battery_cells
         self.info = self._read_info()
-        self.jobs = Jobs(link, self._lease, ROOT, self.info.api_level or 0, progress)
+        self.jobs = Jobs(link, self._lease, ROOT, self.info.api_level or 0, charger, progress)
 
     @contextlib.contextmanager
     def leased(self) -> Iterator[None]:
@@ -177,7 +163,7 @@ class Phone(Remote):
                 transcript.feed(status["phonerack"].partition("\n")[0])
         if transcript.result is None and run.outcome == "crashed":
             said = run.result.get("longMsg") or run.result["shortMsg"]
-            transcript.crash = self._why_it_died(transcript.pid, runner.address, said.strip())
+            transcript.crash = why_it_died(self._link, transcript.pid, runner.address, said.strip())
         elif transcript.result is None:
             self._stop(runner, path)
             what = {"aborted": "Android itself crashed", "not_started": "the runner did not start"}
@@ -189,33 +175,7 @@ class Phone(Remote):
             trace = f"grep tracing_mark_write {_TRACE}; rm -f {_TRACE}"
             texts = self._link.ask("reading its trace", trace, f"logcat -d -v threadtime --pid={transcript.pid}")
             transcript.blobs |= dict(zip(("profile", "log"), map(str.encode, texts), strict=True))
-        return _of_release(transcript, runner)
-
-    def run_job(self, name: str, title: str, runner: Runner, requests: list[Json]) -> Marker:
-        """Returns once it has ended. Raises JobAway if the phone leaves adb before that."""
-        marker, started = self.jobs.start(name, title, runner.address, requests), time.monotonic()
-        charger = self._charger if requests[0]["ready"]["unplugged"] else None
-        with charger.stopped() if charger else contextlib.nullcontext():
-            try:
-                self.jobs.wait(marker)
-            except JobAway:
-                if charger:  # the hub cuts data too, so only the clock can say when to turn it on again
-                    time.sleep(max(started + sum(map(_usual_s, requests)) - time.monotonic(), 0))
-                raise
-        return marker
-
-    def collect(self, marker: Marker, index: int, runner: Runner) -> Transcript | None:
-        """One launch of a job that has ended, or None if the job was stopped before that launch was over."""
-        transcript = Transcript(self.name)
-        for line in self.jobs.read(marker, index):
-            transcript.feed(line)
-        if transcript.result is None:
-            if transcript.pid is None or self.jobs.clock()[1] != marker.boot:
-                return None
-            transcript.crash = self._why_it_died(transcript.pid, runner.address, "its process ended")
-            if transcript.crash.kind in ("stopped", "unknown"):  # the phone was in somebody's hands
-                return None
-        return _of_release(transcript, runner)
+        return runner.labelled(transcript)
 
     def log(self, transcript: Transcript) -> str:
         if transcript.pid is None:
@@ -231,17 +191,3 @@ class Phone(Remote):
             )
             return True
         return False
-
-    def _why_it_died(self, pid: int | None, package: str, said: str) -> Crash:
-        for wait_s in 0, 1:  # the system files its record a moment after `am` returns
-            time.sleep(wait_s)
-            dumps = self._link.ask(
-                "reading its crash log",
-                "logcat -b crash -d -v threadtime",
-                f"dumpsys activity exit-info {package}",
-                "logcat -d -v threadtime -t 2000",
-            )
-            crash = diagnose(pid, package, said, *dumps)
-            if crash.kind != "unknown":
-                break
-        return crash
