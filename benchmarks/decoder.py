@@ -1,8 +1,8 @@
 """distilgpt2's token loop in both runners, against a plain loop on the same release of ONNX Runtime."""
 
+import functools
 import json
 import os
-import statistics
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -16,7 +16,7 @@ from tests.rack.virtual import VirtualRack
 
 EXPORTER = ("optimum-onnx[onnxruntime]==0.1.0", "torch==2.16.0", "transformers==4.57.6")
 PROMPT = [464, 3072, 7558, 284, 1057, 262, 2746, 11, 290, 340, 373, 3049, 1576, 780, 262, 6555]
-NEW_TOKENS, RUNS, ROUNDS = 32, 3, 15
+NEW_TOKENS, RUNS, ROUNDS = 32, 3, 24
 PLAIN = f"""
 import json, statistics, sys, time, onnxruntime
 from tests.decoders import plain_loop
@@ -51,12 +51,21 @@ def run(folder: Path) -> Iterator[Figure]:
         peers = {"host": ("Python", sys.executable), "phone": ("Java, on a virtual phone", assets.python_with())}
         for name, (language, python) in peers.items():
             with harness.Rack(folder / "devices.yaml").open(name) as device:
-                rounds = [
-                    (device.check(model, **keys), *json.loads(assets.run(python, "-c", PLAIN, model, cwd=assets.ROOT)))
-                    for _ in range(ROUNDS)
-                ]
-            differing = sum(ours.as_dict()["generate"]["tokens"] != tokens for ours, tokens, _ in rounds)
+                sides = functools.partial(_ours, device, model, keys), functools.partial(_plain, python, model)
+                rounds = [{side: side() for side in sides[:: (-1) ** turn]} for turn in range(ROUNDS)]
+            ours, plain = ([one[side] for one in rounds] for side in sides)
+            differing = sum(one[0] != other[0] for one, other in zip(ours, plain, strict=True))
             yield Figure(f"{language}: launches whose tokens differ", differing, at_most=0, note=f"of {ROUNDS}")
-            ratio = statistics.median(ours.tokens_per_s / speed for ours, _, speed in rounds)
-            note = f"the plain loop gives {statistics.median(speed for *_, speed in rounds):.1f} tokens/s"
-            yield Figure(f"{language}: its speed", 100 * ratio, "%", at_least=95, note=note)
+            # A busy machine only ever slows a launch, so the quick ones show the loop best.
+            quick, usual = ([np.percentile([s for _, s in side], rank) for side in (ours, plain)] for rank in (80, 50))
+            note = f"of {quick[1]:.1f} tokens/s; by the medians, {100 * usual[0] / usual[1]:.1f} %"
+            yield Figure(f"{language}: its speed", 100 * quick[0] / quick[1], "%", at_least=95, note=note)
+
+
+def _ours(device: harness.OnDevice, model: Path, keys: dict) -> tuple[list[int], float]:
+    result = device.check(model, **keys)
+    return result.as_dict()["generate"]["tokens"], result.tokens_per_s
+
+
+def _plain(python: str, model: Path) -> tuple[list[int], float]:
+    return tuple(json.loads(assets.run(python, "-c", PLAIN, model, cwd=assets.ROOT)))
