@@ -62,7 +62,7 @@ public class RunnerTest {
   @Rule public final TemporaryFolder folder = new TemporaryFolder();
   private final Application application = RuntimeEnvironment.getApplication();
   private final Runner runner = new Runner();
-  private ActivityController<FrontActivity> front;
+  private volatile ActivityController<FrontActivity> front;
   private JSONObject request;
 
   /** Takes the place of {@code am}. */
@@ -147,7 +147,13 @@ public class RunnerTest {
 
   @Test
   public void reportsAnActivityThatWasPausedEvenIfItCameBack() throws Exception {
-    whenTiming = () -> runner.runOnMainSync(() -> front.pause().resume());
+    whenTiming =
+        () -> {
+          while (front == null) { // setting it up runs the main thread, and so lets the runner on
+            Thread.yield();
+          }
+          runner.runOnMainSync(() -> front.pause().resume());
+        };
 
     assertFalse(launch().getBoolean("in_front"));
   }
