@@ -8,20 +8,24 @@ BUT := $(if $(ALL),, and not thorough)
 FORMATTER := build/tools/google-java-format-1.28.0-all-deps.jar
 
 export ORT_DISABLE_TELEMETRY := 1
+# Compiling every installed module takes a minute, so each is compiled by its first import.
+export PIP_COMPILE := 0
+unexport PYTHONDONTWRITEBYTECODE
 export PATH := $(BIN):$(PATH):$(CURDIR)/build/tools/actionlint/bin
 
-.PHONY: run test lint format bench venv packages
+.PHONY: run test lint format bench venv packages rack
 
 ## Gate the example models on this machine and on every attached phone.
 run: .venv/examples
 	$(BIN)/pytest --devices all $(ARGS)
 
-## Everything that CI runs. ALL=1 adds slow variants of some tests.
+## Everything that CI runs. ALL=1 adds the variants that are slow or need a quiet machine.
 test: export ADB_MDNS := 0
 test: export ADB_EMU := 0
-test: lint
+test:
+	$(MAKE) --no-print-directory -j2 lint rack
 	$(BIN)/pytest $(SLOW_TESTS) $(OTHER_TESTS) -m "not alone$(BUT)" -n 4 --dist loadfile --no-loadscope-reorder
-	$(BIN)/pytest tests --ignore=tests/slo -m "alone$(BUT)"
+	$(if $(ALL),$(BIN)/pytest tests --ignore=tests/slo -m alone)
 
 lint: venv packages $(FORMATTER)
 	$(BIN)/ruff check
@@ -49,6 +53,10 @@ venv: .venv/dev
 
 packages:
 	tests/rack/install-packages
+
+# Tests would build these too, but with every worker waiting. Two Mavens must not fill one repository at once.
+rack: | $(FORMATTER)
+	$(PYTHON) -c 'from tests.rack import assets; assets.adbd(); assets.system(); assets.desktop_aar()'
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -27,10 +27,11 @@ def measured(project, phone, device_keys="", allow=(), **keys):
         (UNPLUGGED | {"gauge_per_ma": -1}, "gauge"),
         (UNPLUGGED | {"gauge_per_ma": 1000}, "gauge"),
         (UNPLUGGED | {"cells": 2}, "gauge"),
-        (UNPLUGGED | {"gauge_ms": 5000}, "gauge"),
+        pytest.param(UNPLUGGED | {"gauge_ms": 5000}, "gauge", marks=pytest.mark.thorough),
+        (UNPLUGGED | {"gauge_ms": 1000}, "gauge"),
         ({"rails": 1}, "rails"),
     ],
-    ids=["microamps", "milliamps", "inverted", "dual-cell", "slow", "rails"],
+    ids=["microamps", "milliamps", "inverted", "dual-cell", "slowest", "slow", "rails"],
 )
 def test_energy_is_within_5_percent_of_the_truth(project, phone, state, source, request):
     phone.set(**state)

@@ -39,16 +39,17 @@ def gated(record):
     return [(c["source"], c["metric"], c["verdict"]) for c in record["comparisons"] if c["verdict"]]
 
 
-@pytest.mark.alone
+# A neighbour on a shared core slows a launch by half too, and the smaller change is then rightly inconclusive.
+@pytest.mark.parametrize("count", [24, pytest.param(12, marks=pytest.mark.alone)], ids=["tripled", "half-again"])
 @DEVICES
-def test_half_as_many_layers_again_fails_through_baseline_git_and_history(project, rack, device):
+def test_more_layers_fail_through_baseline_git_and_history(project, rack, device, count):
     project.write("old.onnx", layers(8))
     project.write("m.onnx", layers(8))
     project.write("m.slo.yaml", SLO)
     commit(project)
     first = project.pytest(f"--devices={device}", "--slo-history=h", "--slo-accept").record
     assert first["notes"] == ["it is new to the history, and was accepted"]
-    project.write("m.onnx", layers(12))
+    project.write("m.onnx", layers(count))
     project.write("m.slo.yaml", SLO + "baseline: {model: old.onnx}")
     before = git(project, "status", "--porcelain"), (project.dir / "h/history.sqlite3").read_bytes()
 
@@ -61,7 +62,7 @@ def test_half_as_many_layers_again_fails_through_baseline_git_and_history(projec
     latency, *others = (c for c in record["comparisons"] if c["source"] == "baseline")
     assert 3 < latency["interval_percent"][0] <= latency["change_percent"] <= latency["interval_percent"][1]
     shown = {c["metric"]: c["change_percent"] for c in others}
-    assert (round(shown["model_size_mb"]), "peak_memory_mb" in shown) == (50, True)
+    assert (round(shown["model_size_mb"]), "peak_memory_mb" in shown) == (100 * count // 8 - 100, True)
     assert {"dense8", "dense11"} <= {
         o["node"] for o in record["old_sides"][0]["operators"] if o["change"] == "appeared"
     }
