@@ -39,11 +39,12 @@ final class Providers {
   }
 
   static void add(SessionOptions options, Request request, Platform platform) throws Failure {
-    if (!available(platform).contains(request.provider)) {
+    boolean isPlugin = !builtIn().contains(request.provider);
+    if (isPlugin && !available(platform).contains(request.provider)) {
       throw new Failure("provider", "this build of the runtime has only " + available(platform));
     }
     try {
-      if (!builtIn().contains(request.provider)) {
+      if (isPlugin) {
         Plugins.add(options, request, Plugins.library(platform.libraryDir(), request.provider));
         return;
       }
