@@ -5,11 +5,6 @@ from __future__ import annotations
 import io
 from collections.abc import Iterable, Sequence
 
-from rich import box
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
-
 from harness.report.pools import slow_phones
 from harness.report.results_file import Record
 from harness.verdict.result import change_text, number_text
@@ -25,14 +20,19 @@ _STYLES = {"pass": "green", "fail": "red", "error": "red", "inconclusive": "yell
 
 
 def render_table(
-    left: Sequence[str], right: Sequence[str], rows: Iterable[Sequence[str | Text]], colour: bool = False
+    left: Sequence[str], right: Sequence[str], rows: Iterable[Sequence[str | tuple[str, str]]], colour: bool = False
 ) -> str:
-    """Columns are never cut to fit: a log is read in a wider window than it was written for."""
+    """A cell is text, or text and its style. Columns are never cut to fit: a log is read in another window."""
+    from rich import box  # here, because every worker loads this module and none draws a table
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0), safe_box=True)
     for header in (*left, *right):
         table.add_column(header, justify="left" if header in left else "right", no_wrap=True)
     for row in rows:
-        table.add_row(*(cell if isinstance(cell, Text) else Text(cell) for cell in row))  # never markup
+        table.add_row(*(Text.assemble(cell) for cell in row))  # never markup
     out = io.StringIO()
     Console(file=out, width=1000, force_terminal=colour, no_color=not colour, highlight=False).print(table)
     return "\n".join(line.rstrip() for line in out.getvalue().replace("─", "-").splitlines())
@@ -83,7 +83,7 @@ def summary(records: list[Record], colour: bool) -> list[str]:
             record["case"],
             record["device"],
             record["provider"],
-            Text(verdict_text(record), _STYLES.get(record["verdict"], "")),
+            (verdict_text(record), _STYLES.get(record["verdict"], "")),
             *metric_cells(record, columns),
             votes_text(record),
             *([change_cell(record)] if is_compared else []),
