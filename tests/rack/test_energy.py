@@ -6,6 +6,7 @@ import sys
 import pytest
 
 import harness
+from tests.decoders import decoder
 from tests.project import BRIEF, BRIEF_YAML, verdict_of, word
 from tests.rack import assets
 from tests.rack.virtual import wait_until
@@ -73,6 +74,15 @@ def test_energy_is_measured_only_when_asked_for(phone, check):
     result = check()
     assert "monitor" not in result.launches[0]
     assert "'energy: true'" in result.unavailable["power_mw"]
+
+
+def test_a_decoder_gives_its_energy_with_its_token_metrics(project, phone):
+    phone.set(**UNPLUGGED)
+    project.write("m.onnx", decoder())
+    result = measured(project, phone, generate={"prompt_tokens": 5, "new_tokens": 4})
+    monitor = result.launches[-1]["monitor"]
+    true_mj = LOAD_MW * (monitor["load_end_ns"] - monitor["load_start_ns"]) / 1e9 / monitor["runs"]
+    assert (result.energy_per_inference_mj, result.tokens_per_s > 0) == (pytest.approx(true_mj, rel=0.05), True)
 
 
 @pytest.fixture
