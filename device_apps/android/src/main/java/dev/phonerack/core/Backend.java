@@ -21,6 +21,9 @@ public interface Backend {
 
   void load() throws Failure;
 
+  /** Before each inference that is checked, so that it does not depend on the count of runs. */
+  void resetState();
+
   /** One inference. Its outputs are held until {@link #release}. */
   void infer() throws Failure;
 

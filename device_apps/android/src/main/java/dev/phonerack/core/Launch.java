@@ -132,6 +132,7 @@ public final class Launch {
       try (OutputStream stream = new BufferedOutputStream(new FileOutputStream(file))) {
         ValuesWriter out = new ValuesWriter(stream);
         for (int i = 0; i < request.captures; i++) {
+          backend.resetState();
           backend.infer();
           backend.writeOutputs(out);
           backend.release();

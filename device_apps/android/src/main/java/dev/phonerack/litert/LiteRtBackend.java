@@ -102,6 +102,13 @@ public class LiteRtBackend implements Backend {
   }
 
   @Override
+  public void resetState() {
+    if (interpreter != null) {
+      interpreter.resetVariableTensors();
+    }
+  }
+
+  @Override
   public void infer() throws Failure {
     try {
       interpreter.runForMultipleInputsOutputs(feeds, noCopies);
@@ -112,11 +119,6 @@ public class LiteRtBackend implements Backend {
 
   @Override
   public void writeOutputs(ValuesWriter out) throws Failure, IOException {
-    if (interpreter != null) { // or a recurrent model's outputs would depend on the count of runs
-      interpreter.resetVariableTensors();
-      release();
-      infer();
-    }
     out.beginSet(request.outputs.size());
     for (String name : request.outputs) {
       out.text(name);

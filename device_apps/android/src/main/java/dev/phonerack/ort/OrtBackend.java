@@ -98,6 +98,10 @@ public final class OrtBackend implements Backend {
     }
   }
 
+  /** A session keeps nothing between runs, and each generation starts from an empty cache. */
+  @Override
+  public void resetState() {}
+
   @Override
   public void infer() throws Failure {
     try {
