@@ -3,6 +3,7 @@
 import functools
 import json
 import os
+import shutil
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -31,13 +32,13 @@ print(json.dumps([tokens, statistics.median(speeds[1:])]))
 
 
 @assets.asset()
-def distilgpt2(folder):
+def distilgpt2(folder: Path) -> None:
     """The command of docs/decoders.md. Its tools take some 6 GB, and are removed again."""
     assets.run(sys.executable, "-m", "venv", tools := folder / "tools")
     assets.run(tools / "bin/pip", "install", "-q", *EXPORTER)
     task = "--model", "distilbert/distilgpt2", "--task", "text-generation-with-past"
     assets.run(tools / "bin/optimum-cli", "export", "onnx", *task, folder)
-    assets.run("rm", "-r", tools)
+    shutil.rmtree(tools)
 
 
 def run(folder: Path) -> Iterator[Figure]:
@@ -52,7 +53,7 @@ def run(folder: Path) -> Iterator[Figure]:
         for name, (language, python) in peers.items():
             with harness.Rack(folder / "devices.yaml").open(name) as device:
                 sides = functools.partial(_ours, device, model, keys), functools.partial(_plain, python, model)
-                rounds = [{side: side() for side in sides[:: (-1) ** turn]} for turn in range(ROUNDS)]
+                rounds = [{side: side() for side in order} for order in [sides, sides[::-1]] * (ROUNDS // 2)]
             ours, plain = ([one[side] for one in rounds] for side in sides)
             differing = sum(one[0] != other[0] for one, other in zip(ours, plain, strict=True))
             yield Figure(f"{language}: launches whose tokens differ", differing, at_most=0, note=f"of {ROUNDS}")

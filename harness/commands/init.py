@@ -21,7 +21,7 @@ _TEMPLATE = """\
 # Run with: pytest --devices all    (or --devices host, for this machine)
 {signature}
 model: {model}
-{shapes}
+{sizes}
 # Limits. Start from what `phonerack bench` measures, and leave at least 10 % of headroom.
 max:
   {limit}
@@ -52,11 +52,15 @@ def run(args: Namespace) -> int:
     name = args.model if args.model.startswith(HUB_PREFIX) else _relative(model.path, target.parent)
     values = [("input", model.facts.inputs), ("output", model.facts.outputs)]
     lines = [f"{role} {key}: {kind}" for role, types in values for key, kind in types.items()]
+    if is_decoder(model.facts):
+        sizes, limit = _GENERATE, "first_token_ms: 5000"
+    else:
+        sizes, limit = _shapes(model.facts), "latency_p90_ms: 1000"
     text = _TEMPLATE.format(
         signature="\n".join("# " + "".join(filter(str.isprintable, line)) for line in lines[:20]),
         model=name if re.fullmatch(r"[\w./][\w./:@-]*\w", name) else json.dumps(name, ensure_ascii=False),
-        shapes=_shapes(model.facts),
-        limit="first_token_ms: 5000" if is_decoder(model.facts) else "latency_p90_ms: 1000",
+        sizes=sizes,
+        limit=limit,
     )
     target.parent.mkdir(parents=True, exist_ok=True)
     try:
@@ -73,8 +77,6 @@ def _relative(path: Path, folder: Path) -> str:
 
 
 def _shapes(facts: Facts) -> str:
-    if is_decoder(facts):
-        return _GENERATE
     lines = [f"  {yaml_key(name)}: {size}\n" for name, size in free_dimensions(facts, guess=128).items()]
     header = "\n# Speed depends on these sizes. 128 is a guess: put in what your app uses.\nshapes:\n"
     return header + "".join(lines) if lines else ""

@@ -21,6 +21,11 @@ def measured(project, phone, device_keys="", allow=(), **keys):
         return verdict_of(device.check, "m.onnx", **BRIEF | {"max": {"power_mw": 3000}} | keys)
 
 
+def scripted_mj(result):
+    monitor = result.launches[-1]["monitor"]
+    return LOAD_MW * (monitor["load_end_ns"] - monitor["load_start_ns"]) / 1e9 / monitor["runs"]
+
+
 @pytest.mark.parametrize(
     ("state", "source"),
     [
@@ -39,8 +44,7 @@ def test_energy_is_within_5_percent_of_the_truth(project, phone, state, source, 
     cells = state.get("cells", 1)
     result = measured(project, phone, f"battery_cells: {cells}")
     assert word(result) == "pass", result.message
-    monitor, energy = result.launches[-1]["monitor"], result.as_dict()["energy"]
-    true_mj = LOAD_MW * (monitor["load_end_ns"] - monitor["load_start_ns"]) / 1e9 / monitor["runs"]
+    true_mj, energy = scripted_mj(result), result.as_dict()["energy"]
     print(f"{request.node.callspec.id}: off by {result.energy_per_inference_mj / true_mj - 1:+.2%}")
     assert result.power_mw == pytest.approx(LOAD_MW, rel=0.05)
     assert result.energy_per_inference_mj == pytest.approx(true_mj, rel=0.05)
@@ -80,9 +84,8 @@ def test_a_decoder_gives_its_energy_with_its_token_metrics(project, phone):
     phone.set(**UNPLUGGED)
     project.write("m.onnx", decoder())
     result = measured(project, phone, generate={"prompt_tokens": 5, "new_tokens": 4})
-    monitor = result.launches[-1]["monitor"]
-    true_mj = LOAD_MW * (monitor["load_end_ns"] - monitor["load_start_ns"]) / 1e9 / monitor["runs"]
-    assert (result.energy_per_inference_mj, result.tokens_per_s > 0) == (pytest.approx(true_mj, rel=0.05), True)
+    assert result.energy_per_inference_mj == pytest.approx(scripted_mj(result), rel=0.05)
+    assert result.tokens_per_s > 0
 
 
 @pytest.fixture
