@@ -6,13 +6,14 @@ from contextlib import closing
 
 import numpy as np
 
-from tests import models, tflite_models
-from tests.decoders import decoder
+from tests import classifiers, models, operators, tflite_models
+from tests.decoders import decoder, encoder, speech_decoder
+from tests.golden import FIRST, SECOND
 from tests.scripted import faults
 
 FIXED = {"warmup": 1, "runs": 3, "launches": 2}
 GENERATE = {"prompt_tokens": 5, "new_tokens": 4}
-SUBJECTS = {
+_FIRST_SUBJECTS = {
     "onnx": {"model": "m.onnx"},
     "onnx-settings": {
         "model": "free.onnx",
@@ -32,14 +33,48 @@ SUBJECTS = {
     "tflite-resized": {"model": "m.tflite", "shapes": {"image": [1, 8, 8, 3]}, "runtime": {"litert": "2.16.1"}},
 }
 KINDS = ("phone", "board", "host")
-JOBS = {
+_FIRST_JOBS = {
     "plain": {"model": "m.onnx", "detached": True},
     "decoder": {"model": "decoder.onnx", "detached": True, "generate": GENERATE, "min": {"tokens_per_s": 1}},
     "tflite": {"model": "m.tflite", "detached": True, "launches": 1, "runtime": {"litert": "2.3.0"}},
-    "every-kind-of-key": SUBJECTS["onnx-settings"]
+    "every-kind-of-key": _FIRST_SUBJECTS["onnx-settings"]
     | FIXED
     | {"detached": True, "sustain_s": 2, "timeout_s": 30, "tolerance": {"rtol": 0.01}, "max": {"power_mw": 5000.5}},
 }
+_SECOND_SUBJECTS = {
+    "dataset": {"model": "classifier.onnx", "dataset": "eval.npz", "min": {"accuracy_percent": 90}},
+    "dataset-folder": {"model": "classifier.onnx", "dataset": "eval", "reference": "original.onnx"},
+    "values": {"model": "m.onnx", "values": {"x": 0.5}},
+    "state": {"model": "sum.onnx", "state": {"sum": "next"}, "period_ms": 50},
+    "growing-state": {"model": "growing.onnx", "state": {"past": "present"}},
+    "alongside": {
+        "model": "m.onnx",
+        "alongside": [{"model": "old.onnx", "period_ms": 100, "threads": 1}, {"model": "external/m.onnx"}],
+    },
+    "custom-ops": {
+        "model": "m.onnx",
+        "custom_ops": ["x86/libops.so", "arm/libops.so", "ops.aar"],
+        "check_outputs": False,
+    },
+    "speech": {"model": "speech.onnx", "shapes": {"frames": 6}, "generate": GENERATE | {"encoder": "encoder.onnx"}},
+}
+_SECOND_JOBS = {
+    name: _SECOND_SUBJECTS[name] | {"detached": True} for name in ("dataset", "state", "alongside", "custom-ops")
+} | {"thresholds": {"model": "m.onnx", "detached": True, "regression": {"load_ms": 20}}}
+SUBJECTS = {FIRST: _FIRST_SUBJECTS, SECOND: _SECOND_SUBJECTS}
+JOBS = {FIRST: _FIRST_JOBS, SECOND: _SECOND_JOBS}
+RETRAINED = """\
+model: retrained.onnx
+providers: cpu
+regression: {latency_p90_ms: 5}
+cases:
+  shared-thresholds: {}
+  own-thresholds: {regression: {model_size_mb: 50}}
+  with-dataset: {model: retrained-classifier.onnx, dataset: eval.npz}
+"""
+"""The second release accepted these cases, and passed them on a later night with `retrain`'s models."""
+FINISHED_JOB = {"model": "m.onnx", "detached": True, "threads": 1, "max": {"latency_p50_ms": 1000}} | FIXED
+"""The second release's own runner made this job on a virtual phone."""
 
 
 def write_files(project):
@@ -52,6 +87,25 @@ def write_files(project):
     models.save_external(models.layers(2, 16), project.dir / "external/m.onnx")
     for name in "own.aar", "plugin.aar", "own.apk":
         project.write(name, f"the bytes of {name}")
+    for name in "classifier.onnx", "retrained-classifier.onnx":
+        project.write(name, classifiers.classifier())
+    project.write("original.onnx", classifiers.classifier(gain=2))
+    project.write("eval.npz", classifiers.dataset(20))
+    for index, row in enumerate(np.eye(classifiers.CLASSES, dtype="f")[:12]):
+        project.write(f"eval/{index}.npz", {"x": row, "labels": np.int64(index)})
+    project.write("sum.onnx", models.running_sum())
+    project.write("growing.onnx", models.growing())
+    project.write("x86/libops.so", operators.elf(operators.X86_64))
+    project.write("arm/libops.so", operators.elf(operators.AARCH64))
+    project.write("ops.aar", operators.archive({"jni/arm64-v8a/libops.so": operators.elf(operators.AARCH64)}))
+    project.write("speech.onnx", speech_decoder())
+    project.write("encoder.onnx", encoder())
+    project.write("retrained.onnx", models.layers(2, 16))
+
+
+def retrain(project):
+    project.write("retrained.onnx", models.layers(2, 16, seed=1))
+    project.write("retrained-classifier.onnx", classifiers.classifier(gain=3))
 
 
 def _free():
@@ -64,27 +118,28 @@ def equip(lab):
         device.noise = 0
 
 
-def run_subjects(lab):
-    """Each subject on each kind of device, by its test's id."""
-    results = [lab.check(device=kind, test=name, **FIXED | keys) for name, keys in SUBJECTS.items() for kind in KINDS]
+def run_subjects(lab, release):
+    """Each subject on each kind of device, by its test's id. A made-up library loads only on a phone."""
+    results = [
+        lab.check(device=kind, test=name, **FIXED | keys)
+        for name, keys in SUBJECTS[release].items()
+        for kind in (KINDS[:1] if "custom_ops" in keys else KINDS)
+    ]
     return {result.id: result for result in results}
 
 
 def stored_sides(folder):
     with closing(sqlite3.connect(folder / "history.sqlite3")) as db:
-        return {test: json.loads(side) for test, side in db.execute("SELECT test, side FROM nights")}
+        rows = db.execute("SELECT tests.test, side FROM tests JOIN nights ON nights.id = tests.accept")
+        return {test: json.loads(side) for test, side in rows}
 
 
-def run_jobs(lab):
-    """Each job's name and requests. Their paths are cut down to what does not depend on this machine."""
-    jobs = {}
-    for title, keys in JOBS.items():
-        lab.phone.jobs.staged.clear()
-        assert lab.check(test=title, **keys).verdict == "pass"
-        ((name, requests),) = lab.phone.jobs.staged.items()
-        distinct = {json.dumps(request | {"model": "MODEL", "inputs": "INPUTS"}) for request in requests}
-        jobs[title] = {"name": name, "launches": len(requests), "requests": list(map(json.loads, sorted(distinct)))}
-    return jobs
+def job_name(lab, title, keys):
+    lab.phone.jobs.staged.clear()
+    result = lab.check(test=title, **keys)
+    assert result.verdict == "pass", result.message
+    (name,) = lab.phone.jobs.staged
+    return name
 
 
 def run_records(lab):
@@ -109,6 +164,7 @@ def run_records(lab):
     for test, fault in {"retried": faults.cut_connection, "crashed": faults.crash}.items():
         lab.phone.script = faults.on_launch(len(lab.phone.launches) + 1, fault)
         results.append(lab.check(test=test, **FIXED))
+    results += [lab.check(test=name, **FIXED | _SECOND_SUBJECTS[name]) for name in ("dataset", "state", "alongside")]
     lab.phone.script = lambda launch: faults.wrong_outputs
     results.append(lab.check(test="wrong", **FIXED))
     return json.loads(json.dumps([result.as_dict() for result in results]))

@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from tests.golden import RELEASE_COMMIT
+from tests.golden import COMMITS, FIRST
 from tests.project import BRIEF_YAML
 from tests.rack import assets
 from tests.rack.virtual import wait_until
@@ -20,7 +20,7 @@ SLO = f"model: m.onnx\nproviders: cpu\nlaunches: 2\n{BRIEF_YAML}"
 def released(project, tmp_path_factory):
     """The environment in which `python -m pytest` runs the release."""
     folder = tmp_path_factory.mktemp("release")
-    argv = ["git", "-C", assets.ROOT, "archive", "-o", folder / "code.tar", RELEASE_COMMIT, "harness", "device_apps"]
+    argv = ["git", "-C", assets.ROOT, "archive", "-o", folder / "code.tar", COMMITS[FIRST], "harness", "device_apps"]
     if subprocess.run(argv, capture_output=True, check=False).returncode:
         pytest.skip("this clone does not have the release's commit. Run `git fetch --unshallow`")
     shutil.unpack_archive(folder / "code.tar", folder)

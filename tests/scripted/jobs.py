@@ -2,6 +2,7 @@
 
 from harness.devices.jobs import Jobs, Marker
 from harness.errors import HarnessError, JobAway
+from harness.protocol.transcript import Transcript
 
 
 class ScriptedJobs(Jobs):
@@ -25,6 +26,14 @@ class ScriptedJobs(Jobs):
             self._device.absent_until_s = self._device.clock.monotonic() + away_s
             raise JobAway(f"{self._device.name} left adb during the detached job {title}.", left_s=60)
         return marker
+
+    def hold(self, marker, launches):
+        """Gives the phone a job that has ended, from the fields of its marker and the lines of each launch."""
+        self.uncollected[marker["name"]] = Marker(**marker)
+        transcripts = self._transcripts[marker["name"]] = [Transcript(self._device.name) for _ in launches]
+        for transcript, lines in zip(transcripts, launches, strict=True):
+            for line in lines:
+                transcript.feed(line)
 
     def collect(self, marker, index, runner):
         return self._transcripts[marker.name][index]

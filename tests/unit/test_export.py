@@ -11,7 +11,7 @@ from prometheus_client.openmetrics.parser import text_string_to_metric_families
 
 from harness.cli import main
 from harness.history.store import History
-from tests.golden import RELEASE
+from tests.golden import FIRST
 
 GIT = {"commit": "a" * 40, "branch": None, "dirty": False}
 
@@ -90,9 +90,9 @@ def test_a_history_has_every_night_and_for_github_the_latest(export, project):
 
 def test_the_first_releases_run_and_history_export(export, project):
     with closing(sqlite3.connect(project.dir / "history.sqlite3")) as db:
-        db.executescript((RELEASE / "history.sql").read_text())
+        db.executescript((FIRST / "history.sql").read_text())
         (nights,) = db.execute("SELECT count(*) FROM nights").fetchone()
-    for folder, count in (RELEASE, 12), (project.dir, nights):
+    for folder, count in (FIRST, 12), (project.dir, nights):
         assert len(export("csv", folder=folder)) == count
         names = [entry["name"] for entry in export("github-benchmark", folder=folder)]
         assert len(names) == len(set(names)) > 0

@@ -10,7 +10,7 @@ from harness.cli import main
 from harness.spec.slo import load_cases
 from harness.verdict.headroom import limit_with, needed_headroom_percent
 from tests.decoders import decoder
-from tests.golden import RELEASE
+from tests.golden import FIRST
 from tests.scripted import faults
 from tests.scripted.device import RESTED
 
@@ -190,7 +190,7 @@ def test_inits_starter_for_a_decoder_gets_limits_on_its_tokens(lab, project, cap
 
 
 def test_the_first_releases_results_give_limits(project, capsys):
-    assert main(["limits", str(RELEASE)]) == 0
+    assert main(["limits", str(FIRST)]) == 0
     assert "latency_p90_ms" in capsys.readouterr().out
 
 

@@ -6,7 +6,7 @@ from harness.report import markdown, terminal
 from harness.report.labels import short_names
 from harness.report.results_file import read_records
 from harness.report.standing import whose_fault
-from tests.unit.test_golden import RELEASE
+from tests.unit.test_golden import FIRST
 from tests.unit.test_reports import record
 
 
@@ -71,7 +71,7 @@ def test_a_large_green_run_is_short_and_keeps_the_tightest_limit():
 
 
 def test_the_first_releases_results_show_old_and_new_values_in_about_100_columns():
-    records = [one for _, one in read_records(RELEASE, print)]
+    records = [one for _, one in read_records(FIRST, print)]
     assert "grown phone-cpu model_size_mb fail 0.00116 0.00225 +93.7 % -" in shown(records)
     lines = terminal.summary(records, colour=False)
     assert max(len(line) for line in lines if "-cpu" in line) <= 110  # one row has the longest name of any metric
