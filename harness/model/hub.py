@@ -17,6 +17,7 @@ from harness.support.progress import Progress
 
 HUB_PREFIX = "hf://"
 _TRIES = 2  # the client has retries of its own
+_ASK_TIMEOUT_S = 10
 
 
 def from_hub(name: str, where: str, read_facts: Callable[[Path], Facts], progress: Progress) -> Path:
@@ -41,8 +42,8 @@ def from_hub(name: str, where: str, read_facts: Callable[[Path], Facts], progres
         files[location] = download((PurePosixPath(parts[3]).parent / location).as_posix())
     if len(files) == 1:
         return path
-    # The hub's cache is made of links that leave the model's folder, which the runtime refuses to follow.
-    folder = cache_dir("hub") / digest({location: str(file.resolve()) for location, file in files.items()})
+    # The client's files may be links that leave the model's folder, which the runtime refuses to follow.
+    folder = cache_dir("hub") / digest({location: file_sha256(file) for location, file in files.items()})
     for location, file in files.items():
         made_once(folder / location, functools.partial(link_or_copy, file))
     return folder / path.name
@@ -67,14 +68,19 @@ def _download(repo: str, revision: str | None, file: str, progress: Progress) ->
             except Exception as error:  # the client raises its own errors, its HTTP library's and Python's
                 found = (str(error).strip().splitlines() or [type(error).__name__])[0].rstrip(".")
                 continue
-            if not (is_damaged := _is_damaged(found)):
+            if not (is_damaged := _published_sha256(repo, revision, file) not in (None, file_sha256(found))):
                 break
             found = "its content does not have the hub's checksum"
         _downloads[repo, revision, file] = found
     return _downloads[repo, revision, file]
 
 
-def _is_damaged(path: Path) -> bool:
-    """The hub's cache names a large file by its SHA-256."""
-    name = path.resolve().name
-    return bool(re.fullmatch(r"[0-9a-f]{64}", name)) and file_sha256(path) != name
+def _published_sha256(repo: str, revision: str | None, file: str) -> str | None:
+    """Asks the hub, whose ETag for a large file is its SHA-256. Returns None for a small file, and when offline."""
+    from huggingface_hub import get_hf_file_metadata, hf_hub_url
+
+    try:
+        etag = get_hf_file_metadata(hf_hub_url(repo, file, revision=revision), timeout=_ASK_TIMEOUT_S).etag or ""
+    except Exception:
+        return None
+    return etag if re.fullmatch(r"[0-9a-f]{64}", etag) else None

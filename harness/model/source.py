@@ -49,7 +49,7 @@ def refuse_escape(name: str, location: str, where: str, model_path: Path | None 
 
 
 def _lies_with(model_path: Path, location: str) -> bool:
-    """A model that is a link, as in the hub's cache, may have its data beside the link or beside the file itself."""
+    """A model that is a link may have its data beside the link or beside the file itself."""
     data = (model_path.parent / location).resolve()
     return data.is_relative_to(model_path.parent.resolve()) or data.is_relative_to(model_path.resolve().parent)
 
