@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import errno
+import os
 from collections.abc import Iterable
 from pathlib import PurePath
 from typing import Any
+
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class HarnessError(Exception):
@@ -81,6 +85,11 @@ class MachineError(HarnessError):
     cause = "device"
 
 
+class FolderFull(MachineError):
+    def __init__(self, folder: str | PurePath, reason: str) -> None:
+        super().__init__(f"there is no room to write in {folder}: {reason}. Free some space there, and run again.")
+
+
 class InternalError(HarnessError):
     """A bug in phonerack itself."""
 
@@ -121,10 +130,33 @@ def bug_text(error: Exception) -> str:
     return f"This is a bug in phonerack, so please report it: {type(error).__name__}{place}: {error}"
 
 
+def no_room_reason(error: Exception | str) -> str | None:
+    """Returns the system's words for a full disk, if the error has them. Native code and tools give only text."""
+    return next((words for words in map(os.strerror, _NO_ROOM) if words in str(error)), None)
+
+
+def refuse_if_full(error: Exception | str, folder: str | PurePath) -> None:
+    """Raises FolderFull if that is what the error says. The error of a write never names its file."""
+    if reason := no_room_reason(error):
+        raise FolderFull(folder, reason) from None
+
+
+def _scratch_folders() -> str:
+    """Names the two places for our own files. A write to any other place names its folder itself."""
+    import tempfile
+
+    import platformdirs
+
+    cache = platformdirs.user_cache_path("phonerack", appauthor=False)
+    return f"the cache {cache} or the temporary folder {tempfile.tempdir or ''}".strip()
+
+
 def as_harness_error(error: Exception) -> HarnessError:
     """Gives any exception a cause, and a message that says what to do."""
     if isinstance(error, HarnessError):
         return error
+    if isinstance(error, OSError) and (reason := no_room_reason(error)):
+        return FolderFull(PurePath(error.filename).parent if error.filename else _scratch_folders(), reason)
     if isinstance(error, OSError):
         return MachineError(f"{error}. Check this machine's free space, and the file's permissions.")
     return InternalError(bug_text(error))

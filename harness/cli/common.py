@@ -1,12 +1,13 @@
 """What several subcommands of `phonerack` share."""
 
+import errno
 import os
 import re
 import sys
 from pathlib import Path
 from typing import Any, TextIO
 
-from harness.errors import InputError
+from harness.errors import InputError, MachineError
 from harness.support.printable import printable
 
 
@@ -23,9 +24,12 @@ def show(text: str) -> None:
 def _write_line(text: str, stream: TextIO) -> None:
     try:
         print(printable(text), file=stream, flush=True)
-    except BrokenPipeError:  # the reader has left, as `head` does, and the command still has its work to finish
+    except OSError as error:
         with Path(os.devnull).open("wb") as nowhere:
             os.dup2(nowhere.fileno(), stream.fileno())
+        # The reader may leave, as `head` does, or the terminal close. The command still has its work to finish.
+        if stream is sys.stdout and error.errno not in (errno.EPIPE, errno.EIO):
+            raise MachineError(f"cannot write this command's output: {error.strerror}. Send it elsewhere.") from None
 
 
 def parse_shapes(settings: list[str], where: str) -> dict[str, Any]:

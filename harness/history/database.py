@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from harness.errors import Unavailable
+from harness.errors import FolderFull, Unavailable
 from harness.support.clock import Clock
 from harness.support.paths import shown
 from harness.support.progress import Progress
@@ -39,6 +39,8 @@ class Database:
                 yield db
                 db.execute("COMMIT")
         except (sqlite3.Error, UnicodeDecodeError) as error:  # SQLite's message may quote the damaged bytes
+            if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL:
+                raise FolderFull(self.path.parent, str(error)) from None
             raise Unavailable(
                 f"cannot use the history {shown(self.path)}: {error}. Check its disk and permissions, or restore it."
             ) from None

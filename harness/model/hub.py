@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable
 from pathlib import Path, PurePosixPath
 
-from harness.errors import InputError, NotFetched
+from harness.errors import InputError, NotFetched, refuse_if_full
 from harness.model.facts import Facts
 from harness.model.source import refuse_escape
 from harness.support.cache import cache_dir, digest, file_sha256, made_once
@@ -56,7 +56,7 @@ def _download(repo: str, revision: str | None, file: str, progress: Progress) ->
     """Returns the file, or the reason why it cannot be had. A process asks once, so its tests share one model."""
     if (repo, revision, file) not in _downloads:
         os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-        from huggingface_hub import hf_hub_download, try_to_load_from_cache
+        from huggingface_hub import constants, hf_hub_download, try_to_load_from_cache
 
         found: Path | str = ""
         is_damaged = False
@@ -66,6 +66,7 @@ def _download(repo: str, revision: str | None, file: str, progress: Progress) ->
                     progress(f"downloading {file} of {repo}")
                 found = Path(hf_hub_download(repo, file, revision=revision, force_download=is_damaged))
             except Exception as error:  # the client raises its own errors, its HTTP library's and Python's
+                refuse_if_full(error, constants.HF_HUB_CACHE)
                 found = (str(error).strip().splitlines() or [type(error).__name__])[0].rstrip(".")
                 continue
             if not (is_damaged := _published_sha256(repo, revision, file) not in (None, file_sha256(found))):

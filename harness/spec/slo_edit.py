@@ -11,7 +11,7 @@ from pathlib import Path
 
 import yaml
 
-from harness.errors import InputError
+from harness.errors import InputError, refuse_if_full
 from harness.spec.file_names import slo_stem
 from harness.spec.slo import load_cases
 from harness.spec.yaml_text import Node, YamlText
@@ -41,6 +41,7 @@ def write_limits(changes_by_file: Mapping[Path, Changes]) -> None:
                 draft.write_bytes(_edited(path, changes))
                 shutil.copymode(path, draft)
             except OSError as error:
+                refuse_if_full(error, path.parent)
                 raise InputError(f"cannot write {shown(path)}: {error.strerror}. {_BY_HAND}") from None
             except yaml.YAMLError:
                 raise InputError(f"{shown(path)}: limits cannot be added to YAML of this form. {_BY_HAND}") from None

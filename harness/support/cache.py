@@ -14,6 +14,7 @@ import platformdirs
 
 from harness.errors import Unavailable
 from harness.support.eviction import evict_if_due
+from harness.support.files import writing_in
 from harness.support.locks import is_held_here, locked
 from harness.support.progress import Progress, silent
 
@@ -68,8 +69,9 @@ def replacing(path: Path) -> Iterator[Path]:
     """A temporary name that becomes `path` on success, so that nobody sees half a file."""
     partial = path.with_name(f".{uuid.uuid4().hex}{path.suffix}")
     try:
-        yield partial
-        partial.replace(path)
+        with writing_in(path.parent):
+            yield partial
+            partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
 
@@ -97,7 +99,8 @@ def made_once(path: Path, make: Callable[[Path], object], progress: Progress = s
     seal = _seal_of(path)
     if _is_intact(path, seal):
         return path
-    with locked(cache_dir("locks") / f"{seal.name}.lock", f"another process to make {path.name}", progress):
+    lock = cache_dir("locks") / f"{seal.name}.lock"
+    with writing_in(path.parent), locked(lock, f"another process to make {path.name}", progress):
         if not _is_intact(path, seal):
             path.parent.mkdir(parents=True, exist_ok=True)
             with replacing(path) as partial:

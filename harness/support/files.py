@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import os
 import shutil
+import tempfile
 import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from harness.errors import InputError, suggest
+from harness.errors import InputError, refuse_if_full, suggest
 from harness.support.paths import shown
 
 
@@ -41,6 +42,22 @@ def opened_zip(path: Path, what: str, fix: str) -> Iterator[zipfile.ZipFile]:
             yield archive
     except (zipfile.BadZipFile, zlib.error, EOFError, PermissionError) as error:
         raise InputError(f"the {what} {shown(path)} is cut short or unreadable ({error}). {fix}") from None
+
+
+@contextmanager
+def writing_in(folder: Path | str) -> Iterator[None]:
+    """Turns a write that finds no room into FolderFull, which names the folder."""
+    try:
+        yield
+    except OSError as error:
+        refuse_if_full(error, folder)
+        raise
+
+
+@contextmanager
+def temporary_folder() -> Iterator[Path]:
+    with writing_in(tempfile.gettempdir()), tempfile.TemporaryDirectory() as folder:
+        yield Path(folder)
 
 
 def link_or_copy(source: Path, target: Path) -> None:

@@ -13,6 +13,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
+from harness.support.files import writing_in
+
 Watcher = Callable[[Callable[[], None]], AbstractContextManager[None]]
 
 
@@ -52,11 +54,13 @@ def run_process(
     cwd: str | Path | None = None,
     environment: Mapping[str, str] | None = None,
     watcher: Watcher | None = None,
+    own_group: bool = False,
 ) -> Exited:
-    """Runs a program and waits for it. Raises NotStarted or TimedOut.
+    """Runs a program and waits for it. Raises NotStarted, TimedOut, or FolderFull if its output found no room.
 
     `hold_stdin` keeps the program's input open until it exits. `stdout` is a file that takes the output in place of
     the result. `environment` is added to our own. `watcher` is entered with a function that kills the program.
+    `own_group` puts it in a process group of its own, which a terminal's Ctrl-C or hangup does not reach.
     """
     # Output goes to files, because a pipe stays open for as long as any helper of the program has inherited it.
     with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as log:
@@ -69,6 +73,7 @@ def run_process(
                 bufsize=0,
                 cwd=cwd,
                 env={**os.environ, **(environment or {})},
+                process_group=0 if own_group else None,
             )
         except OSError as error:
             raise NotStarted(error.strerror) from None
@@ -79,6 +84,8 @@ def run_process(
             if child.stdin and isinstance(stdin, bytes):
                 threading.Thread(target=_feed, args=(child.stdin, stdin, hold_stdin), daemon=True).start()
             ended_in_time = _wait(child, timeout_s)
+        for file in stdout or out, log:
+            _require_room_after(file)
         if not ended_in_time:
             raise TimedOut(timeout_s, _text_of(log))
         return Exited(child.returncode, _text_of(out), _text_of(log))
@@ -100,6 +107,15 @@ def _wait(child: subprocess.Popen[bytes], timeout_s: float) -> bool:
     finally:
         timer.cancel()
     return not is_late.is_set()
+
+
+def _require_room_after(file: IO[bytes]) -> None:
+    """A program that could not write its output looks as if it had crashed, so this tries to add one more byte."""
+    with writing_in(Path(file.name).parent if isinstance(file.name, str) else tempfile.gettempdir()):
+        size_bytes = os.lseek(file.fileno(), 0, os.SEEK_END)
+        os.write(file.fileno(), b"\0")
+        os.ftruncate(file.fileno(), size_bytes)
+        os.lseek(file.fileno(), size_bytes, os.SEEK_SET)
 
 
 def _feed(pipe: IO[bytes], data: bytes, hold: bool) -> None:
