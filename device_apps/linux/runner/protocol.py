@@ -54,8 +54,11 @@ class Channel:
 
     def send(self, event: str, **fields: object) -> None:
         with self._lock:
-            self._out.write(json.dumps({"event": event, **fields}).encode() + b"\n")
-            self._out.flush()
+            try:
+                self._out.write(json.dumps({"event": event, **fields}).encode() + b"\n")
+                self._out.flush()
+            except OSError:  # as on a full disk. Nothing can be reported, so the host must not wait for the deadline
+                os._exit(1)
 
     def blob(self, name: str, data: bytes) -> None:
         starts = range(0, len(data), CHUNK_BYTES)
