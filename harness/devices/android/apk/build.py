@@ -15,7 +15,7 @@ from harness.devices.android.apk.maven import fetch
 from harness.devices.android.apk.programs import QUICK_JVM, ToolFailed, find_jdk, run
 from harness.devices.android.apk.signing import sign
 from harness.devices.android.apk.tools import ANDROID, APKSIG, JAVA_LIBRARY, R8, choose_aapt2, unpack_aapt2
-from harness.errors import InputError
+from harness.errors import InputError, refuse_if_full
 from harness.protocol.request import PROTOCOL
 from harness.spec.runtime import APK_LABEL
 from harness.support.cache import cache_dir, device_apps_dir, quiet_machine
@@ -87,6 +87,7 @@ def _compile(recipe: Recipe, parts: list[OptionalPart], jars: list[Path], work: 
     try:
         run("compiling", find_jdk().tool("javac"), f"-J{QUICK_JVM}", *options, *sources, cwd=work)
     except ToolFailed as error:
+        refuse_if_full(error.output, work.parent)
         raise InputError(
             f"the runner does not compile against the AAR {shown(recipe.paths[0])}. It needs {recipe.needs},"
             f" and a JDK as new as its classes.\n{error.output.strip()[:1200]}"
