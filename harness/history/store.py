@@ -11,12 +11,13 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from harness.errors import InputError, Unavailable
+from harness.errors import InputError, Unavailable, refuse_if_full
 from harness.history.acceptance import FIELD, acceptance
 from harness.history.database import Database
 from harness.history.objects import Objects
 from harness.support.clock import Clock
 from harness.support.json_type import Json
+from harness.support.own_files import not_ours
 from harness.support.paths import shown
 from harness.support.progress import Progress, silent
 from harness.verdict.regression import LEVEL_NIGHTS, accepted_level
@@ -98,6 +99,7 @@ class History:
             try:
                 folder.mkdir(parents=True, exist_ok=True)
             except OSError as error:
+                refuse_if_full(error, folder)
                 raise InputError(
                     f"cannot make a history in {shown(folder)}: {error.strerror}. Name another folder."
                 ) from None
@@ -106,6 +108,8 @@ class History:
             with self._database.transaction(write=create) as db:
                 found = db.execute("PRAGMA user_version").fetchone()[0]
                 if create and not found:
+                    if db.execute("SELECT count(*) FROM sqlite_master").fetchone()[0]:  # another program's database
+                        raise not_ours(self._path)
                     for statement in _SCHEMA:
                         db.execute(statement)
                     found = FORMAT
