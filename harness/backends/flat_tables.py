@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+from harness.model.graph import IF_DAMAGED, BrokenModel
+
 
 def items(table: Any, field: str) -> list[Any]:
     return [getattr(table, field)(index) for index in range(getattr(table, field + "Length")())]
@@ -11,3 +13,8 @@ def items(table: Any, field: str) -> list[Any]:
 
 def text(data: bytes | None) -> str:
     return (data or b"").decode()
+
+
+def unreadable_tables(error: Exception) -> BrokenModel:
+    what = "is cut short or damaged, or has a form that phonerack cannot read"
+    return BrokenModel(f"{what} ({type(error).__name__}: {error})", IF_DAMAGED)

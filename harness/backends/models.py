@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from harness.backends.registry import backend_for, backend_of
 from harness.errors import InputError, suggest
 from harness.model.facts import Facts
 from harness.model.formats import format_of, refuse_saved_model
-from harness.model.graph import BrokenModel, Graph
+from harness.model.graph import IF_DAMAGED, BrokenModel, Graph
 from harness.model.hub import HUB_PREFIX, from_hub
 from harness.model.source import Model, check_side_file
 from harness.protocol.transcript import brief
@@ -27,16 +28,25 @@ def find_model(name: str, where: str, locate: Callable[[str], Path] = absolute, 
     """`name` is a path, which `locate` resolves, or a model on the hub. Error messages begin with `where`."""
     try:
         path = from_hub(name, where, facts_of, progress) if name.startswith(HUB_PREFIX) else locate(name)
-        refuse_saved_model(path)
-        check_file(path, f"{where}: the model", "Export or download it again.")
+        with _reading(name, where):
+            refuse_saved_model(path)
+            check_file(path, f"{where}: the model", "Export or download it again.")
         model = Model(name, path, facts_of(path))
-        for location, size_bytes in model.facts.side_files.items():
-            check_side_file(model, location, size_bytes, where)
+        with _reading(name, where):
+            for location, size_bytes in model.facts.side_files.items():
+                check_side_file(model, location, size_bytes, where)
     except BrokenModel as error:
         raise InputError(f"{where}: the model {name} {error}. {error.fix}") from None
+    return model
+
+
+@contextmanager
+def _reading(name: str, where: str) -> Iterator[None]:
+    """Blames the user's file for an OSError, so nothing inside may write to the cache."""
+    try:
+        yield
     except OSError as error:
         raise InputError(f"{where}: cannot read {error.filename or name}: {error.strerror}.") from None
-    return model
 
 
 def with_signature(model: Model, signature: str | None, where: str) -> Model:
@@ -63,15 +73,14 @@ def read_graph(path: Path, signature: str | None = None) -> Graph:
 
 def _refuse_damage(graph: Graph) -> None:
     """Catches what a damaged file can hold though it parses, whatever its format."""
-    fix = "Export or download it again."
     if not graph.outputs:
-        raise BrokenModel("is damaged: it has no outputs", fix)
+        raise BrokenModel("has no outputs", IF_DAMAGED)
     for name, kind in (graph.inputs | graph.defaults).items():
         if kind.leaf.kind == "tensor" and kind.leaf.element <= 0:
-            raise BrokenModel(f"is damaged: its input {name!r} has no element type", fix)
+            raise BrokenModel(f"is damaged or badly exported: its input {name!r} has no element type", IF_DAMAGED)
     for name, (scale, _) in graph.scales.items():
         if not math.isfinite(scale) and (name in graph.inputs or name in graph.outputs):
-            raise BrokenModel(f"is damaged: the scale of {name!r} is {scale}", fix)
+            raise BrokenModel(f"is damaged or badly quantised: the scale of {name!r} is {scale}", IF_DAMAGED)
 
 
 def facts_of(path: Path, signature: str | None = None) -> Facts:

@@ -19,7 +19,12 @@ _OTHERS = {
     rb"\x80[\x02-\x05]": "a pickle",
     rb"GGUF": "a GGUF file",
     rb"\x89HDF": "a Keras file",
+    rb"(?s).{4}\x00{4}\{\"": "a safetensors file",
+    rb"(?s)[^\x08].{3}ET\d\d": "an ExecuTorch program",
+    rb"\x93NUMPY": "a numpy array",
 }
+_COMPRESSED = rb"\x1f\x8b|BZh|\xfd7zXZ|\x28\xb5\x2f\xfd"
+_ONNX_TEXT = rb"[\s{<\"]*ir_?[vV]ersion"
 _LENGTH = rb"[\x80-\xff]{0,9}[\x00-\x7f]"
 # A GraphDef begins with a node, and that with its name and operator. An ONNX model begins with a number.
 _FROZEN_GRAPH = rb"\n" + _LENGTH + rb"\n" + _LENGTH + rb"[ -~]+\x12.[A-Z]|\s*node\s*\{"
@@ -52,7 +57,13 @@ def _refuse_other_formats(path: Path, start: bytes) -> None:
         )
     for magic, what in _OTHERS.items():
         if re.match(magic, start):
-            raise BrokenModel(f"is {what}, not an ONNX model")
+            raise BrokenModel(f"is {what}, not an ONNX model", "Export the model to ONNX or to a .tflite file.")
+    if re.match(_COMPRESSED, start):
+        raise BrokenModel("is a compressed file, not an ONNX model", "Unpack it, and name the model that it holds.")
+    if re.match(_ONNX_TEXT, start):
+        raise BrokenModel("is ONNX as text, which no runtime loads", "Save it as an .onnx file with onnx.save.")
+    if re.match(rb"(?i)\s*<(!doctype|html)", start):
+        raise BrokenModel("is a web page, not an ONNX model", "Download the file itself, and not the page about it.")
 
 
 def _models_in(archive: Path) -> list[str]:

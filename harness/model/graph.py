@@ -6,11 +6,17 @@ from dataclasses import dataclass, field
 
 from harness.protocol.types import ValueType
 
+IF_DAMAGED = (
+    "Compare its checksum with the original's, and copy it again if they differ. If they are equal, it was written"
+    " this way, so export the model again."
+)
+"""The advice for a file that cannot be read. No reader can tell a damaged copy from a sound copy of an odd file."""
+
 
 class BrokenModel(Exception):
     """The file is not a model that can be read. The message continues a sentence that begins with its name."""
 
-    def __init__(self, what: str, fix: str = "Export it to ONNX, or download it again.") -> None:
+    def __init__(self, what: str, fix: str) -> None:
         super().__init__(what)
         self.fix = fix
 

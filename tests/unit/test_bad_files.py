@@ -1,6 +1,7 @@
 """A damaged model, data file or shape is the user's to mend, and is never called our bug."""
 
 import contextlib
+import gzip
 import io
 import random
 import zipfile
@@ -67,6 +68,35 @@ def test_a_flipped_bit_in_a_model_is_an_input_error(lab, project, content, said)
     assert word(result) == "error/input"
     assert "m.onnx is damaged" in result.message
     assert said in result.message
+
+
+def nested(depth):
+    proto = models.unary("Relu")
+    graph = proto.graph
+    for _ in range(depth):
+        graph = graph.node.add(op_type="If").attribute.add(name="then_branch").g
+    return proto
+
+
+@pytest.mark.parametrize(
+    ("content", "said"),
+    [
+        (b"GGUF\3\0\0\0", "is a GGUF file, not an ONNX model. Export"),
+        (b"\x10\0\0\0\0\0\0\0" + b'{"w":{"dtype":1}}', "is a safetensors file"),
+        (b"\x20\0\0\0ET12\0\0", "is an ExecuTorch program"),
+        (gzip.compress(models.unary("Relu").SerializeToString(), mtime=0), "Unpack it"),
+        (str(models.unary("Relu")), "is ONNX as text"),
+        (nested(40), "Error parsing message"),
+        (models.layers(1, 4).SerializeToString().replace(b"dense0", b"d\xe9nse0"), r"the name b'd\xe9nse0' is not"),
+        (tflite_models.unary("RELU")[:-40], "cannot read ("),
+    ],
+    ids=["gguf", "safetensors", "executorch", "gzip", "text", "nested", "latin-1", "tflite"],
+)
+def test_a_file_that_may_be_a_sound_copy_gets_its_reason_and_is_not_to_be_downloaded_again(lab, project, content, said):
+    project.write("m.onnx", content)
+    message = lab.check().message
+    assert said in message
+    assert "download" not in message.lower()
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import struct
 from pathlib import Path
 from typing import Any
 
-from harness.backends.flat_tables import items, text
+from harness.backends.flat_tables import items, text, unreadable_tables
 from harness.model.graph import Body, BrokenModel, Graph, Layout, Node, Port
 from harness.protocol.types import ELEMENT_NAMES, ValueType
 
@@ -32,8 +32,8 @@ def read_tflite(path: Path, signature: str | None = None) -> Graph:
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
         try:
             return _Reader(schema, data, signature).graph
-        except (struct.error, AttributeError, IndexError, KeyError, TypeError, ValueError, OverflowError):
-            raise BrokenModel("is cut short or damaged", "Convert or download it again.") from None
+        except (struct.error, AttributeError, IndexError, KeyError, TypeError, ValueError, OverflowError) as error:
+            raise unreadable_tables(error) from None
 
 
 def _names_by_number(enumeration: type) -> dict[int, str]:
@@ -51,7 +51,7 @@ class _Reader:
             if buffer.DataLength():
                 buffer.Data(buffer.DataLength() - 1)
             if buffer.Offset() + buffer.Size() > len(data):  # a large model's weights follow its tables
-                raise ValueError
+                raise ValueError("its weights end after the file does")
         self._subgraphs = items(self._model, "Subgraphs")
         signatures = {text(one.SignatureKey()): one for one in items(self._model, "SignatureDefs")}
         first = next((one for one in signatures.values() if one.SubgraphIndex() == 0), None)

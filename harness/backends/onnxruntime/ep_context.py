@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from harness.model.graph import BrokenModel, Graph
+from harness.model.graph import IF_DAMAGED, BrokenModel, Graph
 
 EP_CONTEXT = "com.microsoft", "EPContext"
 
@@ -17,5 +17,5 @@ def add_context_file(graph: Graph, numbers: Mapping[str, int], cache_context: by
     try:
         location = cache_context.decode()
     except UnicodeDecodeError:
-        raise BrokenModel("is damaged: the name of its precompiled context's file is not text") from None
+        raise BrokenModel("is damaged: the name of its precompiled context's file is not text", IF_DAMAGED) from None
     graph.side_files.setdefault(location, 1)  # its size is not stated, but an empty one never loads

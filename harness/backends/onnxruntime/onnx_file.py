@@ -13,18 +13,19 @@ from google.protobuf.message import DecodeError
 
 from harness.backends.onnxruntime.ep_context import EP_CONTEXT, add_context_file
 from harness.backends.onnxruntime.onnx_skim import without_weights
-from harness.model.graph import Body, BrokenModel, Graph, Node
+from harness.model.graph import IF_DAMAGED, Body, BrokenModel, Graph, Node
 from harness.protocol.types import Dimension, ValueType, element_name
 
 
 def read_onnx(path: Path) -> Graph:
     try:
         model = onnx.ModelProto.FromString(without_weights(path))
-    except (DecodeError, RecursionError, UnicodeDecodeError):
-        raise BrokenModel("is not an ONNX model, or is damaged") from None
+    except (DecodeError, RecursionError, UnicodeDecodeError) as error:
+        nesting = "Protobuf also refuses branches and loops that are nested over 31 deep."
+        raise BrokenModel(f"is not an ONNX model that can be parsed ({error})", f"{IF_DAMAGED} {nesting}") from None
     # Opsets are stored after the graph, so a file that was cut between two fields lacks them.
     if not model.graph.output or not model.opset_import:
-        raise BrokenModel("is cut short, or not an ONNX model: it has no outputs or no opset")
+        raise BrokenModel("is cut short, or not an ONNX model: it has no outputs or no opset", IF_DAMAGED)
     graph = Graph(model.ir_version, {entry.domain or "ai.onnx": entry.version for entry in model.opset_import})
     weights = {tensor.name for tensor in model.graph.initializer}
     weights |= {tensor.values.name for tensor in model.graph.sparse_initializer}
@@ -40,8 +41,8 @@ def read_onnx(path: Path) -> Graph:
     for index, node in enumerate(graph.nodes):
         if (node.domain, node.op) in called:
             graph.nodes[index] = replace(node, bodies=(called[node.domain, node.op],))
-    if any(isinstance(name, bytes) for name in _names(graph)):  # what protobuf makes of text that is not UTF-8
-        raise BrokenModel("is damaged: a name in it is not text")
+    if raw := [name for name in _names(graph) if isinstance(name, bytes)]:  # protobuf's form of text that is not UTF-8
+        raise BrokenModel(f"is damaged or badly exported: the name {raw[0][:80]!r} is not text in UTF-8", IF_DAMAGED)
     return graph
 
 
@@ -130,4 +131,4 @@ def _add_side_file(graph: Graph, tensor: onnx.TensorProto) -> None:
         end = int(entries.get("offset", 0)) + int(entries.get("length", size_bytes))
         graph.side_files[entries["location"]] = max(end, graph.side_files.get(entries["location"], 0))
     except (KeyError, ValueError):
-        raise BrokenModel(f"does not say where the external data of '{tensor.name}' is") from None
+        raise BrokenModel(f"does not say where the external data of '{tensor.name}' is", IF_DAMAGED) from None

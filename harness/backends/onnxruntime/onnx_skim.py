@@ -6,9 +6,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from harness.model.graph import BrokenModel
+from harness.model.graph import IF_DAMAGED, BrokenModel
 
 LARGE_BYTES = 4096
+_OTHER_FORMATS = "Only .onnx, .ort and .tflite files can be tested."
 _DROP: Mapping[int, Any] = {}
 # Field numbers from onnx.proto, leading to the fields that hold a tensor's numbers.
 _TENSOR = dict.fromkeys((4, 5, 7, 9, 10, 11), _DROP)
@@ -30,13 +31,13 @@ def _message(file: BinaryIO, end: int, nested: Mapping[int, Any]) -> bytes:
         key = _varint(file)
         field, wire_type = key >> 3, key & 7
         if field == 0 or wire_type not in (0, 1, 2, 5):
-            raise BrokenModel("is not an ONNX model")
+            raise _unreadable(f"byte {file.tell():,} starts no field")
         if wire_type == 0:
             kept += _encoded(key) + _encoded(_varint(file))
             continue
         size = _FIXED_BYTES.get(wire_type) or _varint(file)
         if file.tell() + size > end:
-            raise BrokenModel(f"is cut short, or not an ONNX model: a part ends at byte {file.tell() + size:,}")
+            raise _unreadable(f"a part ends at byte {file.tell() + size:,}")
         inner = nested.get(field) if size > LARGE_BYTES else None
         if inner is _DROP:
             file.seek(size, 1)
@@ -46,16 +47,20 @@ def _message(file: BinaryIO, end: int, nested: Mapping[int, Any]) -> bytes:
     return bytes(kept)
 
 
+def _unreadable(reason: str) -> BrokenModel:
+    return BrokenModel(f"is cut short, or not an ONNX model: {reason}", f"{IF_DAMAGED} {_OTHER_FORMATS}")
+
+
 def _varint(file: BinaryIO) -> int:
     value = 0
     for shift in range(0, 70, 7):
         byte = file.read(1)
         if not byte:
-            raise BrokenModel("is cut short")
+            raise _unreadable("it ends within a field")
         value |= (byte[0] & 0x7F) << shift
         if byte[0] < 0x80:
             return value
-    raise BrokenModel("is not an ONNX model")
+    raise _unreadable(f"the number at byte {file.tell():,} is too long")
 
 
 def _encoded(value: int) -> bytes:

@@ -10,9 +10,9 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from harness.backends.flat_tables import items, text
+from harness.backends.flat_tables import items, text, unreadable_tables
 from harness.backends.onnxruntime.ep_context import EP_CONTEXT, add_context_file
-from harness.model.graph import Body, BrokenModel, Graph, Node
+from harness.model.graph import Body, Graph, Node
 from harness.protocol.types import Dimension, ValueType
 
 _TENSOR, _SEQUENCE, _MAP = 1, 2, 3  # TypeInfoValue
@@ -32,9 +32,9 @@ def read_ort(path: Path) -> Graph:
                 (graph.defaults if name in graph.weights else graph.inputs)[name] = graph.types[name]
             graph.outputs = {name: graph.types[name] for name in map(text, items(top, "Outputs"))}
             if not session.OrtVersion():  # written first, so it stands at the very end
-                raise ValueError
-        except (struct.error, AttributeError, IndexError, KeyError, TypeError, ValueError):
-            raise BrokenModel("is cut short or damaged") from None
+                raise ValueError("it names no version")
+        except (struct.error, AttributeError, IndexError, KeyError, TypeError, ValueError) as error:
+            raise unreadable_tables(error) from None
     return graph
 
 
@@ -53,7 +53,7 @@ def _add_graph(graph: Graph, table: Any, file_bytes: int) -> None:
         graph.types[text(value.Name())] = _value_type(value.Type())
     for tensor in items(table, "Initializers"):
         if tensor.RawDataLength() > file_bytes:
-            raise ValueError
+            raise ValueError("a weight is larger than the file")
         if tensor.RawDataLength():
             tensor.RawData(tensor.RawDataLength() - 1)
         graph.weights.add(text(tensor.Name()))
