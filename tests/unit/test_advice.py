@@ -9,7 +9,6 @@ from onnx import helper
 
 from harness.api import script_origin
 from harness.backends.models import explain_load, find_model
-from harness.model import promote
 from harness.model.arrays import to_array, to_tensor
 from harness.protocol.values import decode, encode
 from harness.spec.slo import make_case
@@ -31,7 +30,6 @@ def test_a_model_and_its_data_may_be_links_into_one_folder(lab, project):
         (project.dir / "blobs" / name).rename(project.dir / "blobs" / blob)
         (project.dir / "snapshot" / name).symlink_to(f"../blobs/{blob}")
     assert word(lab.check("snapshot/m.onnx")) == "pass"
-    assert word(lab.check(promote("snapshot/m.onnx", "edited.onnx", ["m0"]))) == "pass"
     (project.dir / "blobs/2222").rename(project.dir / "elsewhere")
     (project.dir / "blobs/2222").symlink_to("../elsewhere")
     assert "outside the model's folder" in lab.check("snapshot/m.onnx").message

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -12,7 +11,7 @@ import onnx
 from harness.backends.models import facts_of, find_model
 from harness.backends.onnxruntime.edits import FilePath, find_onnx, save
 from harness.backends.onnxruntime.links import without_links
-from harness.backends.onnxruntime.targets import files_of, writing
+from harness.backends.onnxruntime.targets import MARK, files_of, writing, writing_model
 from harness.backends.onnxruntime.tool_process import call_tool
 from harness.errors import InputError
 from harness.model.hub import HUB_PREFIX
@@ -24,15 +23,17 @@ from harness.spec.schema import validated
 from harness.spec.slo import load_cases
 from harness.spec.slo_keys import SloKeys
 from harness.spec.yaml_file import Origin
-from harness.support.files import link_or_copy
+from harness.support.files import link_or_copy, temporary_folder
 from harness.support.paths import absolute, shown
+
+_CONFIG_SIGNATURE = rb"\A(# for .*\n)+([\w.]+;\d+;|\s*\Z)"
 
 
 def fix_dimensions(source: FilePath, target: FilePath, shapes: Mapping[str, int | Sequence[int]]) -> Path:
     """`shapes` is as in an SLO file. Dimensions that it does not name stay free."""
     model, origin = find_onnx(source, "fix-dimensions"), Origin("fix-dimensions", Path.cwd())
     sizes, whole = split_shapes(model.facts, validated(SloKeys, {"shapes": dict(shapes)}, origin).shapes, origin)
-    with tempfile.TemporaryDirectory() as folder, without_links(model) as plain:
+    with temporary_folder() as folder, without_links(model) as plain:
         fixed, failed = Path(folder, "fixed.onnx"), f"fix-dimensions: ONNX Runtime refused {model.name}"
         call_tool("fix_dimensions", failed, source=plain, target=fixed, sizes=sizes, shapes=whole)
         return save(onnx.load(fixed, load_external_data=False), model, target)
@@ -43,9 +44,9 @@ def quantise(source: FilePath, target: FilePath, calibration: Iterable[FilePath]
     model, samples = find_onnx(source, "quantise"), [absolute(path) for path in _paths(calibration)]
     for path in samples:
         UserData(path, "input", "quantise").read(model.facts.inputs, list(model.facts.inputs))
-    with writing(target, [*files_of(model), *samples], ".onnx") as path, without_links(model) as plain:
+    with writing_model(target, model, ".onnx", samples) as path, without_links(model) as plain:
         keys = {"source": plain, "target": path, "calibration": samples, "has_side_files": bool(model.side_files)}
-        call_tool("quantise", f"quantise: ONNX Runtime refused {model.name}", **keys)
+        call_tool("quantise", f"quantise: ONNX Runtime refused {model.name}", **keys, mark=MARK)
         if model.facts.precision == "quantised" or facts_of(path).precision != "quantised":
             fix = "Start from a float32 model." + ("" if samples else " Convolutions need calibration inputs.")
             raise InputError(f"quantise: {model.name} has nothing that can be quantised this way. {fix}")
@@ -55,9 +56,9 @@ def quantise(source: FilePath, target: FilePath, calibration: Iterable[FilePath]
 def to_ort(source: FilePath, target: FilePath, for_accelerators: bool = False) -> Path:
     """Optimised for an Arm CPU. `for_accelerators` leaves out the fusions that only its provider can run."""
     model = find_onnx(source, "to-ort")
-    with writing(target, files_of(model), ".ort") as path, tempfile.TemporaryDirectory() as folder:
-        keys = {"source": _linked(model, Path(folder)), "target": path, "for_accelerators": for_accelerators}
-        call_tool("to_ort", f"to-ort: ONNX Runtime refused {model.name}", **keys)
+    with writing_model(target, model, ".ort") as path, temporary_folder() as folder:
+        keys = {"source": _linked(model, folder), "target": path, "for_accelerators": for_accelerators}
+        call_tool("to_ort", f"to-ort: ONNX Runtime refused {model.name}", **keys, mark=MARK)
     return absolute(target)
 
 
@@ -69,7 +70,7 @@ def required_ops(sources: Iterable[FilePath], target: FilePath, types: bool = Fa
         raise InputError("required-ops: no ONNX model was found. Name models, SLO files, or folders of SLO files.")
     inputs = [absolute(file) for file in files if not file.startswith(HUB_PREFIX)]
     inputs += [file for model in found.values() for file in files_of(model)]
-    with writing(target, inputs) as path, tempfile.TemporaryDirectory() as folder:
+    with writing(target, inputs, _CONFIG_SIGNATURE) as path, temporary_folder() as folder:
         copies = [_linked(model, Path(folder, sha256)) for sha256, model in found.items()]
         call_tool("required_operators", "required-ops: ONNX Runtime refused", sources=copies, target=path, types=types)
         # Its own header names temporary files.

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 from harness.backends.models import find_model, read_graph
 from harness.backends.onnxruntime.links import without_links
 from harness.backends.onnxruntime.onnx_skim import without_weights
-from harness.backends.onnxruntime.targets import files_of, writing
+from harness.backends.onnxruntime.targets import MARK, writing_model
 from harness.backends.onnxruntime.wiring import names_read, wiring_of
 from harness.errors import InputError, suggest
 from harness.model.constants import constant_outputs
@@ -83,7 +83,8 @@ def find_onnx(source: FilePath, where: str) -> Model:
 
 def save(proto: onnx.ModelProto, model: Model, target: FilePath) -> Path:
     """`proto` is `model` without its external data, of which the target gets a file of its own."""
-    with writing(target, files_of(model), ".onnx") as path:
+    onnx.helper.set_model_props(proto, {entry.key: entry.value for entry in proto.metadata_props} | MARK)
+    with writing_model(target, model, ".onnx") as path:
         with without_links(model) as source:
             onnx.load_external_data_for_model(proto, str(source.parent))
         for tensor in proto.graph.initializer if model.side_files else ():

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import shutil
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
 from harness.model.source import Model
+from harness.support.files import temporary_folder
 
 
 @contextlib.contextmanager
@@ -17,7 +17,7 @@ def without_links(model: Model) -> Iterator[Path]:
     if not any(path.is_symlink() or path.stat().st_nlink > 1 for path in model.side_files.values()):
         yield model.path
         return
-    with tempfile.TemporaryDirectory() as folder:
+    with temporary_folder() as folder:
         for name, source in {model.path.name: model.path, **model.side_files}.items():
             Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(source, Path(folder, name))

@@ -5,6 +5,7 @@ It reads a JSON object with `tool` and its arguments from stdin, and writes what
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 import shutil
@@ -23,6 +24,7 @@ from onnxruntime.tools.mobile_helpers import usability_checker
 
 Json = dict[str, Any]
 WORK = Path.cwd()
+PER_CHANNEL_OPSET = 13  # the first in which DequantizeLinear has an axis
 
 
 def fix_dimensions(source: str, target: str, sizes: dict[str, int], shapes: dict[str, list[int]]) -> None:
@@ -39,7 +41,24 @@ def fix_dimensions(source: str, target: str, sizes: dict[str, int], shapes: dict
     onnx.save(model, target)
 
 
-def quantise(source: str, target: str, calibration: list[str], has_side_files: bool) -> None:
+def _marked(model: onnx.ModelProto, mark: dict[str, str]) -> onnx.ModelProto:
+    onnx.helper.set_model_props(model, {entry.key: entry.value for entry in model.metadata_props} | mark)
+    return model
+
+
+def _opset(model: onnx.ModelProto) -> int:
+    return next((entry.version for entry in model.opset_import if entry.domain in ("", "ai.onnx")), 0)
+
+
+def _has_attention(graph: onnx.GraphProto) -> bool:
+    weights = {node.output[0] for node in graph.node if node.op_type == "Softmax"}
+    for node in graph.node:
+        if node.op_type in ("Cast", "Dropout", "Identity", "Reshape", "Where") and weights & set(node.input):
+            weights.add(node.output[0])
+    return any(node.op_type == "MatMul" and weights & set(node.input) for node in graph.node)
+
+
+def quantise(source: str, target: str, calibration: list[str], has_side_files: bool, mark: dict[str, str]) -> None:
     from onnxruntime import quantization
 
     class Samples(quantization.CalibrationDataReader):
@@ -50,11 +69,17 @@ def quantise(source: str, target: str, calibration: list[str], has_side_files: b
             return path and dict(np.load(path, allow_pickle=False))
 
     # Given a path, it would write a file beside the user's.
-    model = onnx.load(source)
+    model = onnx.load(source, load_external_data=False)
+    if calibration and _opset(model) < PER_CHANNEL_OPSET:
+        with contextlib.suppress(RuntimeError, onnx.version_converter.ConvertError):  # it then gets a scale per tensor
+            model = onnx.version_converter.convert_version(model, PER_CHANNEL_OPSET)
+    onnx.load_external_data_for_model(_marked(model, mark), str(Path(source).parent))
     if calibration:
-        quantization.quantize_static(
-            model, target, Samples(), per_channel=True, use_external_data_format=has_side_files
-        )
+        options: Json = {"per_channel": _opset(model) >= PER_CHANNEL_OPSET}
+        if _has_attention(model.graph):  # 8 bits cannot hold a transformer's mask, nor the steps of its normalisation
+            options["op_types_to_quantize"] = ["MatMul", "Gemm", "Conv", "Gather"]
+            options["extra_options"] = {"OpTypesToExcludeOutputQuantization": ["MatMul", "Gemm"]}
+        quantization.quantize_static(model, target, Samples(), use_external_data_format=has_side_files, **options)
     else:  # not Conv, for which the runtime's makers advise static quantisation
         ops = ["MatMul", "Gather", "Attention", "LSTM", "EmbedLayerNormalization"]
         quantization.quantize_dynamic(model, target, op_types_to_quantize=ops, use_external_data_format=has_side_files)
@@ -67,9 +92,25 @@ def _converted(source: str, style: converter.OptimizationStyle, level: str = "al
     return next(folder.glob("*.ort"))
 
 
-def to_ort(source: str, target: str, for_accelerators: bool) -> None:
+def to_ort(source: str, target: str, for_accelerators: bool, mark: dict[str, str]) -> None:
+    """`source` is a link in a folder of ours. A marked copy takes its place."""
+    model = _marked(onnx.load(source, load_external_data=False), mark)
+    Path(source).unlink()
+    Path(source).write_bytes(model.SerializeToString())
     style = converter.OptimizationStyle.Runtime if for_accelerators else converter.OptimizationStyle.Fixed
     shutil.move(_converted(source, style), target)
+
+
+def load(target: str, source: str) -> None:
+    """Raises the runtime's refusal of an edit's result, unless the source does not load here either."""
+    try:
+        ort.InferenceSession(target, providers=["CPUExecutionProvider"])
+    except Exception as refusal:
+        try:
+            ort.InferenceSession(source, providers=["CPUExecutionProvider"])
+        except Exception:  # it may need custom operators, an accelerator or a newer runtime
+            return
+        raise RuntimeError(str(refusal).replace(target, Path(target).name)) from None
 
 
 def required_operators(sources: list[str], target: str, types: bool) -> None:
@@ -168,7 +209,7 @@ def examine(source: str, dimensions: dict[str, int], providers: Json) -> Json:
 
 
 def main() -> None:
-    tools = (fix_dimensions, quantise, to_ort, required_operators, lacking_in_build, examine)
+    tools = (fix_dimensions, quantise, to_ort, load, required_operators, lacking_in_build, examine)
     arguments = json.load(sys.stdin)
     tool: Any = {tool.__name__: tool for tool in tools}[arguments.pop("tool")]
     try:
