@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import shutil
 from argparse import Namespace
 
@@ -12,9 +13,12 @@ from harness.devices.android.apk.survey import survey
 from harness.errors import InputError
 from harness.report.inspection import archive_text
 from harness.spec.backends import row_for_runtime_key
-from harness.spec.runtime import QNN_PLUGINS, default_runtime
+from harness.spec.runtime import APK_LABEL, QNN_PLUGINS, default_runtime
 from harness.support.cache import replacing
+from harness.support.own_files import checked_output
 from harness.support.paths import absolute, shown
+
+_RUNNER_SIGNATURE = rb"(?s)PK\x01\x02.{42}" + re.escape(APK_LABEL).encode()  # a zip file that lists our label
 
 
 def run(args: Namespace) -> int:
@@ -26,10 +30,12 @@ def run(args: Namespace) -> int:
     target = absolute(args.output) if args.output else None
     if target and (target.is_dir() or str(target) in (runtime.aar, *runtime.litert, *runtime.plugins)):
         raise InputError(f"-o: {shown(target)} is a folder, or the AAR itself. Name a file such as runner.apk.")
+    if target:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        target = checked_output(target, _RUNNER_SIGNATURE)
     key = "aar" if args.litert is None else "litert"  # each flag is named after the `runtime` key that it sets
     apk = runner_apk(backend_for(row_for_runtime_key(key)), runtime, say)
     if target:
-        target.parent.mkdir(parents=True, exist_ok=True)
         with replacing(target) as partial:
             shutil.copyfile(apk.path, partial)
     say(f"package {apk.package}\n{archive_text(survey(apk.path))}")

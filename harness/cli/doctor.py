@@ -11,13 +11,17 @@ from harness.doctor.bundle import require_writable, write_bundle
 from harness.doctor.examine import examine
 from harness.doctor.text import render
 from harness.spec.runtime import default_runtime
+from harness.support.own_files import checked_output
 from harness.support.paths import absolute, shown
+
+_BUNDLE_SIGNATURE = rb"(?s)\APK\x03\x04.{26}doctor\.json"  # a zip file whose first member has this name
 
 
 def run(args: Namespace) -> int:
     bundle = None if args.output is None else absolute(args.output)
     if bundle:
         require_writable(bundle)
+        bundle = checked_output(bundle, _BUNDLE_SIGNATURE)
     runtime, inventory = default_runtime(), Inventory.open(args.devices_file, say)
     selector = args.devices
     if selector is None and not any(slot.is_in_all for slot in inventory.everything()):

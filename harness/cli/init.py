@@ -19,6 +19,7 @@ from harness.model.inputs.shapes import assumed_batches, free_dimensions, yaml_k
 from harness.model.source import Model
 from harness.spec.file_names import SLO_SUFFIXES
 from harness.spec.json_schema import schema_text
+from harness.support.cache import replacing
 from harness.support.paths import absolute, shown
 from harness.workloads.decoder import ENCODED, is_decoder, why_unsupported
 
@@ -82,19 +83,22 @@ def run(args: Namespace) -> int:
         model=_quoted(name),
         sizes=sizes,
     )
+    if os.path.lexists(target):
+        raise InputError(f"{shown(target)} exists, and was left as it is. Name another file with -o.")
     target.parent.mkdir(parents=True, exist_ok=True)
-    try:
-        with target.open("x", encoding="utf-8") as file:
-            file.write(text)
-    except FileExistsError:
-        raise InputError(f"{shown(target)} exists, and was left as it is. Name another file with -o.") from None
     schema = target.with_name(_SCHEMA_NAME)
     if not os.path.lexists(schema):
-        schema.write_text(schema_text("slo") + "\n", encoding="utf-8")
+        _write(schema, schema_text("slo") + "\n")
         show(f"wrote {shown(schema)}, with which your editor completes and checks keys.")
+    _write(target, text)
     show(f"wrote {shown(target)}. It has no limits yet. Check its shapes, then measure it and set them:")
     show("  pytest --devices all --slo-results=slo-results/first\n  phonerack limits slo-results/first --write")
     return 0
+
+
+def _write(path: Path, text: str) -> None:
+    with replacing(path) as partial:
+        partial.write_text(text, encoding="utf-8")
 
 
 def _quoted(name: str) -> str:

@@ -6,12 +6,14 @@ from argparse import Namespace
 
 from harness.cli.common import say, show
 from harness.report.reports import Reports
-from harness.report.results_file import PAGE_NAME
+from harness.report.results_file import PAGE_NAME, SUMMARY_NAME, require_ours
 from harness.support.paths import absolute, shown
 
 
 def run(args: Namespace) -> int:
     folder = absolute(args.folder)
+    for name in SUMMARY_NAME, PAGE_NAME:
+        require_ours(folder / name)
     Reports.of(folder, say).write(folder)
     show(shown(folder / PAGE_NAME))
     return 0

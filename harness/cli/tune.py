@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import tempfile
 from argparse import Namespace
 from pathlib import Path
 
@@ -18,6 +17,8 @@ from harness.lab.lab import Lab
 from harness.report.progress_lines import progress_lines
 from harness.spec.runtime import default_runtime
 from harness.spec.slo import Case, load_cases
+from harness.support.cache import replacing
+from harness.support.own_files import checked_output
 from harness.support.paths import absolute, shown
 from harness.tune import summary
 from harness.tune.settings import goal_of, settings_of
@@ -42,7 +43,8 @@ def run(args: Namespace) -> int:
     )
     show(summary.text(devices, settings[0], goal))
     if output:
-        output.write_text(json.dumps(summary.record(devices, goal), indent=2) + "\n", encoding="utf-8")
+        with replacing(output) as partial:
+            partial.write_text(json.dumps(summary.record(devices, goal), indent=2) + "\n", encoding="utf-8")
         say(f"wrote {shown(output)}")
     if any("input" in error.causes for one in devices for error in one.errors.values()):
         return 2
@@ -59,14 +61,9 @@ def _case(path: Path, name: str | None) -> Case:
 
 
 def _writable(path: Path) -> Path:
-    """Raises InputError now, so that a long race is not lost to a misspelt folder."""
     if path.is_dir() or path.suffix.lower() in (".yaml", ".yml"):
         raise InputError(f"-o: '{shown(path)}' is not the name of a JSON file. Give one such as tuned.json.")
-    try:
-        tempfile.TemporaryFile(dir=path.parent).close()
-    except OSError as error:
-        raise InputError(f"-o: cannot write {shown(path)}: {error.strerror}. Choose another folder.") from None
-    return path
+    return checked_output(path, summary.SIGNATURE)
 
 
 def _slots(inventory: Inventory, selector: str | None, case: Case) -> list[Slot]:

@@ -38,8 +38,9 @@ class Objects:
         return path
 
     def keep_only(self, wanted: Collection[str]) -> int:
-        """Returns the bytes that were freed."""
-        unwanted = [path for path in self._folder.glob("[0-9a-f]*") if path.name not in wanted]
+        """Returns the bytes that were freed. A file is ours only if its name is the digest of its content."""
+        named = (path for path in self._folder.glob("[0-9a-f]" * 64) if path.name not in wanted)
+        unwanted = [path for path in named if path.is_file() and file_sha256(path) == path.name]
         size_bytes = sum(path.stat().st_size for path in unwanted)
         for path in unwanted:
             path.unlink()

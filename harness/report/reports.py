@@ -10,7 +10,7 @@ from harness.errors import InputError
 from harness.report import markdown
 from harness.report.notices import notices
 from harness.report.reproduce import reproduce_files
-from harness.report.results_file import PAGE_NAME, RUN_NAME, SUMMARY_NAME, Record, read_records
+from harness.report.results_file import PAGE_NAME, RUN_NAME, SUMMARY_NAME, Record, read_records, require_ours
 from harness.report.standing import was_rerun
 from harness.report.terminal import notes
 from harness.report.trace import trace, trace_name
@@ -65,7 +65,6 @@ class Reports:
         if record.get("profile"):
             files[trace_name(record)] = json.dumps(trace(record))
         for name, text in files.items():
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
             _write(folder / name, text)
 
     def summary(self) -> str:
@@ -92,5 +91,7 @@ class Reports:
 
 
 def _write(path: Path, text: str) -> None:
+    require_ours(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
     with replacing(path) as partial:
         partial.write_bytes(text.encode(errors="replace"))

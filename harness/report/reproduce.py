@@ -14,7 +14,7 @@ def reproduce_files(record: Record) -> dict[str, str]:
         return {}
     folder = f"{REPRODUCE}/{file_stem(record)}"
     return {
+        f"{folder}/repeat.sh": f'{launch["command"]} <"$(dirname "$0")/request.json"\n',
         f"{folder}/request.json": json.dumps(launch["request"]) + "\n",
         f"{folder}/log.txt": f"{record['message']}\n\n{launch['log']}\n",
-        f"{folder}/repeat.sh": f'{launch["command"]} <"$(dirname "$0")/request.json"\n',
     }

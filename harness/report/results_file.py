@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import os
 import re
-import tempfile
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -14,6 +13,7 @@ from typing import Any
 
 from harness.errors import InputError, MachineError
 from harness.support.cache import digest
+from harness.support.own_files import is_replaceable, not_ours, require_replaceable, require_room
 from harness.support.paths import shown
 from harness.support.progress import Progress
 from harness.verdict.result import RESULTS_FORMAT
@@ -25,7 +25,16 @@ PAGE_NAME = "report.html"
 RUN_NAME = "run.json"
 TRACES = "traces/*.trace.json"
 REPRODUCE = "reproduce"
-_REPRODUCE_FILES = ("request.json", "log.txt", "repeat.sh")
+_ANY_STEM = "*-" + "[0-9a-f]" * 8
+# What shows that a file of a results folder is ours. These must match what every release wrote.
+_SIGNATURES = {
+    FILE_NAME: rb'\A\{"format": ?\d+, ?"id": ?"(.*"case": ?"|.*\Z)',  # a killed run may leave half a line
+    SUMMARY_NAME: rb"\A## phonerack: (\d|nothing)",
+    PAGE_NAME: rb"\A<!doctype html>(?s:.{,1000})<title>phonerack: ",
+    RUN_NAME: rb'\A\{"format": \d+, "other_problems": ',
+    TRACES: rb'\A\{"displayTimeUnit": "ms", "traceEvents": \[\{"ph": "M", "pid": 1, "name": "process_name"',
+    "repeat.sh": rb'<"\$\(dirname "\$0"\)/request.json"\n\Z',
+}
 _COMPARISON = {"verdict": None, "interval_percent": None, "pairs": 0, "could_miss_percent": None}
 
 
@@ -36,17 +45,14 @@ class ResultsFile:
         self._default_parent = Path.cwd() / "slo-results"
 
     def prepare(self) -> None:
-        """Removes an earlier run's files, and raises InputError unless results can be written."""
+        """Removes an earlier run's files, and raises InputError unless results can be written in their place."""
         folder = self.folder or self._default_parent
         try:
             if self.folder:
                 folder.mkdir(parents=True, exist_ok=True)
-                for path in (folder / SUMMARY_NAME, folder / PAGE_NAME, folder / RUN_NAME, *folder.glob(TRACES)):
-                    path.unlink(missing_ok=True)  # a killed run must not leave the last one's
-                _remove_reproductions(folder / REPRODUCE)
-                (folder / FILE_NAME).write_bytes(b"")
-            with tempfile.TemporaryFile(dir=folder if folder.exists() else folder.parent) as probe:
-                probe.write(b"a full disk still takes an empty file")
+                _remove_earlier_run(folder)
+                (folder / FILE_NAME).touch()
+            require_room(folder if folder.exists() else folder.parent)
         except OSError as error:
             raise InputError(self._cannot_write(error)) from None
 
@@ -78,13 +84,31 @@ def file_stem(record: Record) -> str:
     return f"{words}-{digest(record['id'])[:8]}"
 
 
-def _remove_reproductions(folder: Path) -> None:
-    """Only our own files go, because the results folder may be one that has others."""
-    for script in folder.glob("*/repeat.sh"):
-        for name in _REPRODUCE_FILES:
+def require_ours(path: Path) -> None:
+    """Raises InputError if a file of the user's has this place in a results folder."""
+    if path.parent.match(f"{REPRODUCE}/{_ANY_STEM}"):  # the script stands for the files beside it
+        path = path.with_name("repeat.sh")
+    require_replaceable(path, _signature(path))
+
+
+def _signature(path: Path) -> bytes:
+    return next(signature for name, signature in _SIGNATURES.items() if path.match(name))
+
+
+def _remove_earlier_run(folder: Path) -> None:
+    """Removes what is ours, so that it is not taken for this run's. Then raises if another file is in the way."""
+    fixed = [folder / name for name in (FILE_NAME, SUMMARY_NAME, PAGE_NAME, RUN_NAME)]
+    scripts = list(folder.glob(f"{REPRODUCE}/{_ANY_STEM}/repeat.sh"))
+    for path in *fixed, *folder.glob(TRACES.replace("*", _ANY_STEM)), *scripts:
+        if is_replaceable(path, _signature(path)):
+            path.unlink(missing_ok=True)
+    for script in filter(lambda script: not os.path.lexists(script), scripts):
+        for name in "request.json", "log.txt":
             script.with_name(name).unlink(missing_ok=True)
         with suppress(OSError):
             script.parent.rmdir()
+    if in_the_way := next(filter(os.path.lexists, fixed), None):
+        raise not_ours(in_the_way)
 
 
 def _append_whole(path: Path, line: bytes) -> None:

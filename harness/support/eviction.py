@@ -16,6 +16,7 @@ DEFAULT_CAP_MB = 10_000
 IN_USE_S = 3600
 """An entry that was used this recently stays, because a test that is running may need it."""
 _NEVER_EVICTED = ("locks", "seals", "artifacts")  # artifacts are downloads, which a rack may not be able to repeat
+_SCRATCH = ("work/tmp*/**/*", "calls/tmp*/**/*")  # what a killed run leaves of its temporary folders
 _CHECK_EVERY_S = 600
 _LARGE_BYTES = 50_000_000
 
@@ -54,10 +55,12 @@ def _cap_mb() -> int:
 
 
 def _entries(root: Path, seal_of: Callable[[Path], Path]) -> Iterator[_Entry]:
+    """Yields only files that are ours: those that have a seal, and those in our temporary folders."""
+    scratch = {path for pattern in _SCRATCH for path in root.glob(pattern)}
     for folder in root.iterdir():
         for path in () if folder.name in _NEVER_EVICTED else folder.rglob("*"):
             with contextlib.suppress(FileNotFoundError):
-                if path.is_file():
+                if path.is_file() and (path in scratch or seal_of(path).exists()):
                     stat = path.stat()
                     # Hard links share their bytes.
                     yield _Entry(_modified_s(seal_of(path)) or stat.st_mtime, stat.st_size / stat.st_nlink, path)

@@ -15,6 +15,7 @@ from harness.verdict.evidence import Decision
 from harness.verdict.numbers import change_text, number_text
 
 FORMAT = 1
+SIGNATURE = rb'\A\{\s*"format": \d+,\s*"devices": \{(?s:.*)"everywhere": '
 K = TypeVar("K", bound=Setting | None)
 
 

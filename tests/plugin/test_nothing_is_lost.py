@@ -6,8 +6,10 @@ import sys
 
 import pytest
 
+from harness.cli import main
 from harness.history.store import History
 from tests import models
+from tests.golden import RELEASE
 from tests.project import BRIEF, BRIEF_YAML, PYTEST
 from tests.rack.virtual import wait_until
 
@@ -163,11 +165,11 @@ def test_sigterm_to_a_background_job_ends_its_test_and_keeps_the_finished_calls(
 
 @pytest.mark.parametrize(("flag", "said"), [("--devices=all", "finds no device"), ("--slo-typo", "did not start")])
 def test_a_run_that_does_not_start_replaces_the_last_runs_reports(project, flag, said):
-    for name in "summary.md", "report.html", "results.jsonl", "run.json":
-        project.write(f"out/{name}", "1 pass")
+    project.write("out/results.jsonl", (RELEASE / "results.jsonl").read_bytes())
+    assert main(["report", "out"]) == 0
     assert project.run(*PYTEST, "--devices=host", flag, "--slo-results=out").status == 4
-    left = {path.name: path.read_text() for path in (project.dir / "out").iterdir()}
-    assert not [name for name, text in left.items() if "1 pass" in text]
+    left = {path.name: path.read_text() for path in (project.dir / "out").rglob("*.*")}
+    assert not [name for name, text in left.items() if "7 pass" in text or "night" in text]
     assert (said in left["summary.md"], json.loads(left["run.json"])["other_problems"]) == (True, 1)
 
 
@@ -202,6 +204,18 @@ def test_a_disk_that_fills_up_is_said_once_and_fails_the_run_after_all_its_tests
     small_disk = mounted("mount -t tmpfs -o size=4k tmpfs out")
     run = project.run(*small_disk, *PYTEST, "--devices=host", "--slo-results=out")
     assert (run.status, "32 passed" in run.stdout, run.output.count("No space left")) == (1, True, 1), run
+
+
+def test_a_runner_whose_output_fills_the_temporary_folder_is_a_lab_error_at_once(project):
+    project.write("m.onnx", models.square((200, 200)))
+    project.write("m.slo.yaml", f"model: m.onnx\nproviders: cpu\n{BRIEF_YAML}")
+    (project.dir / "small").mkdir()
+    small_disk = mounted("mount -t tmpfs -o size=64k tmpfs small")
+    env = {"TMPDIR": str(project.dir / "small")}
+    run = project.run(*small_disk, *PYTEST, "--devices=host", "--slo-results=out", env=env, timeout_s=200)
+    (record,) = project.records()
+    assert (record["causes"], record["retries"]) == (["device"], []), run
+    assert f"no room to write in {env['TMPDIR']}" in record["message"]
 
 
 def test_history_accept_finishes_when_its_reader_leaves_and_prints_any_name(project):

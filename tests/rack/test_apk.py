@@ -18,6 +18,8 @@ from tests.rack.recording_aar import recording_aar
 
 
 def built(project, *flags):
+    with zipfile.ZipFile(project.dir / "runner.apk", "w") as earlier:  # a runner may be replaced
+        earlier.writestr("assets/phonerack.json", "{}")
     outcome = project.phonerack("build-runner", *flags, "-o", "runner.apk")
     assert outcome.status == 0, outcome
     return project.dir / "runner.apk"

@@ -36,6 +36,8 @@ def to_fix(checks):
 
 def test_the_command_names_three_quirks_and_saves_them_without_the_serial(project, phone):
     phone.set(deny_tmp=1, logcat_off=1, other_user=150)
+    with zipfile.ZipFile(project.dir / "doctor.zip", "w") as earlier:  # a doctor's file may be replaced
+        earlier.writestr("doctor.json", "{}")
     run = project.phonerack("doctor", "--devices=a", "--json", "-o", "doctor.zip")
     (device,) = json.loads(run.stdout)
     checks = {check["id"]: f"{check['status']}: {check['message']}" for check in device["checks"]}

@@ -25,6 +25,7 @@ def test_tune_rejects_a_faster_wrong_model_and_picks_the_fastest_right_one(proje
     project.write("fast.onnx", repeating(8))
     project.write("wrong.onnx", repeating(1, last="Neg"))
     project.write("m.slo.yaml", f"model: slow.onnx\n{BRIEF_YAML}")
+    project.write("tuned.json", json.dumps({"format": 1, "devices": {}, "everywhere": None}, indent=2))  # an older one
     run = project.phonerack("tune", "m.slo.yaml", "--try", "model=wrong.onnx,middle.onnx,fast.onnx", "-o", "tuned.json")
     assert run.status == 0, run
     print(run.stdout)

@@ -90,10 +90,17 @@ def test_the_cache_drops_what_was_used_longest_ago_to_keep_under_its_cap(cache, 
         (seal,) = set(cache.glob("seals/*")) - before
         os.utime(seal, (time.time() - days_ago * 86400,) * 2)
     entry("used-again")
+    users, left_by_a_kill = cache / "mine/model.onnx", cache / "work/tmpa1b2/classes/a.dex"
+    for path in users, left_by_a_kill:
+        path.parent.mkdir(parents=True)
+        path.write_text("old")
+        os.utime(path, (0, 0))
     (cache / "locks/evicted").unlink()
     monkeypatch.setenv("PHONERACK_CACHE_MB", "1")
     entry("new")
     assert sorted(path.name for path in (cache / "values").iterdir()) == ["new", "used-again"]
+    assert users.exists()
+    assert not left_by_a_kill.exists()
 
 
 def test_a_cache_miss_does_not_wait_for_launches_on_this_machine_and_a_wait_has_a_deadline(cache):
