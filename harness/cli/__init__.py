@@ -6,13 +6,12 @@ import argparse
 import importlib
 import importlib.metadata
 import io
-import signal
 import sys
 from collections.abc import Callable, Sequence
 
 from harness.cli.common import say
 from harness.errors import HarnessError, InputError, as_harness_error
-from harness.support.signals import interrupted_by
+from harness.support.signals import interruptible
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -169,7 +168,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     args = _parser().parse_args(argv)
     try:
-        with interrupted_by(signal.SIGTERM):
+        with interruptible():
             module = importlib.import_module(f"harness.cli.{args.command.replace('-', '_')}")
             return int(module.run(args))
     except Exception as error:

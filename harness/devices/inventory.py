@@ -46,7 +46,7 @@ class Inventory:
     def open(cls, devices_file: str | os.PathLike[str] | None = None, progress: Progress = silent) -> Inventory:
         path = find_devices_file(devices_file)
         inventory = cls(load_devices_file(path), path.parent if path else Path.cwd())
-        resumed, inventory.notes = resume_abandoned()  # first: a phone without power may be off the bus too
+        resumed, inventory.notes = resume_abandoned(inventory.chargers())  # first: a hub may cut data with the power
         if devices_file is None:
             inventory.notes += unread_devices_files(path)
         for slot in inventory._listed:
@@ -54,6 +54,14 @@ class Inventory:
                 progress(f"waiting up to {RETURN_WAIT_S} s for {slot.label(unit)}, whose charging was resumed")
                 inventory.answers(slot, unit, RETURN_WAIT_S)
         return inventory
+
+    def chargers(self) -> list[Charger]:
+        return [
+            Charger.of(slot.label(unit), unit.serial, keys.charging, self.folder)
+            for slot in self._listed
+            for unit in slot.units
+            if unit.serial and (keys := self.file.devices.get(slot.name)) and keys.charging
+        ]
 
     def dump(self) -> dict[str, Any]:
         """Plain data from which an xdist worker gets the very same devices."""

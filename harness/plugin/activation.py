@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import signal
 from collections.abc import Generator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 import pytest
 
+from harness.devices.charging import resume_abandoned
 from harness.errors import as_harness_error
 from harness.plugin.changed import OnlyChanged
 from harness.plugin.collection import Collection
@@ -16,10 +17,10 @@ from harness.plugin.flags import with_ini_sources
 from harness.plugin.no_start import report_unless_it_starts
 from harness.plugin.outcomes import Outcomes
 from harness.plugin.recorder import Recorder
-from harness.plugin.run import start_run
+from harness.plugin.run import Run, start_run
 from harness.plugin.stash import NO_START, RUN
 from harness.support.printable import printable
-from harness.support.signals import interrupted_by
+from harness.support.signals import interruptible, uninterrupted
 
 _START_ERROR: pytest.StashKey[pytest.UsageError] = pytest.StashKey()
 
@@ -55,14 +56,33 @@ def activate(config: pytest.Config) -> None:
     run = config.stash[RUN]
     exits = ExitStack()
     config.add_cleanup(exits.close)
-    exits.enter_context(interrupted_by(signal.SIGTERM))
+    is_worker = hasattr(config, "workerinput")
+    # xdist stops a busy worker with SIGINT, which a shell has told its background jobs to ignore.
+    exits.enter_context(interruptible(even_if_ignored=[signal.SIGINT] if is_worker else []))
     config.pluginmanager.register(run)
     config.pluginmanager.register(Collection(config, run))
     if config.option.slo_changed:
         config.pluginmanager.register(OnlyChanged(config, run))
     config.pluginmanager.register(Outcomes(is_strict=config.option.slo_strict))
-    if hasattr(config, "workerinput"):
-        # xdist stops a busy worker with SIGINT, which a shell has told its background jobs to ignore.
-        exits.enter_context(interrupted_by(signal.SIGINT, instead_of=signal.SIG_IGN))
-    else:
+    if not is_worker:
         config.pluginmanager.register(Recorder(config, run, exits))
+        if run.lab.inventory.chargers():
+            config.pluginmanager.register(_WorkersChargers(run))
+
+
+class _WorkersChargers:
+    """Sees to it that no xdist worker leaves a phone off its charger."""
+
+    def __init__(self, run: Run) -> None:
+        self._run = run
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_testnodedown(self, error: object) -> None:
+        if error:  # now, or the phone could run flat during the other tests
+            self._run.remarks += [f"note: {note}" for note in resume_abandoned(self._run.lab.inventory.chargers())[1]]
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_sessionfinish(self) -> Generator[None]:
+        # xdist ends its workers here, within a deadline. A second Ctrl-C would leave them behind, still measuring.
+        with suppress(KeyboardInterrupt), uninterrupted():
+            yield
