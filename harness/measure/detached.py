@@ -91,6 +91,7 @@ class Detached(LaunchSource):
             self._marker = None
         if self._marker is None:
             self.rig.watch.wait()
+            self._release_earlier_jobs()
             what = "unplug it now" if plan.monitor else "it may be unplugged"
             self.rig.progress(f"{what}. Plug it in again when its screen says that the job has ended")
             name = self._identity.name(self.setup.runner.address)
@@ -100,6 +101,13 @@ class Detached(LaunchSource):
             age_s = self._jobs.clock()[0] - self._marker.began_s
             self.details = {"detached": {"launches": self._marker.launches, "age_s": age_s}}
             self.notes = [f"it was measured by a detached job, {age_s / 3600:.0f} h ago"] if age_s > _OLD_S else []
+
+    def _release_earlier_jobs(self) -> None:
+        """The test has changed since it staged them, so nothing would ever collect them."""
+        for marker in list(self._jobs.uncollected.values()):
+            if marker.title == self._identity.test_id:
+                self.rig.progress("discarding this test's earlier job, because the test has changed since")
+                self._jobs.release(marker)
 
     def _waiting_job(self) -> Marker | None:
         """The job may have been staged before an upgrade of ours, by a runner whose package has another name."""

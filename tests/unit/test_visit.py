@@ -109,12 +109,23 @@ def test_a_job_is_collected_once_its_phone_is_back(lab):
     assert lab.phone.jobs.uncollected == {}
 
 
-def test_a_later_run_collects_a_job_even_after_an_upgrade_but_a_changed_test_does_not(lab):
+def leave_a_job(lab, test="test"):
     lab.phone.jobs.leaves_for_s = 10_000
-    assert word(lab.check(detached=True)) == "error/device"
+    assert word(lab.check(test=test, detached=True)) == "error/device"
     lab.clock.sleep(10_000)
     lab.new_run()
-    lab.check(detached=True, runs=7)
+
+
+def test_a_changed_test_measures_again_and_replaces_only_its_own_job(lab):
+    leave_a_job(lab)
+    leave_a_job(lab, "other")
+    assert word(lab.check(detached=True, max={"latency_p50_ms": 50})) == "pass"
+    assert len(lab.phone.jobs.staged) == 3
+    assert [marker.title for marker in lab.phone.jobs.uncollected.values()] == ["other[phone]"]
+
+
+def test_a_later_run_collects_a_job_even_after_an_upgrade(lab):
+    leave_a_job(lab)
     launches = len(lab.phone.launches)
     lab.phone.package += "0"
     result = lab.check(detached=True)
