@@ -128,7 +128,7 @@ class Attempt:
         test = self.test
         # Files are read first, so that bad input never costs a phone's time.
         subject = Subject.of(test.case, test.provider, test.options.runtime, self._progress)
-        self.details |= _workload_details(subject.workload)
+        self.details |= _workload_details(subject.workload) | {"work_sha256": subject.work_sha256()}
         references = self._references(subject)
         reference = reference_of(test, subject.workload, self._progress)
         right = right_outputs(test, subject.workload, reference, references)

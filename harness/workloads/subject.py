@@ -107,6 +107,10 @@ class Subject:
             files |= {f"{other_prefix(index)}{name}": path for name, path in other.workload.files().items()}
         return files
 
+    def work_sha256(self) -> str:
+        """A digest of the models, inputs and settings. It is the same on every device, and with every runtime."""
+        return digest(self._work(), {name: file_sha256(path) for name, path in self._files().items()})
+
     def fingerprint(self, device_kind: str) -> str:
         """Two subjects with the same fingerprint do the same work, and so need no A/B."""
         return digest(self.describe(device_kind)[0])
