@@ -15,12 +15,14 @@ from harness.errors import InputError, Unavailable
 from harness.report.terminal import render_table
 from harness.spec.devices import find_devices_file, load_devices_file
 from harness.spec.file_names import SLO_SUFFIXES
+from harness.spec.runtime import Runtime
 from harness.spec.selector import parse_selector
 from harness.spec.slo import Case, load_cases
 from harness.spec.slo_edit import limit_text, write_limits
 from harness.support.paths import absolute, shown, stable_name
 from harness.verdict.headroom import DEFAULT_HEADROOM_PERCENT
 from harness.verdict.numbers import number_text
+from harness.workloads.subject import Subject
 
 _STEADY_LAUNCHES = 3
 _LOOSE_PERCENT = 200
@@ -87,6 +89,10 @@ def _write(cases: list[CaseResults], slots: list[Slot], headroom_percent: float)
             lines.append(f"not written: {label}: {_obstacle(results, case)}")
             status = 1
             continue
+        if change := _change_since(results, case):
+            lines.append(f"not written: {label}: {change}")
+            status = 1
+            continue
         if heir := heirs.get(paths[results.file].resolve()):
             lines.append(f"not written: {label}: {heir} extends this file, and would get its limits. Copy them by hand")
             status = 1
@@ -125,6 +131,23 @@ def _obstacle(results: CaseResults, case: Case | None) -> str:
     if results.unknown:
         return f"its worst device is not known, because {', '.join(results.unknown)} was left out. Run it again"
     return "none of its results can set a limit. Mend it, and run it again"
+
+
+def _change_since(results: CaseResults, case: Case) -> str | None:
+    """Says why the results are not those of the case as it is today, or returns None if they are."""
+    for one in results.usable:
+        if case.keys.providers and one.provider not in case.keys.providers:
+            return f"the run measured it on {one.provider}, which it no longer names. Run the tests again"
+        try:
+            today = Subject.of(case, one.provider, Runtime(), say)
+        except InputError as error:
+            return f"it is not known whether the run measured what it names today: {error}"
+        model = today.workload.model
+        if one.model_sha256 != (model.original_sha256 or model.sha256):
+            return f"the run measured another model than today's {model.name}. Run the tests again"
+        if one.work_sha256 not in (None, today.work_sha256()):
+            return "the run measured it with other inputs or settings than it has today. Run the tests again"
+    return None
 
 
 def _absent_devices(case: Case, results: CaseResults, slots: list[Slot]) -> list[str]:

@@ -45,6 +45,9 @@ class Measured:
     values: dict[str, float]
     """In a pool, each is the worse of the two phones that ran the test."""
     launches: list[dict[str, float]]
+    model_sha256: str | None
+    work_sha256: str | None
+    """Results of earlier releases lack this."""
 
     def suggestion(self, metric: str, headroom_percent: float) -> Suggestion:
         launches = [launch[metric] for launch in self.launches if metric in launch]
@@ -73,7 +76,10 @@ class CaseResults:
         latency = [name for name in _LATENCY if name in limited]
         tokens = [name for name in metrics_needing("generate") if any(name in one.values for one in self.usable)]
         memory = [name for name in _MEMORY if name in limited]
-        return [*(latency + tokens or ["latency_p90_ms"]), *(memory or ["peak_memory_mb"])]
+        # The first release's results have only the whole process's memory.
+        has_own_memory = all("model_memory_mb" in one.values for one in self.usable)
+        usual_memory = "model_memory_mb" if has_own_memory else "peak_memory_mb"
+        return [*(latency + tokens or ["latency_p90_ms"]), *(memory or [usual_memory])]
 
     def worst(self, metric: str, headroom_percent: float, devices: Collection[str]) -> Suggestion | None:
         """Returns the limit that all these devices keep to, or None if one of their results lacks the metric."""
@@ -127,7 +133,8 @@ def _measured(record: Record) -> Measured:
         raise ValueError("a metric is not a number")
     counted = [Samples.of(launch) for launch in record.get("launches", ()) if not launch.get("left_out")]
     launches = [sample_metrics(samples) | _token_metrics(samples, record) for samples in counted]
-    return Measured(record["device"], record["provider"], values, launches)
+    digests = record.get("model", {}).get("sha256"), record.get("work_sha256")
+    return Measured(record["device"], record["provider"], values, launches, *digests)
 
 
 def _token_metrics(samples: Samples, record: Record) -> dict[str, float]:

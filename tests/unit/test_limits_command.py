@@ -9,6 +9,7 @@ import pytest
 from harness.cli import main
 from harness.spec.slo import load_cases
 from harness.verdict.headroom import limit_with, needed_headroom_percent
+from tests import models
 from tests.decoders import decoder
 from tests.golden import FIRST
 from tests.scripted import faults
@@ -70,18 +71,21 @@ def test_headroom_grows_with_scatter_and_with_fewer_launches():
     assert (limit_with(10, 20, False), limit_with(1.001, 20, False), limit_with(10, 20, True)) == (12, 1.21, 8.33)
 
 
-NEW = "latency_p90_ms: 3.37, peak_memory_mb: 75"
+NEW = "latency_p90_ms: 3.37, model_memory_mb: 30"
 EDITS = {
-    "no limits": ("threads: 2 # x\n\n# y", "threads: 2 # x\nmax:\n  latency_p90_ms: 3.37\n  peak_memory_mb: 75\n\n# y"),
+    "no limits": (
+        "threads: 2 # x\n\n# y",
+        "threads: 2 # x\nmax:\n  latency_p90_ms: 3.37\n  model_memory_mb: 30\n\n# y",
+    ),
     "empty": ("max: {} # é😀\n", f"max: {{{NEW}}} # é😀\n"),
     "block": (
         "# é😀\nmax:\n    latency_p90_ms: '9' # x\n    # y\nthreads: 2\n",
-        "# é😀\nmax:\n    latency_p90_ms: '3.37' # x\n    peak_memory_mb: 75\n    # y\nthreads: 2\n",
+        "# é😀\nmax:\n    latency_p90_ms: '3.37' # x\n    model_memory_mb: 30\n    # y\nthreads: 2\n",
     ),
     "flow over lines": ("max: {\n  latency_p90_ms: 9, # x\n}\n", f"max: {{\n  {NEW}, # x\n}}\n"),
     "after a block of text": (
         "xfail: |\n  slow\n# x\n",
-        "xfail: |\n  slow\nmax:\n  latency_p90_ms: 3.37\n  peak_memory_mb: 75\n# x\n",
+        "xfail: |\n  slow\nmax:\n  latency_p90_ms: 3.37\n  model_memory_mb: 30\n# x\n",
     ),
     "other metrics": (
         "max: {latency_p50_ms: 9, model_memory_mb: 99, load_ms: 99}",
@@ -90,23 +94,23 @@ EDITS = {
     "never looser": ("max: {latency_p90_ms: 1, peak_memory_mb: 60}", "max: {latency_p90_ms: 1, peak_memory_mb: 60}"),
     "shared": (
         "max: {latency_p90_ms: 3}\ncases:\n  a: # x\n  b: {max: {latency_p90_ms: 9}}\n  c: ~\n",
-        "max: {latency_p90_ms: 3}\ncases:\n  a: {max: {peak_memory_mb: 75}} # x\n"
-        f"  b: {{max: {{{NEW}}}}}\n  c: {{max: {{peak_memory_mb: 75}}}}\n",
+        "max: {latency_p90_ms: 3}\ncases:\n  a: {max: {model_memory_mb: 30}} # x\n"
+        f"  b: {{max: {{{NEW}}}}}\n  c: {{max: {{model_memory_mb: 30}}}}\n",
     ),
     "an alias of limits": (
         "cases:\n  a: {max: &usual {latency_p90_ms: 9}}\n  b: {threads: 1, max: *usual}\n",
         f"cases:\n  a: {{max: &usual {{{NEW}}}}}\n"
-        "  b: {threads: 1, max: {latency_p90_ms: 6.74, peak_memory_mb: 75}}\n",
+        "  b: {threads: 1, max: {latency_p90_ms: 6.74, model_memory_mb: 30}}\n",
     ),
     "an alias of a number": (
         "cases:\n  a: {max: {latency_p90_ms: &n 5}}\n  b: {threads: 1, max: {latency_p90_ms: *n}}\n",
-        "cases:\n  a: {max: {latency_p90_ms: &n 3.37, peak_memory_mb: 75}}\n"
-        "  b: {threads: 1, max: {latency_p90_ms: 5, peak_memory_mb: 75}}\n",
+        "cases:\n  a: {max: {latency_p90_ms: &n 3.37, model_memory_mb: 30}}\n"
+        "  b: {threads: 1, max: {latency_p90_ms: 5, model_memory_mb: 30}}\n",
     ),
     "a merged case": (
         "cases:\n  a: &a {max: {load_ms: 99}}\n  b:\n    <<: *a\n    threads: 1\n  c: *a\n",
         f"cases:\n  a: &a {{max: {{load_ms: 99, {NEW}}}}}\n  b:\n    <<: *a\n    threads: 1\n    max:\n"
-        "      load_ms: 99\n      latency_p90_ms: 6.74\n      peak_memory_mb: 75\n  c: *a\n",
+        "      load_ms: 99\n      latency_p90_ms: 6.74\n      model_memory_mb: 30\n  c: *a\n",
     ),
 }
 
@@ -185,13 +189,44 @@ def test_inits_starter_for_a_decoder_gets_limits_on_its_tokens(lab, project, cap
     run(lab)
     assert main(["limits", "out", "--write"]) == 0
     (case,) = load_cases(project.dir / "m.slo.yaml")
-    assert (case.keys.max.keys(), case.keys.min.keys()) == ({"first_token_ms", "peak_memory_mb"}, {"tokens_per_s"})
+    assert (case.keys.max.keys(), case.keys.min.keys()) == ({"first_token_ms", "model_memory_mb"}, {"tokens_per_s"})
     assert set(run(lab)) <= {"pass", "skip"}
 
 
 def test_the_first_releases_results_give_limits(project, capsys):
     assert main(["limits", str(FIRST)]) == 0
-    assert "latency_p90_ms" in capsys.readouterr().out
+    table = capsys.readouterr().out
+    assert "latency_p90_ms" in table
+    assert "peak_memory_mb" in table
+
+
+@pytest.mark.parametrize(
+    ("today", "said"),
+    [
+        (HEAD.replace("m.onnx", "other.onnx"), "another model than today's other.onnx"),
+        (HEAD.replace("m.onnx", "gone.onnx"), "gone.onnx does not exist"),
+        (HEAD.replace("cpu", "xnnpack"), "on cpu, which it no longer names"),
+        (HEAD + "threads: 1\n", "other inputs or settings"),
+        (HEAD + "values: {x: 1}\n", "other inputs or settings"),
+        (HEAD + "alongside: [{model: other.onnx}]\n", "other inputs or settings"),
+    ],
+)
+def test_a_run_of_other_work_than_the_case_has_today_sets_no_limit(lab, project, capsys, today, said):
+    project.write("other.onnx", models.layers(4, 16))
+    run(lab, HEAD)
+    path = project.write("m.slo.yaml", today)
+    assert main(["limits", "out", "--write"]) == 1
+    assert said in capsys.readouterr().out
+    assert path.read_text() == today
+
+
+def test_an_earlier_releases_run_sets_limits_until_the_model_is_retrained(lab, project):
+    run(lab, HEAD)
+    results = project.dir / "out/results.jsonl"
+    results.write_text(results.read_text().replace('"work_sha256"', '"unknown"'))
+    assert main(["limits", "out", "--write"]) == 0
+    project.write("m.onnx", models.layers(2, 16, seed=1))
+    assert main(["limits", "out", "--write"]) == 1
 
 
 def test_bad_input_says_what_to_do(lab, project, capsys):
