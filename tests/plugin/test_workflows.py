@@ -36,3 +36,14 @@ def test_a_pull_request_gets_one_comment_with_an_old_gh(project, pushes):
         project.write("results/summary.md", f"push {push}\n")
         assert project.run("bash", "-ec", step["run"], env=env).status == 0
     assert (project.dir / "comments").read_text() == f"push {pushes}\n"
+
+
+def test_the_required_check_passes_only_if_the_rack_ran_and_a_fork_never_reaches_the_rack(project):
+    workflow = sample("pull-request.yml")
+    rack, check = workflow["jobs"]["gate"], workflow["jobs"]["verdict"]
+    assert "merge_group" in workflow[True]
+    assert "head.repo.full_name == github.repository" in rack["if"]
+    assert (check["if"], check["needs"], check["runs-on"]) == ("${{ always() }}", "gate", "ubuntu-latest")
+    (step,) = check["steps"]
+    for result in "success", "skipped", "failure", "cancelled":
+        assert (project.run("bash", "-ec", step["run"], env={"RESULT": result}).status == 0) == (result == "success")
