@@ -9,6 +9,7 @@ from harness.measure.rail_power import rails_over_time_mw
 from harness.protocol.request import Monitor
 from harness.spec.metrics import BYTES_PER_MB
 from harness.support.json_type import Json
+from harness.workloads.sample_metrics import held_bytes
 
 _POINTS = 300
 _ENDS = 0.1
@@ -56,7 +57,7 @@ def with_memory(points: list[Json], monitor: Json) -> list[Json]:
     for reading in monitor.get("memory", ()):
         distances_s = [abs(point["t_s"] - reading["elapsed_ns"] / 1e9) for point in points]
         if distances_s:
-            points[distances_s.index(min(distances_s))]["memory_mb"] = reading["rss_bytes"] / BYTES_PER_MB
+            points[distances_s.index(min(distances_s))]["memory_mb"] = held_bytes(reading) / BYTES_PER_MB
     return points
 
 
@@ -68,7 +69,7 @@ def memory_growth_mb(monitor: Json) -> float | None:
     middle = min(readings, key=lambda reading: abs(reading["elapsed_ns"] - last["elapsed_ns"] / 2))
     if not 0 < middle["runs"] < last["runs"]:
         return None
-    return float(last["rss_bytes"] - middle["rss_bytes"]) / BYTES_PER_MB
+    return (held_bytes(last) - held_bytes(middle)) / BYTES_PER_MB
 
 
 def slowdown_percent(points: list[Json]) -> float | None:

@@ -16,6 +16,7 @@ class Samples:
     first_inference_ns: int
     peak_rss_bytes: int | None = None
     rss_before_runtime_bytes: int | None = None
+    memory: list[Json] = field(default_factory=list)
     runtime_start_ns: int | None = None
     first_timed_ns: int | None = None
     was_steady: bool | None = None

@@ -11,13 +11,27 @@ from harness.support.percentile import percentile
 
 
 def sample_metrics(samples: Samples) -> dict[str, float]:
-    values = latency_metrics(samples)
-    if samples.peak_rss_bytes:
-        values["peak_memory_mb"] = samples.peak_rss_bytes / BYTES_PER_MB
-    if samples.peak_rss_bytes and samples.rss_before_runtime_bytes:
-        values["model_memory_mb"] = (samples.peak_rss_bytes - samples.rss_before_runtime_bytes) / BYTES_PER_MB
+    values = latency_metrics(samples) | _memory_metrics(samples)
     if samples.runtime_start_ns is not None:
         values["startup_ms"] = (samples.runtime_start_ns + samples.load_ns + samples.first_inference_ns) / 1e6
+    return values
+
+
+def held_bytes(reading: Json) -> int:
+    """The memory that a process needs. A phone that is short of RAM swaps some of it out, and RSS then lacks that."""
+    return int(reading.get("rss_bytes", 0) + reading.get("swap_bytes", 0))
+
+
+def _memory_metrics(samples: Samples) -> dict[str, float]:
+    """The kernel's peak misses swap, and the readings miss a brief peak, so the larger of the two counts."""
+    if not samples.peak_rss_bytes:
+        return {}
+    held = [held_bytes(reading) for reading in samples.memory] or [0]
+    values = {"peak_memory_mb": max(samples.peak_rss_bytes, *held) / BYTES_PER_MB}
+    if samples.rss_before_runtime_bytes:
+        # Each has its own floor, because an app begins with swapped pages that it shares with other apps.
+        added_bytes = max(samples.peak_rss_bytes - samples.rss_before_runtime_bytes, max(held) - held[0])
+        values["model_memory_mb"] = added_bytes / BYTES_PER_MB
     return values
 
 

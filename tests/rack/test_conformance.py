@@ -77,6 +77,7 @@ def test_a_launch_reports_its_samples_and_outputs(launch):
     assert (result["warmup_runs"], len(result["latencies_ns"])) == (2, 7)
     assert min(*result["latencies_ns"], result["load_ns"], result["first_inference_ns"]) > 0
     assert 10e6 < result["peak_rss_bytes"] < 300e6
+    assert [reading.keys() for reading in result["memory"]] == [{"rss_bytes", "swap_bytes"}] * 5
     assert result["cpus_allowed"]
     assert transcript.pid > 0
     assert transcript.features - {"ready", "settle"} == set(FEATURES)

@@ -8,10 +8,11 @@ import harness
 from tests import models, tflite_models
 from tests.project import verdict_of, word
 from tests.rack import assets
+from tests.rack.virtual import zram
 
 LITERT = pytest.mark.skipif(assets.ABI != "x86_64", reason="only x86_64 Android libraries run on a virtual phone")
 BRIEF = {"warmup": 1, "runs": 2, "launches": 1, "threads": 1}
-LEAK_BYTES = 10_000
+LEAK_BYTES, RAM_KB = 10_000, 10_000
 # A build of ONNX Runtime's package that leaks in every call, as the recording AAR does with its fault "leak".
 LEAKY_PYTHON = f"""#!{sys.executable}
 import os, runpy, sys
@@ -33,8 +34,11 @@ def device(request, rack):
 
 @pytest.fixture
 def leaky(project, phone, recording):
-    phone.set(fault="leak")
-    python = project.write("leaky-python", LEAKY_PYTHON)
+    """A runtime that leaks, on a system that is so short of memory that all of the leak is swapped out."""
+    phone.set(fault="leak", ram_kb=RAM_KB)
+    project.write("leaky-python", LEAKY_PYTHON).chmod(0o755)
+    script = f'#!/bin/sh\nram_kb={RAM_KB} LD_PRELOAD={zram()}/zram.so exec {project.dir}/leaky-python "$@"\n'
+    python = project.write("swapping-python", script)
     python.chmod(0o755)
     return recording | {"python": str(python)}
 
@@ -45,12 +49,14 @@ def calls_in_second_half(result):
     return readings[-1]["runs"] - min(readings, key=lambda one: abs(one["elapsed_ns"] - half_ns))["runs"]
 
 
-def test_a_leak_of_10_kb_a_call_is_measured_to_within_20_percent(device, leaky):
+def test_a_leak_of_10_kb_a_call_is_measured_to_within_20_percent_though_it_is_swapped_out(device, leaky):
     keys = BRIEF | {"runtime": leaky, "period_ms": 0.5, "sustain_s": 2}
     result = verdict_of(device.check, "m.onnx", **keys, max={"memory_growth_mb": 1})
     assert word(result) == "fail/slo", result.message
     print(calls_in_second_half(result), "calls leaked", result.memory_growth_mb, "MB")
     assert result.memory_growth_mb == pytest.approx(calls_in_second_half(result) * LEAK_BYTES / 1e6, rel=0.2)
+    assert result.launches[0]["peak_rss_bytes"] == RAM_KB * 1024
+    assert 5 < result.model_memory_mb < result.peak_memory_mb - 10
     assert result.startup_ms > result.load_ms + result.first_inference_ms
 
 

@@ -48,6 +48,11 @@ def art_strings(folder):
     assets.run("gcc", *options, "-o", folder / "strings.so", assets.HERE / "phone/art_strings.c")
 
 
+@assets.asset("phone/zram.c")
+def zram(folder):
+    assets.run("gcc", "-shared", "-fPIC", "-Wall", "-Werror", "-o", folder / "zram.so", assets.HERE / "phone/zram.c")
+
+
 def _vsock_ban():
     """A seccomp program that fails socket(AF_VSOCK): adbd listens there by default, past any network namespace."""
     audit_arch, socket_call = {"x86_64": (0xC000003E, 41), "aarch64": (0xC00000B7, 198)}[platform.machine()]
@@ -134,7 +139,7 @@ class VirtualPhone:
             *("--die-with-parent", "--new-session", "--hostname", self.name, "--clearenv"),
             *(word for path in read_only for word in ("--ro-bind-try", path, path)),
             *("--ro-bind", assets.adbd(), "/apex", "--ro-bind", assets.system(), "/system"),
-            *("--ro-bind", art_strings(), "/art"),
+            *("--ro-bind", art_strings(), "/art", "--ro-bind", zram(), "/zram"),
             *("--symlink", "usr/lib", "/lib", "--symlink", "usr/lib64", "/lib64", "--symlink", "system/bin", "/bin"),
             *("--symlink", "data/media", "/sdcard"),
             *(

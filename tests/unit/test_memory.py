@@ -35,6 +35,24 @@ def test_growth_is_the_second_halfs(lab, keys, leak_bytes, verdict):
     assert (word(result), result.memory_growth_mb) == (verdict, pytest.approx(100 * leak_bytes / 1e6, abs=0.01))
 
 
+@pytest.mark.parametrize(
+    ("rss_and_swap_mb", "peak_mb", "model_mb"),
+    [
+        ([(30, 0), (45, 0)], 50, 20),
+        ([(30, 0), (48, 200), (20, 100)], 248, 218),
+        ([(30, 10), (35, 10)], 50, 20),
+        ([], 50, 20),
+    ],
+    ids=["in RAM", "swapped out", "swap from before the runtime", "no readings"],
+)
+def test_memory_that_is_swapped_out_counts(lab, rss_and_swap_mb, peak_mb, model_mb):
+    readings = [{"rss_bytes": rss * 10**6, "swap_bytes": swap * 10**6} for rss, swap in rss_and_swap_mb]
+    lab.phone.script = lambda launch: lambda device, transcript: transcript.result.update(memory=readings)
+    result = lab.check(max={"model_memory_mb": 100})
+    assert word(result) == ("pass" if model_mb < 100 else "fail/slo")
+    assert (result.peak_memory_mb, result.model_memory_mb) == (peak_mb, model_mb)
+
+
 def test_only_the_sustained_run_pays_for_reading_memory(lab):
     points = lab.check(sustain_s=600, energy=True, launches=1).as_dict()["sustained"]
     assert [one.request["monitor"]["memory_steps"] for one in lab.phone.launches if one.request["monitor"]] == [0, 60]

@@ -20,7 +20,7 @@ from .backends import backend_for
 from .cache import close_cache, open_cache
 from .outputs import captured, send_outputs, wants_outputs
 from .protocol import FEATURES, PROTOCOL, Channel, Failure, Json, read_request
-from .system import clocks, process_facts, rss_bytes
+from .system import clocks, present_memory, process_facts
 from .timing import run_monitor, run_phase, time_calls
 from .values import ValuesReader
 from .workloads import workload_for
@@ -60,7 +60,9 @@ def measure(channel: Channel, request: Json) -> Json:
     backend = backend_for(request)
     with contextlib.suppress(ImportError):  # the runtime needs it too, and will say that it is missing
         importlib.import_module("numpy")  # first, so that its memory does not count as the model's
-    rss_before_runtime_bytes = rss_bytes()
+    memory = [present_memory()]  # the kernel keeps no peak of swapped memory, so that is read between the phases
+    # Where only the peak is shown, it is the same as the present RSS until the runtime is loaded.
+    rss_before_runtime_bytes = memory[0].get("rss_bytes") or process_facts().get("peak_rss_bytes")
     start = time.perf_counter_ns()
     described = backend.start()
     runtime_start_ns = time.perf_counter_ns() - start
@@ -88,20 +90,23 @@ def measure(channel: Channel, request: Json) -> Json:
     backend.use(loaded)
     workload = workload_for(request, backend, feeds)
     result["load_ns"] += workload.load_ns
+    memory.append(present_memory())
 
     try:
         channel.send("stage", stage="first-inference")
         result["first_inference_ns"] = run_phase(workload.run, 1, 1, 0)[0]
         others, period_ns = Others(request.get("alongside", [])), request.get("period_ns", 0)
+        memory.append(present_memory())
         clocks_before = clocks()
         channel.send("stage", stage="timing")
         with others.running():
             result["warmup_runs"] = len(time_calls(workload.run, period_ns, request["warmup"])["latencies_ns"])
+        memory.append(present_memory())
         workload.rewind()
         with others.running(is_timed=True):
             timed = time_calls(workload.run, period_ns, request["timed"], request.get("steady"))
         result["clocks"] = {"before": clocks_before, "after": clocks()}
-        result.update(process_facts())
+        result.update(process_facts(), memory=[*memory, present_memory()])
         result.update(timed, latencies_ns=list(timed["latencies_ns"]))
         result.update(backend.facts(), **workload.facts(len(result["latencies_ns"])))
         if request.get("monitor"):

@@ -1,11 +1,11 @@
-"""Readings of resident memory over a load, between its calls, in which garbage does not grow."""
+"""Readings of memory over a load, between its calls, in which garbage does not grow."""
 
 from __future__ import annotations
 
 import gc
 
 from .protocol import Json
-from .system import present_rss_bytes
+from .system import present_memory
 
 
 class Memory:
@@ -33,5 +33,5 @@ class Memory:
 
     def _read(self, elapsed_ns: int, runs: int) -> None:
         gc.collect()  # the launch has turned automatic collection off
-        if rss_bytes := present_rss_bytes():
-            self.readings.append({"elapsed_ns": elapsed_ns, "runs": runs, "rss_bytes": rss_bytes})
+        if reading := present_memory():
+            self.readings.append(reading | {"elapsed_ns": elapsed_ns, "runs": runs})

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
-import mmap
 import sys
 from pathlib import Path
 
@@ -21,7 +20,7 @@ def process_facts() -> Json:
 
         return {"peak_rss_bytes": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss}
     # Not getrusage: on Linux it starts at the parent's peak.
-    status = dict(line.split(":", 1) for line in Path("/proc/self/status").read_text().splitlines())
+    status = _status()
     facts: Json = {}
     if "VmHWM" in status:
         facts["peak_rss_bytes"] = int(status["VmHWM"].split()[0]) * 1024
@@ -30,14 +29,14 @@ def process_facts() -> Json:
     return facts
 
 
-def rss_bytes() -> int | None:
-    """Elsewhere than on Linux this is the peak so far, which is the same until the runtime is loaded."""
-    return present_rss_bytes() or process_facts().get("peak_rss_bytes")
+def present_memory() -> Json:
+    """The memory that is in RAM now, and the memory that is swapped out. It is empty elsewhere than on Linux."""
+    status, keys = _status(), {"rss_bytes": "VmRSS", "swap_bytes": "VmSwap"}
+    return {name: int(status[key].split()[0]) * 1024 for name, key in keys.items() if key in status}
 
 
-def present_rss_bytes() -> int | None:
-    pages = system_text(Path("/proc/self/statm")).split()
-    return int(pages[1]) * mmap.PAGESIZE if pages else None
+def _status() -> dict[str, str]:
+    return dict(line.split(":", 1) for line in system_text(Path("/proc/self/status")).splitlines())
 
 
 def system_text(path: Path) -> str:

@@ -7,6 +7,7 @@ import re
 from harness.doctor.checks import Diagnosis
 from harness.protocol.samples import Samples
 from harness.spec.metrics import BYTES_PER_MB
+from harness.workloads.sample_metrics import sample_metrics
 
 _LESSER_CPUSETS = ("/foreground", "/background", "/system-background", "/restricted")
 
@@ -55,7 +56,7 @@ def diagnose_front(samples: Samples, is_from_dark: bool = False, miui_op: str = 
 def diagnose_memory(samples: Samples) -> Diagnosis:
     if not samples.peak_rss_bytes:
         return Diagnosis("fail", "the runner cannot read its own memory use. Set no limits on memory for this device.")
-    peak = f"a tiny model peaks at {samples.peak_rss_bytes / BYTES_PER_MB:.0f} MB"
+    peak = f"a tiny model peaks at {sample_metrics(samples)['peak_memory_mb']:.0f} MB"
     advice = "so no lower limit on peak_memory_mb can pass"
     if not samples.rss_before_runtime_bytes:
         return Diagnosis("ok", f"{peak}, {advice}.")

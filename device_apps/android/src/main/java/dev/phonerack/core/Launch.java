@@ -73,7 +73,9 @@ public final class Launch {
     }
     // Vendors raise the clocks for the first seconds of an app, which no later inference enjoys.
     TimeUnit.NANOSECONDS.sleep(focusedAt + request.settleMs * 1_000_000 - System.nanoTime());
-    result.putOpt("rss_before_runtime_bytes", Proc.rssBytes());
+    // The kernel keeps no peak of swapped memory, so that is read between the phases.
+    JSONArray memory = new JSONArray().put(Proc.memory());
+    result.putOpt("rss_before_runtime_bytes", memory.getJSONObject(0).opt("rss_bytes"));
     JSONObject runtime = new JSONObject().put("name", backend.name());
     long libraryAt = System.nanoTime();
     runtime.put("version", backend.start());
@@ -95,17 +97,20 @@ public final class Launch {
     long loadNs = System.nanoTime() - start;
     Workload workload = Workloads.of(request, backend, inputs);
     loadNs += workload.loadNs();
+    memory.put(Proc.memory());
 
     channel.stage("first-inference");
     Phase first = new Phase(1, 1, 0);
     first.run(workload);
     Others others = new Others(request.alongside, platform);
+    memory.put(Proc.memory());
 
     JSONObject clocks = new JSONObject().put("before", Proc.clocks());
     channel.stage("timing");
     others.start(false);
     request.warmup.run(workload, request.periodNs);
     others.stop();
+    memory.put(Proc.memory());
     workload.rewind();
     others.start(true);
     long timedAt = System.nanoTime();
@@ -118,6 +123,7 @@ public final class Launch {
 
     result.put("clocks", clocks.put("after", Proc.clocks()));
     result.put("first_timed_ns", timedAt - focusedAt);
+    result.put("memory", memory.put(Proc.memory()));
     Proc.addTo(result);
     backend.addTo(result);
     workload.addTo(result, request.timed.runs());

@@ -4,7 +4,7 @@ import org.json.JSONArray;
 import org.json.JSONException;
 import org.json.JSONObject;
 
-/** Readings of resident memory over a load, between its calls, in which garbage does not grow. */
+/** Readings of memory over a load, between its calls, in which garbage does not grow. */
 final class Memory {
   private static final int FILLER_BYTES = 4096;
 
@@ -64,10 +64,9 @@ final class Memory {
 
   private void read(long elapsedNs, long runs) throws JSONException {
     Runtime.getRuntime().gc(); // on Android, System.gc may only note the wish
-    Long bytes = Proc.rssBytes();
-    if (bytes != null) {
-      JSONObject reading = new JSONObject().put("elapsed_ns", elapsedNs).put("runs", runs);
-      readings.put(reading.put("rss_bytes", bytes.longValue()));
+    JSONObject reading = Proc.memory();
+    if (reading.has("rss_bytes")) {
+      readings.put(reading.put("elapsed_ns", elapsedNs).put("runs", runs));
     }
   }
 }

@@ -17,8 +17,12 @@ final class Proc {
     result.putOpt("cpuset", Files.textOrNull("/proc/" + self + "/cpuset"));
   }
 
-  static Long rssBytes() {
-    return bytes(field(Files.textOrNull("/proc/self/status"), "VmRSS:"));
+  /** The memory that is in RAM now, and the memory that is swapped out. Empty if it is hidden. */
+  static JSONObject memory() throws JSONException {
+    String status = Files.textOrNull("/proc/self/status");
+    return new JSONObject()
+        .putOpt("rss_bytes", bytes(field(status, "VmRSS:")))
+        .putOpt("swap_bytes", bytes(field(status, "VmSwap:")));
   }
 
   /** Each core's clock, its present limit and its highest, where the phone shows them to apps. */
