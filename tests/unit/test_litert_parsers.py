@@ -2,6 +2,7 @@
 
 import contextlib
 import tempfile
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -109,18 +110,35 @@ Delegate internal:
     ]
 
 
-@given(st.lists(st.sampled_from(["E", "B|1|invoke@-1/0", "B|1|SIGN@1/0", "B|1|X@9/2", "B|1|", "B|2|invoke@-1/0"])))
-def test_any_trace_gives_inferences_that_hold_their_nodes_or_is_refused(marks):
-    with contextlib.suppress(ValueError):
-        for inference in read_atrace(trace(*((1, us, mark) for us, mark in enumerate(marks))), 1, GRAPH, "xnnpack"):
-            assert all(
-                0 <= run.start_ms <= run.start_ms + run.time_ms <= inference.time_ms + 1e-6 for run in inference.nodes
-            )
+def test_any_trace_gives_inferences_that_hold_their_nodes_or_is_refused():
+    nodes = []
+    whole = ["B|1|invoke@-1/0", "B|1|SIGN@1/0", "E", "E"]
+
+    @given(st.lists(st.sampled_from([whole, *([mark] for mark in (*whole, "B|1|X@9/2", "B|1|", "B|2|invoke@-1/0"))])))
+    def read(pieces):
+        marks = [mark for piece in pieces for mark in piece]
+        with contextlib.suppress(ValueError):
+            for one in read_atrace(trace(*((1, us, mark) for us, mark in enumerate(marks))), 1, GRAPH, "xnnpack"):
+                assert all(0 <= run.start_ms <= run.start_ms + run.time_ms <= one.time_ms + 1e-6 for run in one.nodes)
+                nodes.extend(one.nodes)
+
+    read()
+    assert len(nodes) > 10
 
 
-@given(st.integers(8, len(MODEL) - 1), st.binary(max_size=4))
-def test_a_damaged_file_is_read_or_refused(at, junk):
-    for content in MODEL[:at], MODEL[:at] + junk + MODEL[at + len(junk) :]:
-        with contextlib.suppress(BrokenModel):
-            graph = graph_of(content)
-            assert {*graph.inputs, *graph.outputs} <= graph.types.keys()
+def test_a_damaged_file_is_read_or_refused():
+    outcomes = Counter()
+
+    @given(st.integers(8, len(MODEL) - 1), st.binary(min_size=1, max_size=4))
+    def read(at, junk):
+        for content in MODEL[:at], MODEL[:at] + junk + MODEL[at + len(junk) :]:
+            try:
+                graph = graph_of(content)
+            except BrokenModel:
+                outcomes["refused"] += 1
+            else:
+                outcomes["read"] += 1
+                assert {*graph.inputs, *graph.outputs} <= graph.types.keys()
+
+    read()
+    assert min(outcomes["read"], outcomes["refused"]) > 10

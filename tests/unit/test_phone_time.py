@@ -1,6 +1,7 @@
 """A test launches no more, and no longer, than its answer needs."""
 
 import random
+from collections import Counter
 
 import pytest
 from hypothesis import given
@@ -121,11 +122,19 @@ def test_times_are_steady_only_without_drift_scatter_or_a_thin_tail():
     assert not is_steady(noisy(5000, 0.001, drift=0.05), [50], 1)
 
 
-@given(st.integers(0, 10**6), st.integers(1, 1200), st.floats(0.001, 0.1))
-def test_a_steady_median_is_close_to_the_truth(seed, runs, noise):
-    times = noisy(runs, noise, seed)
-    is_steady(times, [50, 90, 95, 99], 1)
-    assert not is_steady(times, [50], 1) or sorted(times)[runs // 2] == pytest.approx(1e6, rel=0.03)
+def test_a_steady_median_is_close_to_the_truth():
+    outcomes = Counter()
+
+    @given(st.integers(0, 10**6), st.integers(1, 1200), st.floats(0.001, 0.1))
+    def look(seed, runs, noise):
+        times = noisy(runs, noise, seed)
+        has_steady_median = is_steady(times, [50], 1)
+        outcomes[has_steady_median] += 1
+        assert has_steady_median or not is_steady(times, [50, 90, 95, 99], 1)
+        assert not has_steady_median or sorted(times)[runs // 2] == pytest.approx(1e6, rel=0.03)
+
+    look()
+    assert min(outcomes[True], outcomes[False]) > 10
 
 
 def latency_row(result):

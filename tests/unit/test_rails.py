@@ -40,14 +40,23 @@ def test_a_trace_that_is_cut_short_anywhere_gives_the_truth_or_nothing():
     assert 0 < len(found_mw) < 12  # only a cut between two packets, late in the load
 
 
-@settings(max_examples=200)
-@given(st.integers(0, len(WHOLE) - 1), st.integers(0, 3), st.binary(max_size=3))
-def test_a_damaged_trace_is_refused_or_gives_the_truth_within_its_uncertainty(at, lost, junk):
-    try:
-        power = power_in(WHOLE[:at] + junk + WHOLE[at + lost :])
-    except (BadTrace, NoReading):
-        return
-    assert power.added_mw == pytest.approx(LOAD_MW, abs=power.uncertainty_mw)
+def test_a_damaged_trace_is_refused_or_gives_the_truth_within_its_uncertainty():
+    was_read = []
+
+    @settings(max_examples=200)
+    @given(st.integers(0, len(WHOLE) - 1), st.integers(0, 3), st.binary(max_size=3))
+    def damage(at, lost, junk):
+        damaged = WHOLE[:at] + junk + WHOLE[at + lost :]
+        try:
+            power = power_in(damaged)
+        except (BadTrace, NoReading):
+            assert damaged != WHOLE
+            return
+        was_read.append(damaged)
+        assert power.added_mw == pytest.approx(LOAD_MW, abs=power.uncertainty_mw)
+
+    damage()
+    assert set(was_read) - {WHOLE}
 
 
 @pytest.mark.parametrize(
