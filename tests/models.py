@@ -80,6 +80,17 @@ def running_sum(gain=1.0, state_shape=(3,), element=FLOAT):
     return model(nodes, inputs, outputs, {"gain": np.float32(gain)})
 
 
+def multiplying(factor, mask=0.0):
+    """`next` is `factor` times `sum` plus `x`, so it overflows sooner or later. `y` is that plus `mask`."""
+    nodes = [
+        node("Mul", ["sum", "factor"], ["scaled"]),
+        node("Add", ["scaled", "x"], ["next"]),
+        node("Add", ["next", "mask"], ["y"]),
+    ]
+    weights = {"factor": np.float32(factor), "mask": np.float32(mask)}
+    return model(nodes, [value("x"), value("sum")], [value("y"), value("next")], weights)
+
+
 def growing():
     """`present` is `past` and one more row, and `y` is the sum of its rows."""
     nodes = [

@@ -48,6 +48,8 @@ class State:
     thermal: Thermal = field(default_factory=Thermal)
     battery_saver: bool | None = None
     free_mb: float | None = None
+    clocks: dict[str, dict[str, int]] = field(default_factory=dict)
+    """For each core of a phone that shows them, its present `limit_khz` and its hardware's `max_khz`."""
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 
 from harness.measure.launch import Launch
 from harness.measure.measurement import Measurement
@@ -12,6 +13,7 @@ from harness.spec.metrics import METRICS, Sampling
 from harness.spec.policy import Limit
 from harness.verdict.evidence import CouldNotCheck
 from harness.verdict.limits import LOOKS, JudgedLimit, vote
+from harness.verdict.numbers import beside
 from harness.verdict.votes import Ballot
 
 USUAL_LAUNCHES = 3  # when no limit needs a vote
@@ -21,6 +23,13 @@ def most_launches(effort: Effort, limits: Sequence[Limit]) -> int:
     """Returns the most launches that the limits and a history's night can need."""
     has_vote = any(METRICS[limit.metric].sampling is Sampling.PER_LAUNCH for limit in limits)
     return effort.launches or (LOOKS[-1] if has_vote else USUAL_LAUNCHES)
+
+
+class _BrokenWhenSustained(JudgedLimit):
+    def __str__(self) -> str:
+        limit, value = self.limit, beside(self.judgement.value, self.limit.value)
+        bound = "minimum" if limit.is_minimum else "limit"
+        return f"{limit.metric} is {value} in the sustained launch, {bound} {limit.value:.15g}"
 
 
 class Voting:
@@ -40,6 +49,8 @@ class Voting:
         usual = 1 if voted or _is_hopeless(main, limits) else USUAL_LAUNCHES
         self._least = max(main.effort.launches or usual, at_least)
         self._is_finished = False
+        self._undecided_lateness: list[JudgedLimit] = []
+        """Limits that the vote did not fail, and that the sustained launch still can."""
         self._count_next()
 
     @property
@@ -60,6 +71,7 @@ class Voting:
             self._count_next()
         self._main.series.sustain()
         self._is_finished = True
+        self._keep_all(map(self._with_sustained_run, self._undecided_lateness))
         self._keep_all(on_one_value(self._main, self._last))
 
     @property
@@ -67,7 +79,17 @@ class Voting:
         return bool(self._ballot.undecided) or len(self._ballot.seen) < self._least
 
     def _count_next(self) -> None:
-        self._keep_all(self._ballot.add(self._main.series.values(len(self._ballot.seen))))
+        for judged in self._ballot.add(self._main.series.values(len(self._ballot.seen))):
+            if self._main.series.needs_sustained_run(judged.limit.metric) and judged.judgement.verdict != "fail":
+                self._undecided_lateness.append(judged)
+            else:
+                self._keep(judged)
+
+    def _with_sustained_run(self, voted: JudgedLimit) -> JudgedLimit:
+        limit, value = voted.limit, self._main.series.sustained[voted.limit.metric]
+        if (alone := vote([value], limit.value, limit.is_minimum)).verdict == "fail":
+            return _BrokenWhenSustained(limit, alone)
+        return JudgedLimit(limit, replace(voted.judgement, value=max(voted.judgement.value, value)))
 
     def _keep_all(self, judged: Iterable[JudgedLimit]) -> None:
         for one in judged:

@@ -1,15 +1,42 @@
-"""Finds throttling in the limits of a phone's clocks. A Pixel lowers them well before its thermal status rises."""
+"""Finds throttling in the limits of a phone's clocks, which a phone lowers well before its thermal status rises."""
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from harness.devices.state import Problem
-from harness.measure.launch import Launch
-from harness.measure.problems import THROTTLING_FIX
+from harness.devices.state import State
+from harness.support.json_type import Json
 
-_CAPPED_BELOW = 0.85
-_WARM_C = 35.0  # no phone that we know of caps its clocks for heat below this
+CAPPED_BELOW = 0.85
+_WARM_SKIN_C = 35.0  # no phone that we know of caps its clocks for its skin's heat below this
+_HOT_DIE_C = 60.0  # a die can be far over this under a cool skin
+
+
+@dataclass(frozen=True)
+class Cap:
+    core: str
+    limit_khz: int
+    full_khz: int
+
+    def __str__(self) -> str:
+        return f"its {self.core} was capped at {self.limit_khz // 1000} of {self.full_khz // 1000} MHz"
+
+    @property
+    def share(self) -> float:
+        return self.limit_khz / self.full_khz
+
+
+def deepest(caps: Iterable[Cap]) -> Cap | None:
+    """Returns None unless one of them is deep enough to count as a cap."""
+    real = (cap for cap in caps if cap.limit_khz < CAPPED_BELOW * cap.full_khz)
+    return min(real, key=lambda cap: cap.share, default=None)
+
+
+def cap_against_top(readings: Iterable[Json]) -> Cap | None:
+    """Measures against the highest clock that each core's hardware has. A reading has the clocks of every core."""
+    clocks = (pair for reading in readings for pair in reading.items())
+    return deepest(Cap(core, clock["limit_khz"], clock.get("max_khz", 0)) for core, clock in clocks)
 
 
 @dataclass
@@ -19,31 +46,21 @@ class BestClocks:
     limits_khz: dict[str, int] = field(default_factory=dict)
     was_seen_cool: bool = False
 
-    def learn(self, launch: Launch) -> None:
-        for core, clock in _readings(launch):
-            self.limits_khz[core] = max(self.limits_khz.get(core, 0), clock["limit_khz"])
-        self.was_seen_cool |= not _is_warm(launch)
+    def learn(self, readings: Iterable[Json], state: State) -> None:
+        for reading in readings:
+            for core, clock in reading.items():
+                self.limits_khz[core] = max(self.limits_khz.get(core, 0), clock["limit_khz"])
+        self.was_seen_cool |= not _is_warm(state)
+
+    def cap_in(self, *readings: Json) -> Cap | None:
+        """Some phones never allow a core its highest clock, so that is the measure only until a phone is seen cool."""
+        clocks = (pair for reading in readings for pair in reading.items())
+        return deepest(Cap(core, clock["limit_khz"], self._full_khz(core, clock)) for core, clock in clocks)
+
+    def _full_khz(self, core: str, clock: Json) -> int:
+        return max(self.limits_khz.get(core, 0), 0 if self.was_seen_cool else int(clock.get("max_khz", 0)))
 
 
-def capped_clocks(launch: Launch, best: BestClocks) -> list[Problem]:
-    """Some phones never allow a core its highest clock, so that is the measure only until a phone is seen cool."""
-    if launch.samples.in_front is None:  # it is no phone
-        return []
-    readings = _readings(launch)
-    uses_highest = _is_warm(launch) and not best.was_seen_cool
-    for core, clock in readings:
-        own_khz = max(other["limit_khz"] for name, other in readings if name == core)
-        full_khz = max(own_khz, best.limits_khz.get(core, 0), clock.get("max_khz", 0) if uses_highest else 0)
-        if clock["limit_khz"] < _CAPPED_BELOW * full_khz:
-            what = f"its {core} was capped at {clock['limit_khz'] // 1000} of {full_khz // 1000} MHz"
-            return [Problem("throttled", what, THROTTLING_FIX)]
-    return []
-
-
-def _readings(launch: Launch) -> list[tuple[str, dict[str, int]]]:
-    return [pair for when in ("before", "after") for pair in launch.samples.clocks.get(when, {}).items()]
-
-
-def _is_warm(launch: Launch) -> bool:
-    state = launch.before
-    return (state.thermal.skin_c or state.thermal.battery_c or state.battery.temperature_c or 0) >= _WARM_C
+def _is_warm(state: State) -> bool:
+    skin_c = state.thermal.skin_c or state.thermal.battery_c or state.battery.temperature_c or 0
+    return skin_c >= _WARM_SKIN_C or (state.thermal.cpu_c or 0) >= _HOT_DIE_C

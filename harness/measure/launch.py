@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
 
 from harness.devices.state import Battery, State, Thermal
+from harness.measure.clocks import cap_against_top
 from harness.protocol.samples import Samples
 from harness.protocol.transcript import Transcript
 from harness.spec.metrics import CACHED_LOAD
@@ -25,6 +26,8 @@ class Launch:
     ended: str = field(default_factory=lambda: datetime.now(UTC).isoformat(timespec="milliseconds"))
     cached: Launch | None = None
     """The launch after it that loaded the model from the compiled cache."""
+    replaced_late_percent: float = 0
+    """The worst lateness of the launches that it stands in for, if they were left out through no fault of the lab's."""
 
     def metrics(self) -> dict[str, float]:
         values = sample_metrics(self.samples)
@@ -41,6 +44,11 @@ class Launch:
             readings += [sample.get("temperature_c") for sample in self.samples.monitor["samples"]]
         return [reading for reading in readings if reading]
 
+    def clocks_at_start(self) -> Json:
+        """The reading from before the model did any work. A job that was stored without one has only a later one."""
+        clocks: dict[str, Json] = self.samples.clocks
+        return clocks.get("start", clocks.get("before", {}))
+
     def allowed_cores(self) -> int | None:
         spans = re.findall(r"(\d+)(?:-(\d+))?", self.samples.cpus_allowed)
         return sum(int(last or first) - int(first) + 1 for first, last in spans) or None
@@ -49,7 +57,10 @@ class Launch:
         state = {"before": asdict(self.before), "after": asdict(self.after)}
         times = {"ended": self.ended, "duration_s": round(self.duration_s, 3)}
         cached = {"cached": self.cached.record()} if self.cached else {}
-        return self.samples.as_sent | state | times | cached | {"left_out": self.left_out}
+        late = {"replaced_late_percent": self.replaced_late_percent} if self.replaced_late_percent else {}
+        cap = cap_against_top(self.samples.clocks.values())
+        capped = {"clock_cap": asdict(cap)} if cap else {}
+        return self.samples.as_sent | state | times | cached | late | capped | {"left_out": self.left_out}
 
 
 def detached_launch(transcript: Transcript) -> Launch:

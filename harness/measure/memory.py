@@ -14,3 +14,9 @@ class DeviceMemory:
     gauge_window_ms: int | None = None
     """How long its battery's gauge was found to need."""
     best_clocks: BestClocks = field(default_factory=BestClocks)
+    """As the runner read them."""
+    best_idle_clocks: BestClocks = field(default_factory=BestClocks)
+    """As the shell read them. A phone may allow more to the app in front, so the two are never compared."""
+    capped_at_s: float | None = None
+    """When a launch showed a cap that has not been seen to lift."""
+    cores_by_cpuset: dict[str, int] = field(default_factory=dict)

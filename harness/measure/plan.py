@@ -63,7 +63,8 @@ def profile_plan(workload: Workload, timeout_s: float | None) -> Plan:
 
 
 def sustained_plan(plan: Plan, sustain_s: float, reads_rails: bool = False) -> Plan:
-    return replace(plan, timed=Phase(1, 1), steady=None, monitor=sustained_monitor(sustain_s, reads_rails))
+    monitor = sustained_monitor(sustain_s, reads_rails)
+    return replace(plan, timed=Phase(1, 1), steady=None, monitor=monitor, stream_calls=plan.timed.min_runs)
 
 
 def _sleeping_s(workload: Workload, runs: int) -> float:

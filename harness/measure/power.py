@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 import statistics
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from harness.devices.counters import Counter, parse_counters
 from harness.support.json_type import Json
@@ -15,6 +15,7 @@ _PERIODS_DROPPED, _PERIODS_NEEDED = 2, 5
 _LARGEST_MA = 10_000  # as µA this would be less than a lit screen draws
 _WHOLE_VOLTS = (3, 4)  # what some OnePlus and OPPO phones give in place of millivolts
 NOMINAL_VOLTAGE_V = 3.85
+_CELL_OHMS = 0.2  # assumed, for a worn cell with its protection circuit
 _PLAUSIBLE_MW = (20, 300_000)
 _PLAUSIBLE_MAH = (300, 30_000)
 
@@ -43,6 +44,8 @@ class Power:
     """What was used in place of a voltage that the phone gives only in whole volts."""
     rails_mw: dict[str, float] | None = None
     """Each rail's part of `added_mw`."""
+    voltage_uncertainty_mw: float = 0
+    """How much too high `added_mw` may be, because the voltage was not refreshed under the load."""
 
 
 def from_counters(monitor: Json) -> Power:
@@ -111,9 +114,16 @@ def from_gauge(monitor: Json, cells: int) -> Power:
     drain = capacity_mah and 100 * statistics.fmean(sample["current"] for sample in load) * to_ma / capacity_mah
     added_mw = statistics.fmean(load_mw) - statistics.fmean(idle_mw)
     assumed_v = NOMINAL_VOLTAGE_V if any(map(has_whole_volts, idle + load)) else None
-    return plausible(
-        Power("gauge", statistics.fmean(idle_mw), added_mw, uncertainty_mw, period_ns / 1e6, drain, assumed_v)
-    )
+    power = Power("gauge", statistics.fmean(idle_mw), added_mw, uncertainty_mw, period_ns / 1e6, drain, assumed_v)
+    return plausible(replace(power, voltage_uncertainty_mw=_missed_sag_mw(idle, load, to_ma) * cells))
+
+
+def _missed_sag_mw(idle: list[Json], load: list[Json], to_ma: float) -> float:
+    """A battery's voltage sags under a load, but Android may refresh its reading only once a minute."""
+    if load[0]["voltage_mv"] != idle[-1]["voltage_mv"]:
+        return 0
+    idle_ma, load_ma = (statistics.fmean(sample["current"] for sample in side) * to_ma for side in (idle, load))
+    return load_ma * (load_ma - idle_ma) * _CELL_OHMS / 1000
 
 
 def _capacity_mah(sample: Json) -> float | None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from harness.devices.state import Problem, State
+from harness.measure.clocks import Cap
 from harness.measure.launch import Launch
 from harness.spec.devices import Readiness
 
@@ -12,7 +13,7 @@ PROBLEM_IDS = (
     "low-battery", "thermal-status", "too-hot", "battery-saver", "faked-battery", "low-storage",
     "throttled", "not-in-front",
 )  # fmt: skip
-THROTTLING_FIX = "Cool it better, lower 'runs', or measure throttling on purpose with 'sustain_s'."
+_THROTTLING_FIX = "Cool it better, lower 'runs', or measure throttling on purpose with 'sustain_s'."
 _COOL_IT = "Give it air or a fan, take its case off, or raise 'max_wait_s' under 'readiness'."
 
 
@@ -44,10 +45,19 @@ def passes_with_time(problem: Problem, state: State) -> bool:
     return problem.id in ("thermal-status", "too-hot") or (problem.id == "low-battery" and is_charging)
 
 
-def problems_during(launch: Launch, limits: Readiness) -> Iterator[Problem]:
+def problems_during(launch: Launch, limits: Readiness, may_heat: bool) -> Iterator[Problem]:
     status = max(launch.samples.worst_thermal_status or 0, launch.after.thermal.status or 0)
-    if status > max(limits.max_thermal_status, launch.before.thermal.status or 0):
-        yield Problem("throttled", f"its thermal status rose to {status} during the launch", THROTTLING_FIX)
+    if not may_heat and status > max(limits.max_thermal_status, launch.before.thermal.status or 0):
+        yield Problem("throttled", f"its thermal status rose to {status} during the launch", _THROTTLING_FIX)
     if launch.samples.in_front is False:
         fix = "Leave its screen alone, and let the runner show windows from the background and over the lock screen."
         yield Problem("not-in-front", "the runner was not the top app throughout the launch", fix)
+
+
+def capped_at_start(cap: Cap) -> Problem:
+    return Problem("throttled", f"{cap} before the model ran", _COOL_IT)
+
+
+def on_fewer_cores(cpuset: str, best: str) -> Problem:
+    what = f"the runner was in the cpuset {cpuset}, which has fewer cores than {best}"
+    return Problem("not-in-front", what, "Turn off the phone's power saving for the app 'phonerack runner'.")

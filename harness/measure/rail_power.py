@@ -14,6 +14,8 @@ from harness.support.json_type import Json
 _SLICES = 5  # a window is cut into this many, and their scatter gives the uncertainty
 _MIN_COVERED = 0.5
 _TIME_STEP_NS = 1_000_000  # a reading's time is in whole milliseconds
+_MAX_RAILS = 32
+MAY_LACK_RAILS = f"Perfetto reads at most {_MAX_RAILS} power rails, and gave that many, so the power may lack some"
 
 
 class TraceFailed(NoReading):
@@ -33,6 +35,10 @@ def _rails(monitor: Json) -> dict[str, list[list[int]]]:
     if not monitor.get("rails"):
         raise TraceFailed(f"its power rails could not be read ({monitor.get('rails_error', 'there is no trace')})")
     return dict(monitor["rails"])
+
+
+def may_lack_rails(monitor: Json) -> bool:
+    return len(monitor.get("rails", ())) >= _MAX_RAILS
 
 
 def from_rails(monitor: Json) -> Power:

@@ -7,11 +7,18 @@ from collections.abc import Collection, Iterable
 
 from harness.devices.base import Device
 from harness.devices.state import Problem, State
-from harness.errors import NotReady
-from harness.measure.clocks import capped_clocks
+from harness.errors import DeviceFault, NotReady
+from harness.measure.clocks import CAPPED_BELOW, Cap
 from harness.measure.launch import Launch
 from harness.measure.memory import DeviceMemory
-from harness.measure.problems import PROBLEM_IDS, passes_with_time, problems_before, problems_during
+from harness.measure.problems import (
+    PROBLEM_IDS,
+    capped_at_start,
+    on_fewer_cores,
+    passes_with_time,
+    problems_before,
+    problems_during,
+)
 from harness.spec.devices import Readiness
 from harness.support.clock import Clock
 from harness.support.json_type import Json
@@ -44,6 +51,10 @@ class ReadinessWatch:
         self.waived: set[str] = set()
         """The allowed problems that were really met."""
         self.waited_s = 0.0
+        self.caps_from_load: list[Cap] = []
+        """The deepest cap of each launch that began without one. Both sides of an A/B are among them."""
+        self._cpusets: set[str] = set()
+        """Those in which this test's launches ran, when no better one was known."""
         device.release_files()  # a watch begins with its test, so what is staged now belongs to earlier ones
 
     @property
@@ -56,6 +67,8 @@ class ReadinessWatch:
     def wait(self, only: Collection[str] = PROBLEM_IDS) -> State:
         """Returns the state in which the device was found ready. Raises NotReady."""
         device, clock = self._device, self._clock
+        if only == PROBLEM_IDS:
+            self._wait_for_clocks()
         started, said_at = clock.monotonic(), -math.inf
         while True:
             state = self._state_with_room()
@@ -63,6 +76,7 @@ class ReadinessWatch:
             if not problems:
                 if only == PROBLEM_IDS:
                     self._memory.was_waited_for = False
+                    self._memory.best_idle_clocks.learn([state.clocks], state)
                 return state
             if not all(passes_with_time(problem, state) for problem in problems):
                 raise not_ready(device, "is not ready", problems)
@@ -78,13 +92,29 @@ class ReadinessWatch:
             clock.sleep(min(_POLL_S, left_s))
             self.waited_s += min(_POLL_S, left_s)
 
-    def spoilers(self, launch: Launch) -> list[Problem]:
-        """The state before the launch is looked at again, because a detached launch begins whether ready or not."""
-        found = [*problems_before(launch.before, self._limits), *problems_during(launch, self._limits)]
-        if all(problem.id != "throttled" for problem in found):
-            found += capped_clocks(launch, self._memory.best_clocks)
-        self._memory.best_clocks.learn(launch)
-        return self._unwaived(found)
+    def see(self, launch: Launch) -> None:
+        """Learns from a launch's clocks. Call it once for each, before the next is made."""
+        if launch.samples.in_front is None:  # it is no phone
+            return
+        memory, readings = self._memory, launch.samples.clocks.values()
+        memory.best_clocks.learn(readings, launch.before)
+        cap = memory.best_clocks.cap_in(*readings)
+        if not memory.best_clocks.cap_in(launch.clocks_at_start()):
+            memory.capped_at_s = None
+            self.caps_from_load += [cap] if cap else []
+        if cap and memory.capped_at_s is None:
+            memory.capped_at_s = self._clock.monotonic()
+
+    def spoilers(self, launch: Launch, may_heat: bool = False) -> list[Problem]:
+        """Returns what makes a launch unfair. A cap that its own load brings on does not: an app gets that too.
+
+        The state before the launch is looked at again, because a detached launch begins whether ready or not.
+        """
+        found = [*problems_before(launch.before, self._limits), *problems_during(launch, self._limits, may_heat)]
+        cap = self._memory.best_clocks.cap_in(launch.clocks_at_start())
+        if cap and all(problem.id != "throttled" for problem in found):
+            found.append(capped_at_start(cap))
+        return self._unwaived(found + self._cpuset_problems(launch))
 
     def rest(self) -> None:
         """Lets a phone cool after a launch that was throttled, since its state may show nothing to wait for."""
@@ -100,7 +130,39 @@ class ReadinessWatch:
             "max_wait_ms": round(limits.max_wait_s * 1000),
             "max_thermal_status": _NO_LIMIT if "thermal-status" in self._allowed else limits.max_thermal_status,
             "max_temperature_c": _NO_LIMIT if "too-hot" in self._allowed else limits.max_temperature_c,
+            "min_clock_share": 0 if "throttled" in self._allowed else CAPPED_BELOW,
         }
+
+    def _wait_for_clocks(self) -> None:
+        """Waits for the cap that a launch showed to lift. If it does not in time, the next launch shows the truth."""
+        memory, clock, has_said = self._memory, self._clock, False
+        while memory.capped_at_s is not None and not self.waives("throttled"):
+            cap = memory.best_idle_clocks.cap_in(self._device.state().clocks)
+            left_s = memory.capped_at_s + self._limits.max_wait_s - clock.monotonic()
+            if cap is None:
+                memory.capped_at_s = None
+            if cap is None or left_s <= 0:
+                return
+            if not has_said:
+                self._progress(f"waiting up to {left_s:.0f} s for a cap to lift: {cap}")
+                has_said = True
+            clock.sleep(min(_POLL_S, left_s))
+            self.waited_s += min(_POLL_S, left_s)
+
+    def _cpuset_problems(self, launch: Launch) -> list[Problem]:
+        """Goes by a cpuset's most cores, because a phone may take idle cores offline. Raises DeviceFault."""
+        cpuset, cores = launch.samples.cpuset, self._memory.cores_by_cpuset
+        if not (launch.samples.in_front and cpuset):
+            return []
+        cores[cpuset] = max(cores.get(cpuset, 0), launch.allowed_cores() or 0)
+        best = max(cores, key=cores.__getitem__)
+        if cores[cpuset] < cores[best]:
+            return [on_fewer_cores(cpuset, best)]
+        earlier = [on_fewer_cores(name, best) for name in self._cpusets if cores[name] < cores[best]]
+        if self._unwaived(earlier):
+            raise DeviceFault(f"{self._device.name}: in this test's earlier launches, {earlier[0]}")
+        self._cpusets.add(cpuset)
+        return []
 
     def _state_with_room(self) -> State:
         """What we stored on a device ourselves must not be what keeps it from being ready."""

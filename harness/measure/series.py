@@ -5,27 +5,37 @@ from __future__ import annotations
 import statistics
 from dataclasses import replace
 
+from harness.devices.state import Problem
 from harness.errors import Unavailable
 from harness.measure.energy import EnergyMeter, Retry
 from harness.measure.launch import Launch
+from harness.measure.launch_notes import launch_notes
 from harness.measure.plan import (
     adapted,
     first_cheap_launch,
     first_plan,
     for_cheap_launches,
     longer_warmup,
-    slowed_percent,
     sustained_plan,
 )
 from harness.measure.power import NoReading
 from harness.measure.readiness import not_ready
 from harness.measure.sources import LaunchSource
-from harness.measure.sustain import memory_growth_mb, slowdown_percent, timeline, with_memory, with_rails
+from harness.measure.sustain import (
+    memory_growth_mb,
+    slowdown_percent,
+    timeline,
+    why_growth_is_hidden,
+    with_memory,
+    with_rails,
+)
 from harness.protocol.request import Plan
 from harness.spec.effort import Effort
+from harness.spec.metrics import LATE, METRICS
 from harness.support.json_type import Json
 
 MAX_TRIES = 4  # in a row, for one launch that counts
+_GROWTH = "memory_growth_mb"
 
 
 class Series:
@@ -38,9 +48,11 @@ class Series:
         """All of them, with those that were left out."""
         self.timeline: list[Json] = []
         """The points of the last sustained run."""
+        self.sustained: dict[str, float] = {}
+        """The metrics of the last sustained run."""
+        self.why_missing: dict[str, str] = {}
         self._effort, self._rig = effort, source.rig
         self._is_settled = self._could_not_settle = False
-        self._sustained: dict[str, float] = {}
         self._counted: list[dict[str, float]] = []
 
     def follow(self, other: Series) -> None:
@@ -63,12 +75,16 @@ class Series:
         self.launches.append(launch)
         return True
 
+    def needs_sustained_run(self, metric: str) -> bool:
+        """Whether each sample of this metric must include a sustained run."""
+        return METRICS[metric].needs == "sustain_s" or (metric == LATE and bool(self._effort.sustain_s))
+
     def sample(self, index: int, sustains: bool) -> dict[str, float]:
         """Like `values`, with this launch's own value of the metrics that otherwise have one for the whole test."""
         values = self.values(index) | _temperature(self.launches[-1:])
         if sustains:
             self.sustain()
-            values |= self._sustained
+            values = self._with_sustained(values)
         return values
 
     def sustain(self) -> None:
@@ -80,13 +96,13 @@ class Series:
         for _ in range(MAX_TRIES):
             launch = self._launch(sustained_plan(self.plan, self._effort.sustain_s, reads_rails), is_sustained=True)
             self._leave_out("it is the sustained run")
-            # Throttling is what this launch is for.
-            problems = [problem for problem in self._rig.watch.spoilers(launch) if problem.id != "throttled"]
+            problems = self._rig.watch.spoilers(launch, may_heat=True)  # throttling is what this launch is for
             if not problems:
                 monitor = launch.samples.monitor or {}
                 self.timeline = self._timeline(monitor, reads_rails)
-                self._sustained = _sustained_metrics(self.timeline, monitor)
+                self.sustained = self._sustained_metrics(launch)
                 return
+            self._rest_after(problems)
         raise not_ready(self._rig.device, f"spoiled {MAX_TRIES} sustained runs", problems)
 
     @property
@@ -97,7 +113,7 @@ class Series:
         """The median over the launches that count, and the metrics that have one value for the whole series."""
         names = self._counted[0] if self._counted else ()
         medians = {name: statistics.median(values[name] for values in self._counted) for name in names}
-        return medians | _temperature(self.launches) | self._sustained
+        return self._with_sustained(medians | _temperature(self.launches))
 
     def notes(self) -> list[str]:
         notes = []
@@ -106,29 +122,26 @@ class Series:
                 "its runner is too old to wait for 'settle_s', so the timed runs may lie in the phone's launch boost."
                 " Build the APK again with this version's `phonerack build-runner`"
             )
-        counted = [launch.samples for launch in self.launches if not launch.left_out]
-        slowed = [percent for samples in counted if (percent := slowed_percent(samples.latencies_ns))]
-        if self._rig.device.kind == "android" and len(slowed) > len(counted) / 2:
-            notes.append(
-                f"it became {statistics.median(slowed):.0f} % slower within a launch. If the phone's launch boost"
-                " ended there, raise 'settle_s'. `phonerack doctor` measures the boost"
-            )
+        if self._rig.device.kind == "android":
+            counted = [launch for launch in self.launches if not launch.left_out]
+            notes += launch_notes(counted, self._rig.watch.caps_from_load)
         return notes
 
     def _next_counted(self) -> dict[str, float]:
-        device, spoiled = self._rig.device, 0
+        device, spoilers, spoiled, late_percent = self._rig.device, self._rig.watch.spoilers, 0, 0.0
         is_adapting = self.source.follows_plan and not (self._is_settled or self._effort.launches)
         while True:
             launch = self._launch(replace(self.plan, monitor=self.energy.monitor()))
+            launch = self.launches[-1] = replace(launch, replaced_late_percent=late_percent)
             samples = launch.samples
-            spoilers = self._rig.watch.spoilers
+            if not spoilers(launch, may_heat=True):  # its calls count as late even if it is left out below
+                late_percent = max(late_percent, self.source.setup.workload.metrics(samples).get(LATE, 0))
             if problems := spoilers(launch) or (spoilers(launch.cached) if launch.cached else []):
                 self._leave_out(", and ".join(problem.what for problem in problems))
                 spoiled += 1
                 if spoiled >= MAX_TRIES:
                     raise not_ready(device, f"spoiled {MAX_TRIES} launches in a row", problems)
-                if self.source.follows_plan and any(problem.id == "throttled" for problem in problems):
-                    self._rig.watch.rest()
+                self._rest_after(problems)
                 continue
             if is_adapting and (longer := longer_warmup(self.plan, self._effort, samples.latencies_ns)):
                 self.plan = longer
@@ -146,6 +159,10 @@ class Series:
                 self._settle(launch)
             return values
 
+    def _rest_after(self, problems: list[Problem]) -> None:
+        if self.source.follows_plan and any(problem.id == "throttled" for problem in problems):
+            self._rig.watch.rest()
+
     def _settle(self, first: Launch) -> None:
         subject, latencies_ns = self.source.setup.subject, first.samples.latencies_ns
         self.plan = adapted(self.plan, self._effort, latencies_ns, first.duration_s, subject.workload.period_ms)
@@ -156,7 +173,25 @@ class Series:
     def _values_of(self, launch: Launch) -> dict[str, float]:
         """Raises Retry."""
         energy = self.energy.read(launch.samples.monitor) if launch.samples.monitor else {}
-        return launch.metrics() | energy | self.source.setup.workload.metrics(launch.samples)
+        values = launch.metrics() | energy | self.source.setup.workload.metrics(launch.samples)
+        return values | ({LATE: max(values[LATE], launch.replaced_late_percent)} if LATE in values else {})
+
+    def _sustained_metrics(self, launch: Launch) -> dict[str, float]:
+        samples, subject = launch.samples, self.source.setup.subject
+        found = {
+            "sustained_slowdown_percent": slowdown_percent(self.timeline),
+            LATE: subject.workload.metrics(samples).get(LATE),
+        }
+        if reason := why_growth_is_hidden(samples, subject):
+            self.why_missing[_GROWTH] = reason
+        else:
+            found[_GROWTH] = memory_growth_mb(samples.monitor or {})
+        return {name: value for name, value in found.items() if value is not None}
+
+    def _with_sustained(self, values: dict[str, float]) -> dict[str, float]:
+        """Both kinds of launch can be late, and the worse counts."""
+        late = {LATE: max(values[LATE], self.sustained.get(LATE, 0))} if LATE in values else {}
+        return values | self.sustained | late
 
     def _timeline(self, monitor: Json, reads_rails: bool) -> list[Json]:
         device = self._rig.device
@@ -176,11 +211,6 @@ class Series:
 
     def _leave_out(self, reason: str) -> None:
         self.launches[-1] = replace(self.launches[-1], left_out=reason)
-
-
-def _sustained_metrics(points: list[Json], monitor: Json) -> dict[str, float]:
-    found = {"sustained_slowdown_percent": slowdown_percent(points), "memory_growth_mb": memory_growth_mb(monitor)}
-    return {name: value for name, value in found.items() if value is not None}
 
 
 def _temperature(launches: list[Launch]) -> dict[str, float]:

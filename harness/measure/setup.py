@@ -102,6 +102,8 @@ class Setup:
         if self.workload.custom_ops:
             libraries = [*libraries_among(self.staged.attachments), *self.runner.operator_libraries]
             work |= {"custom_ops": libraries, "requires": [*work["requires"], "custom_ops"]}
+        if captures and plan.timed.min_runs:
+            work |= _last_outputs_fields(self.workload, work["requires"])
         return make_request(work, self.staged, session, plan, captures, known_outputs)
 
     def launch(self, request: Json) -> Transcript:
@@ -125,7 +127,8 @@ class Setup:
         self.trail.last = Tried(self.runner, request, transcript)
         self.reported_runtime = transcript.runtime or self.reported_runtime
         # An older runner ignores a field that it does not know, and would measure something else without a word.
-        if lacking := sorted(set(request["requires"]) - transcript.features):
+        # One that lacks `last_outputs` refuses a request for them, so here it can only be a job that was stored.
+        if lacking := sorted(set(request["requires"]) - transcript.features - {"last_outputs"}):
             raise Unavailable(
                 f"{self.device.name}: the runner is too old for this test, because it lacks {', '.join(lacking)}."
                 " Build the APK again with this version's `phonerack build-runner`."
@@ -134,3 +137,10 @@ class Setup:
             self.trail.last_failed = self.trail.last
             raise LaunchFailed(transcript)
         return transcript
+
+
+def _last_outputs_fields(workload: Workload, requires: list[str]) -> Json:
+    """A capture starts from the first state, so it shows a launch's last outputs only if the model has none."""
+    if workload.has_state or workload.model.facts.keeps_state:
+        return {"last_outputs": True, "requires": [*requires, "last_outputs"]}
+    return {"last_outputs": True} if workload.model.facts.layout else {}  # any .tflite file may have variable tensors

@@ -10,6 +10,7 @@ from harness.devices.state import State
 from harness.measure.alongside import Alongside
 from harness.measure.cached_load import CachedLoad
 from harness.measure.failures import blaming
+from harness.measure.last_outputs import require_finite
 from harness.measure.launch import Launch
 from harness.measure.outputs import OutputCheck
 from harness.measure.rig import Rig
@@ -33,12 +34,22 @@ class LaunchSource(ABC):
         """Returns one more launch, whose outputs have been checked. Raises Ended if it failed."""
         with blaming(self.setup, self.rig.references):
             launch, transcript = self._launch(plan, earlier, is_sustained)
+        self.rig.watch.see(launch)
         if self.outputs:
             self.outputs.see(transcript)
+            require_finite(self.outputs, transcript)
         self.alongside.see(transcript)
+        for index, other in enumerate(self.alongside.others):
+            if other.outputs:
+                require_finite(other.outputs, transcript.of_other(index))
         if self.cache.is_proved and not is_sustained:
-            return replace(launch, cached=self.cache.measure(self._follow_up, plan.settle_s))
+            return replace(launch, cached=self.cache.measure(self._watched_follow_up, plan.settle_s))
         return launch
+
+    def _watched_follow_up(self, request: Json) -> tuple[Launch, Transcript]:
+        launch, transcript = self._follow_up(request)
+        self.rig.watch.see(launch)
+        return launch, transcript
 
     @abstractmethod
     def _launch(self, plan: Plan, earlier: list[Launch], is_sustained: bool) -> tuple[Launch, Transcript]: ...

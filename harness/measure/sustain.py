@@ -7,9 +7,12 @@ import statistics
 from harness.measure.power import NOMINAL_VOLTAGE_V, drawn_mw, has_power, has_whole_volts, milliamps_per_unit
 from harness.measure.rail_power import rails_over_time_mw
 from harness.protocol.request import Monitor
+from harness.protocol.samples import Samples
 from harness.spec.metrics import BYTES_PER_MB
 from harness.support.json_type import Json
 from harness.workloads.sample_metrics import held_bytes
+from harness.workloads.stream import RESTART_AFTER, Stream
+from harness.workloads.subject import Subject
 
 _POINTS = 300
 _ENDS = 0.1
@@ -70,6 +73,19 @@ def memory_growth_mb(monitor: Json) -> float | None:
     if not 0 < middle["runs"] < last["runs"]:
         return None
     return (held_bytes(last) - held_bytes(middle)) / BYTES_PER_MB
+
+
+def why_growth_is_hidden(samples: Samples, subject: Subject) -> str | None:
+    """A reset frees the memory of a state that grows, so the readings on either side of it show nothing."""
+    were_reset = [samples.was_reset, *(other.get("was_reset") for other in samples.alongside)]
+    for one, was_reset in zip((subject, *subject.others), were_reset, strict=True):
+        if was_reset and isinstance(stream := one.workload, Stream):
+            return (
+                f"the state of {stream.model.name} ({', '.join(map(repr, stream.state))}) kept growing, so the runner"
+                " reset it, which hides any growth of memory. Bound the state's length in the model. If it stops"
+                f" growing after more than {RESTART_AFTER} calls, set 'runs' above that number"
+            )
+    return None
 
 
 def slowdown_percent(points: list[Json]) -> float | None:

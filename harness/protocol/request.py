@@ -69,6 +69,8 @@ class Plan:
     settle_s: float = 0
     """The wait between coming to the front and loading the model. `deadline_s` does not include it."""
     steady: Steady | None = None
+    stream_calls: int = 0
+    """A growing state is not reset before this many calls, however few the timed phase has."""
 
 
 @dataclass(frozen=True)
@@ -93,6 +95,8 @@ def make_request(
         requires.append("monitor")
     if captures and work.get("reload"):
         requires.append("reload")
+    if state := work.get("state"):
+        work = work | {"state": state | {"restart_after": max(state["restart_after"], plan.stream_calls)}}
     settle_ms = math.ceil(plan.settle_s * 1000)
     return {
         **asdict(session),

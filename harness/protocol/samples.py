@@ -23,12 +23,14 @@ class Samples:
     lags_ns: list[int] = field(default_factory=list)
     alongside: list[Json] = field(default_factory=list)
     first_tokens_ns: list[int] = field(default_factory=list)
+    cpuset: str = ""
     cpus_allowed: str = ""
     in_front: bool | None = None
     worst_thermal_status: int | None = None
     clocks: Json = field(default_factory=dict)
     monitor: Json | None = None
     cache: Json = field(default_factory=dict)
+    was_reset: bool = False
     outputs_sha256: str = ""
     as_sent: Json = field(default_factory=dict)
     """The runner's whole result, with any fields that we do not know. It is only for the record."""

@@ -82,9 +82,9 @@ class Transcript:
 
     def of_other(self, index: int) -> Transcript:
         """Returns the part that belongs to one model of `alongside`."""
-        results, outputs = self.samples().alongside, self.blobs.get(f"outputs-{index}")
-        result = results[index] if index < len(results) else {}
-        return Transcript(self.device, result=result, blobs={} if outputs is None else {"outputs": outputs})
+        results, suffix = self.samples().alongside, f"-{index}"
+        own = {name.removesuffix(suffix): blob for name, blob in self.blobs.items() if name.endswith(suffix)}
+        return Transcript(self.device, result=results[index] if index < len(results) else {}, blobs=own)
 
     def of_encoder(self) -> Transcript:
         """Returns the transcript with the encoder's profile in place of the decoder's."""

@@ -7,7 +7,7 @@ import statistics
 
 from harness.protocol.samples import Samples
 from harness.report.results_file import Record
-from harness.spec.metrics import CACHED_LOAD, METRICS, Sampling
+from harness.spec.metrics import CACHED_LOAD, LATE, METRICS, Sampling
 from harness.workloads.pace import paced_metrics
 from harness.workloads.sample_metrics import sample_metrics, seconds_per_run, token_metrics
 
@@ -24,9 +24,16 @@ def launch_votes(record: Record) -> list[Record]:
     votes = []
     for limit in limits:
         values = [metrics[limit["metric"]] for metrics in by_launch[: limit["launches"]] if limit["metric"] in metrics]
-        if len(values) == limit["launches"] and math.isclose(statistics.median(values), limit["value"], rel_tol=1e-6):
+        if len(values) == limit["launches"] and _agree(values, limit):
             votes.append(limit | {"values": values})
     return votes
+
+
+def _agree(values: list[float], limit: Record) -> bool:
+    """Lateness may be higher than its votes, because it is the sustained launch's if that is worse."""
+    median = statistics.median(values)
+    is_sustained = limit["metric"] == LATE and limit["launches"] > 1 and median < limit["value"]
+    return is_sustained or math.isclose(median, limit["value"], rel_tol=1e-6)
 
 
 def _is_voted_on(metric: str) -> bool:
@@ -41,6 +48,7 @@ def _metrics_of(launch: Record, index: int, record: Record) -> dict[str, float]:
         values[CACHED_LOAD] = launch["cached"]["load_ns"] / 1e6
     if samples.lags_ns and record.get("period_ms"):
         values |= paced_metrics(samples, record["period_ms"])
+        values[LATE] = max(values[LATE], launch.get("replaced_late_percent", 0))
     if samples.first_tokens_ns and record.get("generate"):
         values |= token_metrics(samples, record["generate"]["new_tokens"])
     readings = (record.get("energy") or {}).get("launches", ())

@@ -202,6 +202,7 @@ def test_a_model_with_state_is_loaded_again_for_each_set_of_outputs(launch):
     frame = np.ones((1, 4), "f")
     transcript = launch(tflite_models.streaming(), {"frame": frame}, sample_files=[[{"frame": 3 * frame}]], captures=2)
     assert lists(transcript) == [[[1] * 4], [[1] * 4], [[3] * 4]]
+    assert to_array(decode(transcript.blobs["last-timed"])[0]["y"]).tolist() == [[1 + 2 + 7 + 1] * 4]
 
 
 def test_a_profile_has_the_nodes_of_the_last_inference(launch):
@@ -221,6 +222,19 @@ def test_the_monitor_rests_then_runs_and_samples_throughout(launch):
     runs = [sample["runs"] for sample in monitor["samples"]]
     assert runs == sorted(runs)
     assert 0 == runs[0] < runs[-1] <= monitor["runs"]
+    assert (monitor["overruns"], monitor["dropped"]) == (0, 0)
+
+
+def test_each_phase_of_a_stream_sends_its_last_outputs_and_counts_its_late_calls(launch):
+    plan = {"inputs": {"past": "present"}, "checked_steps": 2, "restart_after": 9}
+    monitor = {"idle_ms": 0, "load_ms": 200, "sample_ms": 50, "counters": False, "memory_steps": 2}
+    fields = {"state": plan, "last_outputs": True, "monitor": monitor, "period_ns": 100}
+    transcript = launch(models.growing(), {"x": X[None]}, {"state": plan["inputs"]}, **fields)
+    last = [to_array(decode(transcript.blobs[blob])[0]["y"]).tolist() for blob in ("last-timed", "last-monitor")]
+    assert last == [(8 * X).tolist(), (9 * X).tolist()]
+    result = transcript.result
+    assert (result["was_reset"], result["clocks"].keys()) == (True, {"start", "before", "after", "end"})
+    assert result["monitor"]["runs"] == result["monitor"]["overruns"] < result["monitor"]["dropped"]
 
 
 def test_dimensions_are_fixed_before_the_load(launch):

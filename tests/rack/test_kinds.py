@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import harness
+from tests import models
 from tests.project import BRIEF, BRIEF_YAML, verdict_of, word
 from tests.rack.virtual import KINDS
 
@@ -78,6 +79,18 @@ def test_a_launch_with_capped_clocks_does_not_count_though_the_status_is_0(proje
     capped, counted = result.launches
     assert (word(result), capped["worst_thermal_status"], counted["left_out"]) == ("pass", 0, None)
     assert "capped at 1557 of 2914 MHz" in capped["left_out"]
+
+
+@pytest.mark.parametrize("detached", [False, pytest.param(True, marks=pytest.mark.thorough)])
+def test_a_heavy_model_passes_on_a_phone_that_it_heats_and_each_launch_starts_uncapped(project, phone, detached):
+    project.write("m.onnx", models.layers(32, 256, rows=256))
+    phone.set(top_khz=4742000, die_hot_after_ms=600, die_cools_s=3)
+    result = check_on(phone, runs=350, launches=2, threads=1, detached=detached)
+    assert word(result) == "pass", result.message
+    assert [launch["left_out"] for launch in result.launches] == [None, None]
+    assert [launch["clocks"]["start"]["cpu0"]["limit_khz"] for launch in result.launches] == [4742000] * 2
+    assert [launch["clock_cap"]["limit_khz"] for launch in result.launches] == [3400000] * 2
+    assert "capped at 3400 of 4742 MHz" in result.notes[0]
 
 
 def test_no_timed_run_falls_inside_the_launch_boost(project, phone):

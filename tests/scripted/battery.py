@@ -1,5 +1,6 @@
 """A battery with a known truth, as a runner's monitor would sample it."""
 
+import math
 from dataclasses import dataclass
 
 from perfetto.protos.perfetto.trace.perfetto_trace_pb2 import Trace
@@ -41,6 +42,8 @@ class Gauge:
             times = {"t_ns": now_ms * 10**6, "runs": runs, "last_run_end_ns": round(run_end_ms * 1e6)}
             samples.append(times | {"busy_ns": round(busy_ms * 1e6)} | self._reading(now_ms, idle_ms, load_mw))
         load = {"load_start_ns": idle_ms * 10**6, "load_end_ns": end_ms * 10**6, "runs": max(runs, 1)}
+        dropped_each = math.ceil(inference_ms / pace_ms) - 1 if pace_ms else 0
+        load |= {"overruns": runs if dropped_each else 0, "dropped": runs * dropped_each}
         monitor = load | {"samples": samples, "marks": [], "origin_boottime_ns": ORIGIN_BOOTTIME_MS * 10**6}
         if not (asked["counters"] and self.has_rails):
             return monitor

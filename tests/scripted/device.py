@@ -18,6 +18,7 @@ from tests.scripted.jobs import ScriptedJobs
 RESTED = State(Battery(80, 30.0, 4.0), Thermal(0, 31.0), False, 9000)
 WAKE_UP_NS = 100_000
 RUNTIME_START_NS = 40_000_000
+MAX_REAL_CALLS = 500
 PACKAGE = "dev.phonerack.runner.h0123456789abcdef"
 
 
@@ -123,6 +124,7 @@ class ScriptedDevice(Device):
         if request["captures"] or request.get("samples"):
             transcript.blobs["outputs"] = outputs
             transcript.result["outputs_sha256"] = hashlib.sha256(outputs).hexdigest()
+        self._carry_state(request, transcript.result, transcript)
         if request.get("cache"):
             self._use_cache(request["cache"], transcript.result)
         if request.get("alongside"):
@@ -159,7 +161,20 @@ class ScriptedDevice(Device):
         if request["captures"]:
             outputs = transcript.blobs[f"outputs-{index}"] = inference.outputs_of(request)
             result["outputs_sha256"] = hashlib.sha256(outputs).hexdigest()
+        self._carry_state(request, result, transcript, f"-{index}")
         return result
+
+    def _carry_state(self, request, result, transcript, suffix=""):
+        """Really makes the calls of a model that has a state. Of a long load it makes only the first."""
+        if not (request.get("state") or request.get("reload")) or not result["latencies_ns"]:
+            return
+        calls = {"last-timed": len(result["latencies_ns"])}
+        if monitor := transcript.result.get("monitor"):
+            calls["last-monitor"] = min(monitor["runs"], MAX_REAL_CALLS)
+        for blob, count in calls.items():
+            last, result["was_reset"] = inference.after_calls(request, count)
+            if request.get("last_outputs"):
+                transcript.blobs[blob + suffix] = last
 
     def _samples(self, request, inference_ms):
         inference_ns = round(inference_ms * 1e6)

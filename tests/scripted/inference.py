@@ -7,7 +7,7 @@ import onnx
 
 from device_apps.linux.runner.backends import backend_for
 from device_apps.linux.runner.outputs import captured
-from device_apps.linux.runner.values import ValuesReader
+from device_apps.linux.runner.values import ValuesReader, ValuesWriter
 from device_apps.linux.runner.workloads import workload_for
 from harness.support.cache import digest, file_sha256
 
@@ -28,14 +28,27 @@ def outputs_of(request):
     return _computed[key]
 
 
+def after_calls(request, calls):
+    """The last outputs of a phase of so many calls, and whether its state was reset."""
+    _, workload = _loaded(request)
+    for _ in range(calls):
+        workload.run()
+    writer = ValuesWriter()
+    writer.write_set(workload.capture_last())
+    return writer.file.getvalue(), workload.was_reset
+
+
 def _compute(request):
+    return captured(request, *_loaded(request)).file.getvalue()
+
+
+def _loaded(request):
     plain = {"provider": "cpu", "provider_options": {}, "session_config": {}, "threads": 1, "profile": False}
     backend = backend_for(request | plain | {"cache": None})
     with Path(request["inputs"]).open("rb") as file:
         feeds = ValuesReader(file, backend.other_tensor).read_set()
     backend.use(backend.loader(feeds)())
-    workload = workload_for(request, backend, feeds)
-    return captured(request, backend, workload).file.getvalue()
+    return backend, workload_for(request, backend, feeds)
 
 
 def onnx_profile(request, inferences, inference_ms, left_on_cpu):

@@ -195,6 +195,13 @@ def test_a_cap_that_the_thermal_status_hides_gives_a_temperature_limit():
     assert diagnose_heat(warming(cap_from_c=37.1), Readiness(max_temperature_c=36)).status == "ok"
 
 
+@pytest.mark.parametrize(("lifts_at_c", "settings"), [(36, {}), (33.5, {"max_temperature_c": 33})])
+def test_a_skin_limit_is_advised_only_for_a_cap_that_follows_the_skin(lifts_at_c, settings):
+    lifted = Reading(0, limit_khz={"cpu7": TOP_KHZ}, temperature_c=lifts_at_c)
+    diagnosis = diagnose_heat(warming(cap_from_c=34), Readiness(), [lifted])
+    assert (diagnosis.settings, "the chip's own heat" in diagnosis.message) == (settings, not settings)
+
+
 @pytest.mark.parametrize(
     ("readings", "status", "words"),
     [

@@ -26,6 +26,28 @@ def test_energy_is_within_5_percent_of_the_truth(lab, gauge):
     assert result.as_dict()["energy"]["window_s"] >= 5 * truth.period_ms / 1000
 
 
+@pytest.mark.parametrize(("sag_mv", "uncertain_mw"), [(0, 65), (100, 0)])
+def test_a_voltage_that_is_not_refreshed_under_load_has_an_uncertainty(lab, sag_mv, uncertain_mw):
+    def sag(device, transcript):
+        monitor = transcript.result["monitor"]
+        for sample in monitor["samples"]:
+            sample["voltage_mv"] -= sag_mv if sample["t_ns"] > monitor["load_start_ns"] else 0
+
+    lab.phone.script = lambda launch: sag
+    (reading,) = lab.check(**LIMIT).as_dict()["energy"]["launches"]
+    assert reading["voltage_uncertainty_mw"] == pytest.approx(uncertain_mw, abs=1)
+
+
+@pytest.mark.parametrize("count", [31, 32])
+def test_as_many_rails_as_perfetto_reads_are_noted(lab, count):
+    def more_rails(device, transcript):
+        rails = transcript.result["monitor"]["rails"]
+        rails |= {f"rail {index}": next(iter(rails.values())) for index in range(count - len(rails))}
+
+    lab.phone.gauge.has_rails, lab.phone.script = True, lambda launch: more_rails
+    assert any("may lack some" in note for note in lab.check(launches=1, energy=True).notes) == (count == 32)
+
+
 def test_the_window_that_a_gauge_needs_is_found_once(lab):
     lab.phone.gauge.period_ms = 1000
     assert [len(lab.check(**LIMIT).launches) for _ in range(2)] == [2, 1]

@@ -8,9 +8,11 @@ from device_apps.linux.runner.pace import Pace
 from harness.errors import InputError
 from harness.protocol.samples import Samples
 from harness.protocol.transcript import FIRST_RELEASE_FEATURES
+from harness.report.launch_votes import launch_votes
 from harness.workloads.pace import paced_metrics
 from tests import models
 from tests.project import word
+from tests.scripted import faults
 from tests.scripted.battery import LOAD_MW, Gauge
 
 MS = 10**6
@@ -88,6 +90,56 @@ def test_lateness_is_compared_by_difference(lab, project):
     (judged,) = [one for one in result.comparisons if one["verdict"]]
     assert (word(result), judged["old"], judged["new"]) == ("fail/regression", 0, 100)
     assert "+100.00 points" in result.message
+
+
+def stalling(is_stalled=lambda launch: True):
+    """A script by which every tenth call of a long load overruns, and drops the next."""
+
+    def stall(device, transcript):
+        if monitor := transcript.result.get("monitor"):
+            monitor["overruns"] = monitor["dropped"] = monitor["runs"] // 10
+
+    return lambda launch: stall if is_stalled(launch) else None
+
+
+@pytest.mark.parametrize("keys", [{}, {"launches": 1}, {"detached": True}], ids=str)
+def test_a_sustained_launch_that_breaks_a_limit_on_lateness_fails_it(lab, keys):
+    lab.phone.script = stalling()
+    result = lab.check(period_ms=200, sustain_s=60, max={"late_percent": 5}, **keys)
+    assert word(result) == "fail/slo"
+    assert result.message.startswith("late_percent is 18.1 in the sustained launch, limit 5\n")
+    assert [judged.judgement.value for judged in result.limits] == [result.late_percent]
+
+
+def test_a_limit_that_the_sustained_launch_keeps_to_shows_its_headroom(lab):
+    lab.phone.script = stalling()
+    result = lab.check(period_ms=200, sustain_s=60, max={"late_percent": 20})
+    (limit,) = launch_votes(result.as_dict())
+    assert (word(result), limit["value"], limit["values"]) == ("pass", pytest.approx(18.1, abs=0.1), [0] * 5)
+
+
+def test_the_calls_of_an_energy_window_count_as_late_too(lab):
+    lab.phone.script = stalling()
+    assert word(lab.check(period_ms=10, energy=True, max={"late_percent": 5})) == "fail/slo"
+
+
+def test_an_ab_of_lateness_compares_the_sustained_launches_too(lab, project):
+    project.write("old.onnx", models.layers(1, 16))
+    lab.phone.script = stalling(lambda launch: launch.request["model"].endswith("m.onnx"))
+    keys = {"period_ms": 200, "sustain_s": 60, "baseline": {"model": "old.onnx"}}
+    assert word(lab.check(**keys, regression={"late_percent": 2})) == "fail/regression"
+
+
+@pytest.mark.parametrize(("fault", "verdict"), [(faults.throttle, "fail/slo"), (faults.leave_front, "pass")])
+def test_a_launch_that_is_left_out_counts_as_late_unless_the_lab_spoiled_it(lab, fault, verdict):
+    def late(device, transcript):
+        fault(device, transcript)
+        transcript.result["lags_ns"] = [300 * MS] * len(transcript.result["lags_ns"])
+
+    lab.phone.script = lambda launch: late if launch.number % 2 and launch.request.get("period_ns") else None
+    result = lab.check(period_ms=200, max={"late_percent": 5})
+    (limit,) = launch_votes(result.as_dict())
+    assert (word(result), set(limit["values"])) == (verdict, {0 if verdict == "pass" else 100})
 
 
 def test_a_history_keeps_the_pace_of_its_accepted_side(lab, project):

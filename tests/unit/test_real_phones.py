@@ -3,11 +3,15 @@
 from dataclasses import replace
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from harness.devices.android.crash import diagnose, since
+from harness.devices.android.dumps import parse_clocks
 from harness.devices.android.jobs import poll_s
 from harness.devices.state import Thermal
 from harness.protocol.transcript import FIRST_RELEASE_FEATURES
+from tests import models
 from tests.project import word
 from tests.scripted.device import RESTED
 from tests.scripted.lab import DEVICES, ScriptedLab
@@ -23,20 +27,85 @@ def clocks(before_mhz, after_mhz=None):
     return fault
 
 
-def at_skin_c(phone, celsius):
-    phone.state_at = lambda now_s: replace(RESTED, thermal=Thermal(0, celsius))
-
-
 def left_out(result):
     return [launch["left_out"] for launch in result.launches if launch["left_out"]]
 
 
-@pytest.mark.parametrize("spoiled", [clocks(2914, 1557), clocks(1557)], ids=["during it", "throughout"])
-def test_a_launch_with_capped_clocks_is_repeated_after_a_rest(lab, spoiled):
-    lab.phone.script = lambda launch: spoiled if launch.number == 2 else clocks(2914, 2800)
+def test_a_launch_that_begins_with_capped_clocks_is_repeated_after_a_rest(lab):
+    lab.phone.script = lambda launch: clocks(1557) if launch.number == 2 else clocks(2914, 2800)
     result = lab.check()
-    assert (word(result), left_out(result)) == ("pass", ["its cpu7 was capped at 1557 of 2914 MHz"])
-    assert result.as_dict()["waited_s"] == 30
+    assert (word(result), left_out(result)) == (
+        "pass",
+        ["its cpu7 was capped at 1557 of 2914 MHz before the model ran"],
+    )
+    assert (result.as_dict()["waited_s"], result.notes) == (30, [])
+
+
+class Die:
+    """It caps a phone's clocks in the first inference of a heavy model, and makes its calls half as fast."""
+
+    def __init__(self, phone, is_heavy=lambda launch: True, cools_s=6, idle_mhz=2914):
+        self._phone, self._is_heavy, self._cools_s, self._cool_at_s = phone, is_heavy, cools_s, 0
+        phone.script = lambda launch: lambda device, transcript: self._run(launch, transcript.result)
+        phone.state_at = lambda now_s: replace(RESTED, clocks=self._clocks(now_s, idle_mhz))
+
+    def _clocks(self, now_s, cool_mhz=2914):
+        return {"cpu7": {"limit_khz": 1000 * (1557 if now_s < self._cool_at_s else cool_mhz), "max_khz": 2914000}}
+
+    def _run(self, launch, result):
+        now_s = self._phone.clock.monotonic()
+        start = self._clocks(now_s - 1)
+        if self._is_heavy(launch):
+            self._cool_at_s = now_s + self._cools_s
+        result["clocks"] = {"start": start, "before": self._clocks(now_s), "after": self._clocks(now_s)}
+        if now_s < self._cool_at_s:
+            result["latencies_ns"] = [2 * latency_ns for latency_ns in result["latencies_ns"]]
+
+
+@pytest.mark.parametrize("idle_mhz", [2914, 2000], ids=["plain", "a lower limit at rest"])
+def test_a_cap_that_the_load_brings_on_counts_and_the_next_launch_waits_for_it_to_lift(lab, idle_mhz):
+    Die(lab.phone, idle_mhz=idle_mhz)
+    first, second = lab.check(), lab.check()
+    assert [(word(one), left_out(one)) for one in (first, second)] == [("pass", [])] * 2
+    assert [one.as_dict()["waited_s"] for one in (first, second)] == [12, 18]
+    assert first.launches[0]["clock_cap"] == {"core": "cpu7", "limit_khz": 1557000, "full_khz": 2914000}
+    (note,) = first.notes
+    assert "the load made the phone cap its clocks in 3 launch(es)" in note
+
+
+def test_a_cap_that_never_lifts_is_waited_for_once(lab):
+    Die(lab.phone, cools_s=10**6)
+    first, second = lab.check(), lab.check()
+    assert [word(first), word(second)] == ["error/not-ready"] * 2
+    assert 300 < first.as_dict()["waited_s"] <= 300 + 3 * 30
+    assert second.as_dict()["waited_s"] == 3 * 30
+
+
+@pytest.mark.parametrize(("heavy", "verdict"), [("m.onnx", "fail/regression"), ("old.onnx", "pass")])
+def test_in_an_ab_a_cap_slows_only_the_side_that_brings_it_on(lab, project, heavy, verdict):
+    project.write("m.onnx", models.layers(2, 16))
+    project.write("old.onnx", models.layers(2, 16, seed=1))
+    Die(lab.phone, lambda launch: launch.request["model"].endswith(heavy))
+    result = lab.check(baseline={"model": "old.onnx"})
+    (judged,) = [one for one in result.comparisons if one["metric"] == "latency_p50_ms"]
+    assert word(result) == verdict
+    assert judged["change_percent"] == pytest.approx(100 if heavy == "m.onnx" else -50, abs=5)
+    assert any("cap its clocks" in note for note in result.notes)
+
+
+def test_a_cached_load_waits_for_the_cap_that_writing_the_cache_brought_on(lab):
+    lab.check()
+    Die(lab.phone, lambda launch: launch.is_timed and launch.request.get("cache", {}).get("write"))
+    result = lab.check(cache=True)
+    assert (word(result), "cached_load_ms" in result.metrics) == ("pass", True)
+
+
+def test_a_detached_job_waits_for_its_own_caps_and_they_count(lab):
+    lab.phone.script = lambda launch: clocks(2914, 1557)
+    result = lab.check(detached=True)
+    (requests,) = lab.phone.jobs.staged.values()
+    assert (word(result), left_out(result)) == ("pass", [])
+    assert {request["ready"]["min_clock_share"] for request in requests} == {0.85}
 
 
 def test_the_best_clocks_are_remembered_from_test_to_test(lab):
@@ -46,16 +115,54 @@ def test_the_best_clocks_are_remembered_from_test_to_test(lab):
     assert word(lab.check()) == "error/not-ready"
 
 
-@pytest.mark.parametrize(("skin_c", "verdict"), [(30, "pass"), (37.5, "error/not-ready")])
-def test_a_limit_under_the_highest_clock_is_throttling_only_on_a_warm_phone(lab, skin_c, verdict):
-    at_skin_c(lab.phone, skin_c)
+@pytest.mark.parametrize(
+    ("skin_c", "die_c", "verdict"), [(30, 40, "pass"), (37.5, 40, "error/not-ready"), (30, 80, "error/not-ready")]
+)
+def test_a_limit_under_the_highest_clock_is_throttling_on_a_warm_phone_and_else_a_note(lab, skin_c, die_c, verdict):
+    lab.phone.state_at = lambda now_s: replace(RESTED, thermal=Thermal(0, skin_c, die_c))
     lab.phone.script = lambda launch: clocks(2000)
-    assert word(lab.check()) == verdict
+    result = lab.check()
+    assert word(result) == verdict
+    assert "capped at 2000 of 2914 MHz before the model ran" in (result.message or result.notes[0])
 
 
-def test_a_sustained_run_may_be_capped(lab):
-    lab.phone.script = lambda launch: clocks(2914, 1557 if launch.request["monitor"] else 2914)
-    assert word(lab.check(sustain_s=10)) == "pass"
+def test_a_sustained_run_may_become_capped_but_not_begin_so(lab):
+    sustained = iter([clocks(1557), clocks(2914, 1557)])
+    lab.phone.script = lambda launch: next(sustained) if launch.request["monitor"] else clocks(2914)
+    result = lab.check(sustain_s=10)
+    assert (word(result), left_out(result)) == ("pass", ["it is the sustained run"] * 2)
+
+
+@given(st.dictionaries(st.integers(0, 15), st.tuples(st.integers(1, 10**7), st.integers(1, 10**7))), st.text())
+def test_the_clocks_that_a_shell_prints_are_read_among_any_other_text(khz_by_core, junk):
+    lines = [
+        f"/sys/devices/system/cpu/cpu{core}/cpufreq/{file}:{khz}\r"
+        for core, pair in khz_by_core.items()
+        for file, khz in zip(("scaling_max_freq", "cpuinfo_max_freq"), pair, strict=True)
+    ]
+    hidden = "/sys/devices/system/cpu/cpu99/cpufreq/cpuinfo_max_freq:1"
+    read = parse_clocks("\n".join([junk, hidden, *lines]))
+    assert read == {f"cpu{core}": {"limit_khz": limit, "max_khz": top} for core, (limit, top) in khz_by_core.items()}
+
+
+def in_cpuset(name, cores):
+    return lambda device, transcript: transcript.result.update(cpuset=name, cpus_allowed=cores)
+
+
+@pytest.mark.parametrize("lesser_launch", [1, 2])
+def test_the_launches_that_count_all_had_the_same_cpuset(lab, lesser_launch):
+    lesser, top = in_cpuset("/foreground", "0-5"), in_cpuset("/top-app", "0-7")
+    lab.phone.script = lambda launch: lesser if launch.number == lesser_launch else top
+    result = lab.check()
+    assert word(result) == "pass"
+    assert [launch["cpuset"] for launch in result.launches if not launch["left_out"]] == ["/top-app"] * 3
+
+
+def test_one_cpuset_throughout_passes_though_its_cores_go_offline_and_a_lesser_one_is_noted(lab):
+    lab.phone.script = lambda launch: in_cpuset("/foreground", "0-5" if launch.number % 2 else "0-3")
+    result = lab.check()
+    assert (word(result), left_out(result)) == ("pass", [])
+    assert "in the cpuset /foreground and not /top-app" in result.notes[0]
 
 
 def settling(lab, settle_s, **run):

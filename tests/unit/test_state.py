@@ -4,12 +4,14 @@ import numpy as np
 import pytest
 
 from harness.model.arrays import to_array, to_tensor
+from harness.model.outputs.non_finite import newly_non_finite
 from harness.protocol.steps import by_step
 from harness.protocol.values import decode, encode
 from tests import models, tflite_models
 from tests.project import word
 
 X = np.array([1, 2, 3], np.float32)
+NAN, INF = np.nan, np.inf
 STATE = {"state": {"sum": "next"}, "launches": 1}
 
 
@@ -55,6 +57,79 @@ def test_the_first_wrong_step_is_named(lab, model):
     result = lab.check(model, inputs="in.npz", **STATE)
     assert word(result) == "fail/output"
     assert "first wrong at step 5 of 16" in result.message
+
+
+@pytest.mark.parametrize(
+    ("keys", "where"),
+    [
+        ({"runs": 200}, "its timed calls"),
+        ({"runs": 200, "detached": True}, "its timed calls"),
+        ({"runs": 20, "sustain_s": 1}, "its long run of calls"),
+        ({"runs": 20}, None),
+        ({"runs": 200, "check_outputs": False}, None),
+    ],
+    ids=str,
+)
+def test_a_state_that_blows_up_after_the_checked_steps_fails(lab, project, keys, where):
+    project.write("m.onnx", models.multiplying(2))
+    result = lab.check(values={"x": 1}, **STATE, **keys)
+    assert word(result) == ("fail/output" if where else "pass")
+    assert (f"output 'y' of m.onnx has infinity at the end of {where}" in result.message) == bool(where)
+
+
+def test_a_state_that_blows_up_alongside_fails(lab, project):
+    project.write("other.onnx", models.multiplying(2))
+    result = lab.check(runs=200, launches=1, alongside=[{"model": "other.onnx", "state": STATE["state"]}])
+    assert (word(result), "of other.onnx has" in result.message) == ("fail/output", True)
+
+
+@pytest.mark.parametrize(("factor", "verdict"), [(0.5, "pass"), (2, "fail/output")])
+def test_an_infinity_that_the_checked_steps_have_too_is_no_fault_and_hides_none(lab, project, factor, verdict):
+    project.write("m.onnx", models.multiplying(factor, mask=[-np.inf, np.nan, 0]))
+    assert word(lab.check(values={"x": -1}, outputs="y", runs=200, **STATE)) == verdict
+
+
+@pytest.mark.parametrize(
+    ("earlier", "last", "kind"),
+    [
+        ([[1, 2], [1, 2]], [1, NAN], "NaN"),
+        ([[NAN, 2], [NAN, 3]], [NAN, 4], None),
+        ([[NAN, 2], [NAN, 3]], [4, NAN], "NaN"),
+        ([[-INF, 2], [2, -INF]], [-INF, 4], None),
+        ([[-INF, 2], [2, -INF]], [INF, 4], "infinity"),
+        ([[-INF, 2], [2, -INF]], [-INF, -INF], "negative infinity"),
+        ([[1], [-INF, 1]], [-INF, -INF, 1], None),
+        ([[1], [1, 1]], [1, 1, NAN], "NaN"),
+    ],
+)
+def test_only_a_new_nan_or_infinity_is_named(earlier, last, kind):
+    last, *earlier = (to_tensor(np.array(row, np.float16)) for row in (last, *earlier))
+    assert newly_non_finite(last, earlier) == kind
+
+
+def test_a_job_that_was_stored_without_the_newer_fields_is_still_collected(lab, project):
+    def as_stored(device, transcript):
+        transcript.features -= {"last_outputs"}
+        transcript.blobs = {"outputs": transcript.blobs["outputs"]}
+        del transcript.result["was_reset"]
+        for name in "overruns", "dropped":
+            transcript.result.get("monitor", {}).pop(name, None)
+
+    project.write("m.onnx", models.running_sum())
+    lab.phone.script = lambda launch: as_stored if "ready" in launch.request else None
+    limits = {"late_percent": 5, "memory_growth_mb": 1, "model_memory_mb": 100}
+    assert word(lab.check(detached=True, period_ms=50, sustain_s=10, max=limits, **STATE)) == "pass"
+
+
+@pytest.mark.parametrize("is_alongside", [False, True])
+def test_memory_growth_is_not_judged_across_a_reset_of_the_state(lab, project, is_alongside):
+    growing = {"model": project.write("growing.onnx", models.growing()).name, "state": {"past": "present"}}
+    keys = {"alongside": [growing]} if is_alongside else growing
+    keys = keys | {"period_ms": 50, "sustain_s": 10, "launches": 1, "max": {"memory_growth_mb": 20}}
+    result = lab.check(**keys)
+    assert word(result) == "error/unavailable"
+    assert "the state of growing.onnx ('past') kept growing" in result.message
+    assert word(lab.check(**keys, runs=300)) == "pass"
 
 
 def test_expected_stands_for_the_first_step(lab, project, model):

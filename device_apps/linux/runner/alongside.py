@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from .backends import backend_for
-from .outputs import captured, send_outputs, wants_outputs
+from .outputs import captured, send_last, send_outputs, wants_outputs
 from .pace import MAX_RECORDED_CALLS, Calls, Pace
 from .protocol import Channel, Failure, Json
 from .values import ValuesReader
@@ -59,7 +59,11 @@ class _Other:
             if period_ns:
                 self.result["lags_ns"] = calls.lags_ns
 
+    def send_last(self, channel: Channel, blob: str) -> None:
+        send_last(channel, f"{blob}-{self.index}", self._request, self._workload)
+
     def send(self, channel: Channel) -> None:
+        self.result["was_reset"] = self._workload.was_reset
         if wants_outputs(self._request):
             writer = captured(self._request, self._backend, self._workload)
             self.result["outputs_sha256"] = send_outputs(channel, f"outputs-{self.index}", self._request, writer)
@@ -91,6 +95,10 @@ class Others:
             stop.set()
         for other, task in tasks.items():
             other.finish(task)
+
+    def send_last(self, channel: Channel, blob: str) -> None:
+        for other in self._others:
+            other.finish(other.thread.submit(other.send_last, channel, blob))
 
     def results(self, channel: Channel) -> list[Json]:
         """Sends their outputs, and returns what was measured of each."""

@@ -18,7 +18,7 @@ from typing import NoReturn
 from .alongside import Others
 from .backends import backend_for
 from .cache import close_cache, open_cache
-from .outputs import captured, send_outputs, wants_outputs
+from .outputs import captured, send_last, send_outputs, wants_outputs
 from .protocol import FEATURES, PROTOCOL, Channel, Failure, Json, read_request
 from .system import clocks, present_memory, process_facts
 from .timing import run_monitor, run_phase, time_calls
@@ -60,6 +60,7 @@ def measure(channel: Channel, request: Json) -> Json:
     backend = backend_for(request)
     with contextlib.suppress(ImportError):  # the runtime needs it too, and will say that it is missing
         importlib.import_module("numpy")  # first, so that its memory does not count as the model's
+    clocks_at_start = clocks()
     memory = [present_memory()]  # the kernel keeps no peak of swapped memory, so that is read between the phases
     # Where only the peak is shown, it is the same as the present RSS until the runtime is loaded.
     rss_before_runtime_bytes = memory[0].get("rss_bytes") or process_facts().get("peak_rss_bytes")
@@ -105,13 +106,19 @@ def measure(channel: Channel, request: Json) -> Json:
         workload.rewind()
         with others.running(is_timed=True):
             timed = time_calls(workload.run, period_ns, request["timed"], request.get("steady"))
-        result["clocks"] = {"before": clocks_before, "after": clocks()}
+        result["clocks"] = {"start": clocks_at_start, "before": clocks_before, "after": clocks()}
         result.update(process_facts(), memory=[*memory, present_memory()])
         result.update(timed, latencies_ns=list(timed["latencies_ns"]))
         result.update(backend.facts(), **workload.facts(len(result["latencies_ns"])))
+        send_last(channel, "last-timed", request, workload)
+        others.send_last(channel, "last-timed")
         if request.get("monitor"):
             workload.rewind()
             result["monitor"] = run_monitor(workload.run, period_ns, others, request["monitor"])
+            result["clocks"]["end"] = clocks()
+            send_last(channel, "last-monitor", request, workload)
+            others.send_last(channel, "last-monitor")
+        result["was_reset"] = workload.was_reset
         if request.get("profile"):
             for name, path in (backend.end_profile() | workload.end_profile()).items():
                 if path.exists():

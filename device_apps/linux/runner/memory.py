@@ -21,11 +21,13 @@ class Memory:
             gc.freeze()  # later collections then pass over all that the imports made, and are brief
             self._read(0, 0)
 
-    def passed(self, elapsed_ns: int, runs: int) -> None:
-        """Takes a reading if the load has entered another of its steps."""
+    def passed(self, elapsed_ns: int, runs: int) -> bool:
+        """Takes a reading if the load has entered another of its steps. Returns whether it did."""
         if self._steps and self._step < (reached := elapsed_ns * self._steps // self._load_ns) < self._steps:
             self._step = reached
             self._read(elapsed_ns, runs)
+            return True
+        return False
 
     def end(self, elapsed_ns: int, runs: int) -> None:
         if self._steps:

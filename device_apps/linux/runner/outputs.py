@@ -40,6 +40,16 @@ def captured(request: Json, backend: Backend, workload: Workload) -> ValuesWrite
     return writer
 
 
+def send_last(channel: Channel, blob: str, request: Json, workload: Workload) -> None:
+    """Sends the outputs at the end of a phase, if the request asks for them."""
+    if request.get("last_outputs"):
+        channel.send("stage", stage="outputs")
+        writer = ValuesWriter()
+        writer.write_set(workload.capture_last())
+        send_outputs(channel, blob, request, writer)
+        channel.send("stage", stage="timing")
+
+
 def send_outputs(channel: Channel, blob: str, request: Json, writer: ValuesWriter) -> str:
     """Returns their digest. They are not sent if the host has them."""
     sha256 = hashlib.sha256(writer.file.getbuffer()).hexdigest()

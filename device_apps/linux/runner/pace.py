@@ -24,10 +24,18 @@ class Pace:
             if sleep(left_ns / 1e9):
                 return
 
-    def ended(self, end_ns: int) -> None:
-        """Drops the calls that fell due while this one ran."""
-        if self._period_ns:
-            self.due_ns += self._period_ns * (1 + max(end_ns - self.due_ns - 1, 0) // self._period_ns)
+    def ended(self, end_ns: int) -> int:
+        """Drops the calls that fell due while this one ran, and returns how many there were."""
+        if not self._period_ns:
+            return 0
+        dropped = max(end_ns - self.due_ns - 1, 0) // self._period_ns
+        self.due_ns += self._period_ns * (1 + dropped)
+        return dropped
+
+    def catch_up(self) -> None:
+        """Passes over the calls that fell due while the runner did work of its own."""
+        if (now_ns := time.perf_counter_ns()) > self.due_ns:
+            self.ended(now_ns)
 
 
 class Calls:

@@ -19,6 +19,7 @@ FEATURES = (
     "custom_ops",
     "encoder",
     "generate",
+    "last_outputs",
     "monitor",
     "paced",
     "profile",

@@ -83,15 +83,17 @@ def run_monitor(infer: Callable[[], Any], period_ns: int, others: Others, plan: 
     memory.begin()
     with others.running():
         start_ns = end_ns = now_ns()
-        pace = Pace(period_ns)
+        pace, overruns, dropped = Pace(period_ns), 0, 0
         while not progress[0] or end_ns - start_ns < plan["load_ms"] * 1_000_000:
             began_ns = now_ns()
             infer()
             end_ns = now_ns()
             progress = (progress[0] + 1, end_ns, progress[2] + end_ns - began_ns)
-            memory.passed(end_ns - start_ns, progress[0])
+            if missed := pace.ended(origin_ns + end_ns):
+                overruns, dropped = overruns + 1, dropped + missed
+            if memory.passed(end_ns - start_ns, progress[0]):
+                pace.catch_up()
             if period_ns:  # the load ends with a whole period, or its last call would count for too much
-                pace.ended(origin_ns + end_ns)
                 pace.wait()
                 end_ns = now_ns()
         memory.end(end_ns - start_ns, progress[0])
@@ -102,6 +104,8 @@ def run_monitor(infer: Callable[[], Any], period_ns: int, others: Others, plan: 
         "load_start_ns": start_ns,
         "load_end_ns": end_ns,
         "runs": progress[0],
+        "overruns": overruns,
+        "dropped": dropped,
         "samples": samples,
         "marks": marks,
         "memory": memory.readings,

@@ -1,4 +1,4 @@
-"""Reads getprop and dumpsys. A value that a phone prints in place of "unknown" becomes None."""
+"""Reads getprop, dumpsys and sysfs. A value that a phone prints in place of "unknown" becomes None."""
 
 from __future__ import annotations
 
@@ -10,6 +10,8 @@ _BATTERY_STATUS = {2: "charging", 3: "discharging", 4: "not-charging", 5: "full"
 _MIN_CHARGE_UAH = 1000  # gauges without a counter print 0, 4 or 10
 _SENSOR = re.compile(r"Temperature\{mValue=(-?[\d.]+), mType=(-?\d+), mName=(.*?), mStatus")
 _SENSOR_TYPES = {0: "CPU", 2: "BATTERY", 3: "SKIN"}
+_CLOCK_FILES = {"scaling_max_freq": "limit_khz", "cpuinfo_max_freq": "max_khz"}
+CLOCKS = f"grep -sH . /sys/devices/system/cpu/cpu[0-9]*/cpufreq/{{{','.join(_CLOCK_FILES)}}}"
 
 
 def parse_getprop(text: str) -> dict[str, str]:
@@ -61,3 +63,12 @@ def parse_thermal(text: str) -> Thermal:
         if celsius != 0 and -50 < celsius < 200:
             hottest[kind] = max(celsius, hottest.get(kind, celsius))
     return Thermal(int(status[1]) if status else None, *(hottest.get(kind) for kind in ("SKIN", "CPU", "BATTERY")))
+
+
+def parse_clocks(text: str) -> dict[str, dict[str, int]]:
+    """Reads the lines of `PATH:KHZ` that `CLOCKS` prints. A core whose limit is hidden is left out."""
+    cores: dict[str, dict[str, int]] = {}
+    for core, file, khz in re.findall(r"/(cpu\d+)/cpufreq/(\w+):([1-9]\d{0,9})\b", text):
+        if file in _CLOCK_FILES:
+            cores.setdefault(core, {})[_CLOCK_FILES[file]] = int(khz)
+    return {core: clock for core, clock in cores.items() if "limit_khz" in clock}

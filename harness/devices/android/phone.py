@@ -11,7 +11,7 @@ from harness.devices.android import atrace, rails
 from harness.devices.android.apk.libraries import RELINK, aligned_below, large_page_warning, total_bytes
 from harness.devices.android.apk.runner_apk import MIN_API_LEVEL, runner_apk
 from harness.devices.android.custom_ops import operator_libraries, require_in_apk
-from harness.devices.android.dumps import parse_battery, parse_getprop, parse_thermal
+from harness.devices.android.dumps import CLOCKS, parse_battery, parse_clocks, parse_getprop, parse_thermal
 from harness.devices.android.install import (
     discard,
     each_runner,
@@ -141,10 +141,13 @@ class Phone(Remote):
             "dumpsys thermalservice",
             "settings get global low_power",
             "df -k /data/local/tmp",
+            CLOCKS,
         )
-        battery, thermal, saver, space = self._link.ask("reporting its state", *commands)
+        battery, thermal, saver, space, clocks = self._link.ask("reporting its state", *commands)
         is_saving = {"0": False, "null": False, "1": True}.get(saver.strip())
-        return State(parse_battery(battery), parse_thermal(thermal), is_saving, parse_free_mb(space))
+        return State(
+            parse_battery(battery), parse_thermal(thermal), is_saving, parse_free_mb(space), parse_clocks(clocks)
+        )
 
     def power_rails(self) -> list[str]:
         """Returns the names of the rails that Perfetto can read on this phone. Most phones have none."""

@@ -13,7 +13,7 @@ from harness.measure.power import (
     from_gauge,
     milliamps_per_unit,
 )
-from harness.measure.rail_power import TraceFailed, from_rails
+from harness.measure.rail_power import MAY_LACK_RAILS, TraceFailed, from_rails, may_lack_rails
 from harness.support.json_type import Json
 
 _WHOLE_VOLTS = (
@@ -77,7 +77,8 @@ def diagnose_rails(monitor: Json) -> Diagnosis:
     except NoReading as reason:
         return Diagnosis("warn", f"{reason}.")
     shown = f"{power.idle_mw:.0f} mW at rest and {power.added_mw:.0f} mW more under load"
-    return Diagnosis("ok", f"its {len(monitor['rails'])} power rails show {shown}.")
+    caveat = f" {MAY_LACK_RAILS}." if may_lack_rails(monitor) else ""
+    return Diagnosis("ok", f"its {len(monitor['rails'])} power rails show {shown}.{caveat}")
 
 
 def diagnose_phone_energy(rails: Diagnosis | None, gauge: Diagnosis, battery_dump: str) -> Diagnosis:

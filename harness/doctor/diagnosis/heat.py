@@ -15,7 +15,8 @@ _MARGIN_C = 1
 _COOL_C = 32  # a limit below this would have tests wait for a temperature that a lit phone may never reach
 
 
-def diagnose_heat(readings: Sequence[Reading], limits: Readiness) -> Diagnosis:
+def diagnose_heat(readings: Sequence[Reading], limits: Readiness, at_rest: Sequence[Reading] = ()) -> Diagnosis:
+    """`readings` are from the load, and `at_rest` from the seconds after it."""
     if len(readings) < 2:
         return Diagnosis("fail", "its shell gave no readings during the load. Stop whatever else runs on it.")
     shares = _limit_shares(readings)
@@ -26,6 +27,12 @@ def diagnose_heat(readings: Sequence[Reading], limits: Readiness) -> Diagnosis:
         return _uncapped(readings)
     reading, celsius = readings[onset], readings[onset].temperature_c
     cap = f"clocks are capped to {100 * min(shares):.0f} % of their top"
+    if _lifts_while_as_warm([*readings, *at_rest], len(readings), celsius):
+        return Diagnosis(
+            "ok",
+            f"{cap} under load. The cap lifts while the phone is still as warm, so it follows the chip's own heat and"
+            " no max_temperature_c avoids it. Tests count it, as an app gets it too, and wait for it to lift.",
+        )
     if celsius is not None:
         cap += f" from {celsius:.1f} C" if onset else f" at {celsius:.1f} C, and perhaps from lower down"
     if (reading.thermal_status or 0) > limits.max_thermal_status:
@@ -42,6 +49,17 @@ def diagnose_heat(readings: Sequence[Reading], limits: Readiness) -> Diagnosis:
         "with no thermal status" if reading.thermal_status is None else f"at thermal status {reading.thermal_status}"
     )
     return Diagnosis("warn", f"{cap}, {unseen}. Set max_temperature_c: {highest_c}.", {"max_temperature_c": highest_c})
+
+
+def is_capped_at_end(readings: Sequence[Reading]) -> bool:
+    return bool(readings) and _limit_shares(readings)[-1] < _CUT
+
+
+def _lifts_while_as_warm(readings: Sequence[Reading], first_at_rest: int, onset_c: float | None) -> bool:
+    """A cap that follows the skin lifts only once the skin is cooler than when the cap began."""
+    at_rest = list(zip(readings, _limit_shares(readings), strict=True))[first_at_rest:]
+    lifted = next((one for one, share in at_rest if one.limit_khz and share >= _CUT), None)
+    return lifted is not None and (onset_c is None or (lifted.temperature_c or 0) >= onset_c)
 
 
 def _limit_shares(readings: Sequence[Reading]) -> list[float]:

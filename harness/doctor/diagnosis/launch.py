@@ -5,11 +5,10 @@ from __future__ import annotations
 import re
 
 from harness.doctor.checks import Diagnosis
+from harness.measure.launch_notes import LESSER_CPUSETS
 from harness.protocol.samples import Samples
 from harness.spec.metrics import BYTES_PER_MB
 from harness.workloads.sample_metrics import sample_metrics
-
-_LESSER_CPUSETS = ("/foreground", "/background", "/system-background", "/restricted")
 
 
 def diagnose_unreadable(message: str, denials: str) -> Diagnosis:
@@ -33,8 +32,8 @@ def diagnose_front(samples: Samples, is_from_dark: bool = False, miui_op: str = 
             f"{when}the runner was not the top app throughout its launch. {fix} Let the runner show windows from the"
             " background and over the lock screen.",
         )
-    cpuset = samples.as_sent.get("cpuset")
-    if cpuset in _LESSER_CPUSETS:
+    cpuset = samples.cpuset or None
+    if cpuset in LESSER_CPUSETS:
         return Diagnosis(
             "warn",
             f"{when}the runner is in front, but in the cpuset {cpuset} and not /top-app, so it may lack the biggest"

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import threading
+import time
 from contextlib import suppress
 
 from harness.doctor.checks import Diagnosis
 from harness.doctor.diagnosis.boost import diagnose_boost, needs_another_load
-from harness.doctor.diagnosis.heat import diagnose_heat
-from harness.doctor.diagnosis.timeline import Load, load_of
+from harness.doctor.diagnosis.heat import diagnose_heat, is_capped_at_end
+from harness.doctor.diagnosis.timeline import Load, Reading, load_of, parse_reading
 from harness.doctor.exam import LAUNCH_DEADLINE_S, Exam
 from harness.errors import HarnessError, NotReady
 from harness.protocol.request import Monitor, Phase, Plan, Session
 
 _SAMPLE_MS = 100
 _BOOST_POLL_S, _HEAT_POLL_S = 0.15, 0.4
+_LIFT_S = 15  # a Galaxy S26 Ultra lifts the cap for its die's heat in about 6 s
 _FILES = "scaling_cur_freq,scaling_max_freq,cpuinfo_max_freq"
 # The shell's own variable, because `date` on Android 7 has no fractions of a second.
 _CLOCKS = f"echo time $EPOCHREALTIME; grep -sH . /sys/devices/system/cpu/cpu[0-9]*/cpufreq/{{{_FILES}}}"
@@ -31,7 +33,13 @@ def heat(exam: Exam) -> Diagnosis:
     script = f"{_CLOCKS}; dumpsys thermalservice; dumpsys battery"
     # The runtime's own number of threads warms the phone as a test that names none would.
     load = _watched_load(exam, Session(), exam.durations.heat_s, script, _HEAT_POLL_S)
-    return diagnose_heat(load.readings, exam.readiness)
+    at_rest: list[Reading] = []
+    deadline = time.monotonic() + min(_LIFT_S, exam.durations.heat_s)
+    while is_capped_at_end([*load.readings, *at_rest]) and time.monotonic() < deadline:
+        time.sleep(_HEAT_POLL_S)
+        if reading := parse_reading(exam.shell(script, "reporting its clocks").stdout, 0):
+            at_rest.append(reading)
+    return diagnose_heat(load.readings, exam.readiness, at_rest)
 
 
 def _watched_load(exam: Exam, session: Session, load_s: float, script: str, poll_s: float) -> Load:

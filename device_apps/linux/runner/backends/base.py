@@ -56,8 +56,13 @@ class Backend(ABC):
         """Returns the call that makes one inference on these inputs."""
 
     @abstractmethod
-    def capture(self, infer: Callable[[], Any]) -> Json:
+    def outputs_after(self, infer: Callable[[], Any]) -> Json:
         """Makes one more inference, and returns its outputs by name."""
+
+    def capture(self, infer: Callable[[], Any]) -> Json:
+        """Like `outputs_after`, but from the model's first state, so that the count of runs does not matter."""
+        self.reset_state()
+        return self.outputs_after(infer)
 
     @abstractmethod
     def stepper(self, outputs: list[str]) -> Callable[[Json], list[Any]]:

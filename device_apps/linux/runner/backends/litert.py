@@ -73,16 +73,18 @@ class LiteRt(Backend):
             called.allocate()
         return {"delegation": delegation(called.interpreter._get_ops_details())}
 
+    def outputs_after(self, infer: Callable[[], Any]) -> Json:
+        infer()
+        return self._outputs_of(self._called)
+
     def capture(self, infer: Callable[[], Any]) -> Json:
-        """Clears the model's state first, or its outputs would depend on the count of runs."""
-        if self.request.get("reload"):
-            called = self.loader(self._feeds)()
-            called.inference(self._in_order(self._feeds))()
-        else:
-            called = self._called
-            if not called.subgraph:  # a request has `reload` for the variables of any other
-                called.interpreter.reset_all_variables()
-            infer()
+        if not self.request.get("reload"):
+            return super().capture(infer)
+        called = self.loader(self._feeds)()
+        called.inference(self._in_order(self._feeds))()
+        return self._outputs_of(called)
+
+    def _outputs_of(self, called: FirstSubgraph) -> Json:
         names = [port["name"] for port in self.request["layout"]["outputs"]]
         return {name: called.output(names.index(name)) for name in self.request["outputs"]}
 

@@ -60,8 +60,7 @@ class CachedXnnpack(Backend):
 
         return infer
 
-    def capture(self, infer: Callable[[], Any]) -> Json:
-        self.reset_state()
+    def outputs_after(self, infer: Callable[[], Any]) -> Json:
         infer()
         return {name: self._output(name) for name in self.request["outputs"]}
 

@@ -105,7 +105,7 @@ class OnnxRuntime(Backend):
             raise Failure("type", f"outputs of {types} need inputs that are all numeric tensors") from None
         return functools.partial(session.run_with_ort_values, names, values)
 
-    def capture(self, infer: Callable[[], Any]) -> Json:
+    def outputs_after(self, infer: Callable[[], Any]) -> Json:
         values = infer()
         return {name: values[index] for index, name in enumerate(self.request["outputs"])}
 

@@ -15,10 +15,16 @@ class Workload(ABC):
     """The call that is timed. It is an attribute, so that it can be the runtime's own call with nothing around it."""
     load_ns = 0
     """The time that it took to load any further model of its own."""
+    was_reset = False
+    """Whether it has reset a growing state by itself since the last `rewind`."""
 
     @abstractmethod
     def capture(self) -> Json:
         """Makes one more run, and returns the outputs that the host checks."""
+
+    def capture_last(self) -> Json:
+        """Makes one more run from the state that a phase has left, and returns its outputs."""
+        return self.capture()
 
     def capture_sample(self, feeds: Json, is_first: bool) -> Json:
         """Runs one sample of a dataset, and returns its outputs."""

@@ -15,5 +15,8 @@ class SingleInference(Workload):
     def capture(self) -> Json:
         return self._backend.capture(self.run)
 
+    def capture_last(self) -> Json:
+        return self._backend.outputs_after(self.run)
+
     def capture_sample(self, feeds: Json, is_first: bool) -> Json:
         return self._backend.capture(self._backend.inference(feeds))

@@ -22,6 +22,7 @@ class Stream(Workload):
 
     def rewind(self) -> None:
         self._feeds, self._calls = dict(self._first), 0
+        self._is_growing = self.was_reset = False
 
     def capture(self) -> Json:
         self._begin()
@@ -30,6 +31,13 @@ class Stream(Workload):
             outputs = self._advance()
             captured.update({f"{name} at step {step}": outputs[index] for index, name in enumerate(self._names)})
         return captured
+
+    def capture_last(self) -> Json:
+        """A state that was reset is first grown again, to the longest that the phase gave it."""
+        while self.was_reset and self._calls < self._restart_after - 1:
+            self._timed_step()
+        outputs = self._step(self._feeds)
+        return {name: outputs[index] for index, name in enumerate(self._names)}
 
     def capture_sample(self, feeds: Json, is_first: bool) -> Json:
         if is_first:
@@ -44,13 +52,17 @@ class Stream(Workload):
         self.rewind()
 
     def _timed_step(self) -> list[Any]:
+        if self._is_growing and self._calls == self._restart_after:  # it would go on growing without bound
+            self.rewind()
+            self.was_reset = True
         self._calls += 1
-        if self._calls != self._restart_after:
+        if self._is_growing:  # the state is reset next, so `capture_last` can repeat this call
+            return self._step(self._feeds)
+        if self._calls != self._restart_after - 1:
             return self._advance()
         shapes = self._state_shapes()
         outputs = self._advance()
-        if shapes != self._state_shapes():  # it is still growing, and would do so without bound
-            self.rewind()
+        self._is_growing = shapes != self._state_shapes()
         return outputs
 
     def _advance(self) -> list[Any]:

@@ -32,6 +32,7 @@ public final class AppProcess {
     write(home().resolve("pid" + SUFFIX), PID + "\n");
     System.setProperty("java.vendor", "The Android Project"); // how ONNX Runtime detects Android
     Thread.setDefaultUncaughtExceptionHandler(AppProcess::die);
+    Hardware.watchDie();
     Bundle arguments = new Bundle();
     for (int i = 2; i < args.length; i += 2) {
       arguments.putString(args[i], args[i + 1]);
@@ -115,15 +116,19 @@ public final class AppProcess {
     if (System.getenv("boost_ms").isEmpty()) {
       return;
     }
-    try {
-      ProcessBuilder clocks = new ProcessBuilder("vphone-clocks", "boost");
-      clocks.redirectErrorStream(true).redirectOutput(ProcessBuilder.Redirect.DISCARD).start();
-    } catch (IOException e) {
-      throw new UncheckedIOException(e);
-    }
+    clocks("boost");
     Path flag = Path.of("/data/vphone/boosted");
     for (int waitedMs = 0; waitedMs < 1000 && !Files.exists(flag); waitedMs += 10) {
       Hardware.pause(10);
+    }
+  }
+
+  static void clocks(String event) {
+    try {
+      ProcessBuilder clocks = new ProcessBuilder("vphone-clocks", event);
+      clocks.redirectErrorStream(true).redirectOutput(ProcessBuilder.Redirect.DISCARD).start();
+    } catch (IOException e) {
+      throw new UncheckedIOException(e);
     }
   }
 

@@ -20,6 +20,7 @@ public final class Hardware {
   public static final long SUSPENDED_NS = 3_600_000_000_000L;
 
   private static final String BUSY_FILE = "/data/vphone/busy";
+  private static final int DIE_POLL_MS = 50;
   private static final Random jitter = new Random(0);
   private static Thread worker;
   private static double energyMj;
@@ -52,6 +53,26 @@ public final class Hardware {
 
   public static synchronized void watch(Thread thread) {
     worker = thread;
+  }
+
+  /** The die gets hot once the launch's thread has been busy for die_hot_after_ms on end. */
+  static void watchDie() {
+    if (state("die_hot_after_ms").isEmpty()) {
+      return;
+    }
+    int hotAfterMs = number("die_hot_after_ms");
+    Runnable heat =
+        () -> {
+          for (int busyMs = 0; busyMs < hotAfterMs; pause(DIE_POLL_MS)) {
+            busyMs = isWorkerBusy() ? busyMs + DIE_POLL_MS : 0;
+          }
+          AppProcess.clocks("heat");
+        };
+    new Thread(heat, "die").start();
+  }
+
+  private static synchronized boolean isWorkerBusy() {
+    return worker != null && worker.getState() == Thread.State.RUNNABLE;
   }
 
   public static synchronized long current() {
@@ -105,7 +126,7 @@ public final class Hardware {
       pause(2);
       synchronized (Hardware.class) {
         long nowNs = System.nanoTime();
-        boolean isBusy = worker.getState() == Thread.State.RUNNABLE;
+        boolean isBusy = isWorkerBusy();
         energyMj += (idleMw + (isBusy ? loadMw : 0)) * (nowNs - lastNs) / 1e9;
         if (isBusy && hasRails) {
           noteBusy(lastNs, nowNs);

@@ -7,6 +7,7 @@ import android.os.BatteryManager;
 import android.os.Build;
 import android.os.PowerManager;
 import android.os.SystemClock;
+import dev.phonerack.core.Files;
 import dev.phonerack.core.Sensors;
 import java.util.concurrent.atomic.AtomicInteger;
 import org.json.JSONException;
@@ -14,9 +15,12 @@ import org.json.JSONObject;
 
 /** The battery, the thermal status and the time since boot. */
 final class AndroidSensors implements Sensors {
+  private static final String VOLTAGE_FILE = "/sys/class/power_supply/battery/voltage_now";
+
   private final Context context;
   private final PowerManager power;
   private final AtomicInteger worstStatus = new AtomicInteger();
+  private boolean mayReadVoltage = true; // each refusal is logged, so it is tried only once
 
   AndroidSensors(Context context) {
     this.context = context;
@@ -39,6 +43,7 @@ final class AndroidSensors implements Sensors {
       sample.put("temperature_c", state.getIntExtra(BatteryManager.EXTRA_TEMPERATURE, 0) / 10.0);
       sample.put("plugged", state.getIntExtra(BatteryManager.EXTRA_PLUGGED, 0) != 0);
     }
+    sample.putOpt("voltage_mv", freshVoltageMv());
     if (Build.VERSION.SDK_INT >= 29) {
       sample.put("thermal_status", Api29.thermalStatus(power));
     }
@@ -61,6 +66,13 @@ final class AndroidSensors implements Sensors {
   @Override
   public void forgetThermalStatus() {
     worstStatus.set(0);
+  }
+
+  /** The broadcast's voltage can be a minute old. Most phones keep this file from apps. */
+  private Long freshVoltageMv() {
+    String microvolts = mayReadVoltage ? Files.textOrNull(VOLTAGE_FILE) : null;
+    mayReadVoltage = microvolts != null && microvolts.matches("\\d{7}");
+    return mayReadVoltage ? Long.valueOf(Long.parseLong(microvolts) / 1000) : null;
   }
 
   private static Long property(BatteryManager gauge, int id) {

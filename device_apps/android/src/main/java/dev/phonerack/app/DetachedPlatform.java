@@ -21,6 +21,9 @@ final class DetachedPlatform extends AndroidPlatform {
     this.activity = activity;
     this.job = job;
     this.index = index;
+    if (index == 0) {
+      clocksFile().delete(); // it is an earlier job's
+    }
   }
 
   @Override

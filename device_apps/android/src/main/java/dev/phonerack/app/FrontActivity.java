@@ -10,6 +10,9 @@ import java.util.concurrent.atomic.AtomicInteger;
 
 /** A black screen that makes the runner the top app. Many phones keep their big cores for that. */
 public class FrontActivity extends Activity {
+  // The screen is a part of the battery's drain, so the room's light must not decide it.
+  static final float BRIGHTNESS = 0.1f;
+
   private static final CountDownLatch created = new CountDownLatch(1);
   private static final CountDownLatch focused = new CountDownLatch(1);
   private static final AtomicInteger pauses = new AtomicInteger();
@@ -51,6 +54,9 @@ public class FrontActivity extends Activity {
   protected void onCreate(Bundle state) {
     super.onCreate(state);
     stayInView(this);
+    WindowManager.LayoutParams window = getWindow().getAttributes();
+    window.screenBrightness = BRIGHTNESS;
+    getWindow().setAttributes(window);
     created.countDown();
   }
 

@@ -8,7 +8,7 @@ import java.io.InputStream;
 import java.nio.charset.StandardCharsets;
 
 /** File helpers. java.nio.file needs API 26. */
-final class Files {
+public final class Files {
   private Files() {}
 
   /** Only a real read shows a refusal by SELinux, which the runtime would blame on the model. */
@@ -32,7 +32,7 @@ final class Files {
   }
 
   /** A system file's text, or null where the phone keeps it from apps. */
-  static String textOrNull(String path) {
+  public static String textOrNull(String path) {
     try {
       return new String(read(new File(path)), StandardCharsets.UTF_8).trim();
     } catch (IOException e) {

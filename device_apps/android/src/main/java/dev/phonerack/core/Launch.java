@@ -73,6 +73,10 @@ public final class Launch {
     }
     // Vendors raise the clocks for the first seconds of an app, which no later inference enjoys.
     TimeUnit.NANOSECONDS.sleep(focusedAt + request.settleMs * 1_000_000 - System.nanoTime());
+    if (request.readiness != null) {
+      request.readiness.awaitClocks(platform.clocksFile());
+    }
+    JSONObject clocks = new JSONObject().put("start", Proc.clocks());
     // The kernel keeps no peak of swapped memory, so that is read between the phases.
     JSONArray memory = new JSONArray().put(Proc.memory());
     result.putOpt("rss_before_runtime_bytes", memory.getJSONObject(0).opt("rss_bytes"));
@@ -105,7 +109,7 @@ public final class Launch {
     Others others = new Others(request.alongside, platform);
     memory.put(Proc.memory());
 
-    JSONObject clocks = new JSONObject().put("before", Proc.clocks());
+    clocks.put("before", Proc.clocks());
     channel.stage("timing");
     others.start(false);
     request.warmup.run(workload, request.periodNs);
@@ -127,11 +131,18 @@ public final class Launch {
     Proc.addTo(result);
     backend.addTo(result);
     workload.addTo(result, request.timed.runs());
+    Outputs outputs = new Outputs(channel, platform);
+    outputs.sendLast("last-timed", request, workload);
+    others.sendLast("last-timed", outputs);
     if (request.monitor != null) {
       workload.rewind();
       result.put(
           "monitor", request.monitor.run(workload, request.periodNs, others, platform.sensors()));
+      clocks.put("end", Proc.clocks());
+      outputs.sendLast("last-monitor", request, workload);
+      others.sendLast("last-monitor", outputs);
     }
+    result.put("was_reset", workload.wasReset());
     result.put("in_front", platform.stayedInFront());
     result.putOpt("worst_thermal_status", platform.sensors().worstThermalStatus());
     if (request.readiness != null) {
@@ -145,7 +156,6 @@ public final class Launch {
     request.timed.addTo(result);
     result.put("load_ns", loadNs).put("first_inference_ns", first.latenciesNs()[0]);
     result.put("warmup_runs", request.warmup.runs());
-    Outputs outputs = new Outputs(channel, platform);
     if (Outputs.areWanted(request)) {
       channel.stage("outputs");
       result.put("outputs_sha256", outputs.send("outputs", request, workload));

@@ -43,13 +43,15 @@ final class Memory {
     read(0, 0);
   }
 
-  /** Takes a reading if the load has entered another of its steps. */
-  void passed(long elapsedNs, long runs) throws JSONException {
+  /** Takes a reading if the load has entered another of its steps. Returns whether it did. */
+  boolean passed(long elapsedNs, long runs) throws JSONException {
     long reached = steps == 0 ? 0 : elapsedNs * steps / loadNs;
     if (step < reached && reached < steps) {
       step = reached;
       read(elapsedNs, runs);
+      return true;
     }
+    return false;
   }
 
   void end(long elapsedNs, long runs) throws JSONException {

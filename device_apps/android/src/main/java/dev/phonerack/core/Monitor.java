@@ -17,6 +17,8 @@ final class Monitor {
   private long runs;
   private long lastRunEndNs;
   private long busyNs;
+  private long overruns;
+  private long droppedCalls;
 
   Monitor(JSONObject json) throws JSONException {
     idleMs = json.getLong("idle_ms");
@@ -47,6 +49,7 @@ final class Monitor {
     }
     JSONObject result = new JSONObject().put("load_start_ns", startNs).put("load_end_ns", endNs);
     result.put("origin_boottime_ns", originBoottimeNs(sensors)).put("memory", memory.readings());
+    result.put("overruns", overruns).put("dropped", droppedCalls);
     return result.put("runs", runs).put("samples", samples).put("marks", new JSONArray());
   }
 
@@ -71,9 +74,13 @@ final class Monitor {
       workload.run();
       endNs = countRun(beganNs);
       workload.release();
-      memory.passed(endNs - startNs, runs);
+      long dropped = pace.ended(originNs + endNs);
+      droppedCalls += dropped;
+      overruns += Long.signum(dropped);
+      if (memory.passed(endNs - startNs, runs)) {
+        pace.catchUp();
+      }
       if (periodNs > 0) {
-        pace.ended(originNs + endNs);
         pace.await();
         endNs = nowNs();
       }

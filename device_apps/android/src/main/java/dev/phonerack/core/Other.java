@@ -73,8 +73,17 @@ final class Other {
     finish(running);
   }
 
+  void sendLast(String blob, Outputs outputs) throws Failure, InterruptedException {
+    call(
+        () -> {
+          outputs.sendLast(blob + "-" + index, request, workload);
+          return null;
+        });
+  }
+
   /** Sends its outputs, and returns what was measured of it. */
   JSONObject result(Outputs outputs) throws Failure, InterruptedException, JSONException {
+    result.put("was_reset", workload.wasReset());
     if (Outputs.areWanted(request)) {
       call(() -> result.put("outputs_sha256", outputs.send("outputs-" + index, request, workload)));
     }

@@ -35,6 +35,12 @@ final class Others {
     }
   }
 
+  void sendLast(String blob, Outputs outputs) throws Failure, InterruptedException {
+    for (Other other : others) {
+      other.sendLast(blob, outputs);
+    }
+  }
+
   void addTo(JSONObject result, Outputs outputs)
       throws Failure, InterruptedException, JSONException {
     JSONArray results = new JSONArray();

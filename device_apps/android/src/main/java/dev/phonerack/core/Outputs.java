@@ -23,17 +23,42 @@ final class Outputs {
     return request.captures > 0 || !request.samples.isEmpty();
   }
 
-  /** Returns their digest. They go through a file, so that the heap holds one at a time. */
+  private interface Content {
+    void writeTo(ValuesWriter out) throws Failure, IOException;
+  }
+
+  /** Returns their digest. */
   String send(String blob, Request request, Workload workload)
+      throws Failure, IOException, JSONException {
+    return sendFile(
+        blob,
+        request,
+        out -> {
+          for (int i = 0; i < request.captures; i++) {
+            workload.capture(out);
+          }
+          captureSamples(request, workload, out);
+        });
+  }
+
+  /** Sends the outputs at the end of a phase, if the request asks for them. */
+  void sendLast(String blob, Request request, Workload workload)
+      throws Failure, IOException, JSONException {
+    if (request.lastOutputs) {
+      channel.stage("outputs");
+      sendFile(blob, request, workload::captureLast);
+      channel.stage("timing");
+    }
+  }
+
+  /** They go through a file, so that the heap holds one at a time. */
+  private String sendFile(String blob, Request request, Content content)
       throws Failure, IOException, JSONException {
     try {
       String sha256;
       try (OutputStream stream = new BufferedOutputStream(new FileOutputStream(file))) {
         ValuesWriter out = new ValuesWriter(stream);
-        for (int i = 0; i < request.captures; i++) {
-          workload.capture(out);
-        }
-        captureSamples(request, workload, out);
+        content.writeTo(out);
         sha256 = out.sha256();
       }
       if (!request.knownOutputs.contains(sha256)) {

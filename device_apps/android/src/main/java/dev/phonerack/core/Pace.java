@@ -29,10 +29,21 @@ final class Pace {
     }
   }
 
-  /** Drops the calls that fell due while this one ran. */
-  void ended(long endAt) {
-    if (periodNs > 0) {
-      dueAt += periodNs * (1 + Math.max(endAt - dueAt - 1, 0) / periodNs);
+  /** Drops the calls that fell due while this one ran, and returns how many there were. */
+  long ended(long endAt) {
+    if (periodNs == 0) {
+      return 0;
+    }
+    long dropped = Math.max(endAt - dueAt - 1, 0) / periodNs;
+    dueAt += periodNs * (1 + dropped);
+    return dropped;
+  }
+
+  /** Passes over the calls that fell due while the runner did work of its own. */
+  void catchUp() {
+    long now = System.nanoTime();
+    if (now - dueAt > 0) {
+      ended(now);
     }
   }
 }

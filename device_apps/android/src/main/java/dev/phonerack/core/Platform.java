@@ -13,6 +13,11 @@ public interface Platform {
   /** A folder that the runner may write to. */
   File scratchDir();
 
+  /** Where the launches of one job keep the best limits that their clocks have had. */
+  default File clocksFile() {
+    return new File(scratchDir(), "best-clocks");
+  }
+
   /** Where the APK's native libraries are, if Android extracted them. */
   File libraryDir();
 

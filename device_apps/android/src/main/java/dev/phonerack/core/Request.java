@@ -24,6 +24,7 @@ public final class Request {
           "custom_ops",
           "encoder",
           "generate",
+          "last_outputs",
           "monitor",
           "paced",
           "profile",
@@ -64,6 +65,7 @@ public final class Request {
   final Phase timed;
   final Steady steady;
   final int captures;
+  final boolean lastOutputs;
   final List<String> knownOutputs;
   final long deadlineMs;
   private final JSONObject source;
@@ -103,6 +105,7 @@ public final class Request {
     timed = phase(json.getJSONObject("timed"));
     steady = json.isNull("steady") ? null : new Steady(json.getJSONObject("steady"));
     captures = json.getInt("captures");
+    lastOutputs = json.optBoolean("last_outputs");
     knownOutputs = list(json.getJSONArray("known_outputs"));
     deadlineMs = json.getLong("deadline_ms");
   }

@@ -27,6 +27,11 @@ final class SingleInference implements Workload {
   @Override
   public void capture(ValuesWriter out) throws Failure, IOException {
     backend.resetState();
+    captureLast(out);
+  }
+
+  @Override
+  public void captureLast(ValuesWriter out) throws Failure, IOException {
     backend.infer();
     out.beginSet(outputs);
     backend.writeOutputs(out, "");

@@ -14,7 +14,9 @@ final class Stream implements Workload {
   private final Map<String, Tensor> first;
   private final int restartAfter;
   private long calls;
+  private boolean isGrowing;
   private boolean mustRewind;
+  private boolean wasReset;
 
   /** The request's field {@code state}. */
   static final class Plan {
@@ -41,10 +43,13 @@ final class Stream implements Workload {
   public void run() throws Failure {
     if (mustRewind) {
       rewind();
+      wasReset = true;
     }
     backend.infer();
-    boolean hasGrown = backend.carry(plan.outputsByInput);
-    mustRewind = ++calls == restartAfter && hasGrown; // it would go on growing without bound
+    mustRewind = ++calls == restartAfter && isGrowing; // it would go on growing without bound
+    if (!mustRewind) {
+      isGrowing = backend.carry(plan.outputsByInput);
+    }
   }
 
   @Override
@@ -57,7 +62,27 @@ final class Stream implements Workload {
     backend.dropCarried();
     backend.feed(first);
     calls = 0;
+    isGrowing = false;
     mustRewind = false;
+    wasReset = false;
+  }
+
+  @Override
+  public boolean wasReset() {
+    return wasReset;
+  }
+
+  /** A state that was reset is first grown again, to the longest that the phase gave it. */
+  @Override
+  public void captureLast(ValuesWriter out) throws Failure, IOException {
+    while (wasReset && calls < restartAfter - 1) {
+      run();
+      release();
+    }
+    backend.infer();
+    out.beginSet(request.outputs.size());
+    backend.writeOutputs(out, "");
+    backend.release();
   }
 
   @Override

@@ -17,6 +17,11 @@ public interface Workload {
   /** Makes one more run, and writes the outputs that the host checks. */
   void capture(ValuesWriter out) throws Failure, IOException;
 
+  /** Makes one more run from the state that a phase has left, and writes its outputs. */
+  default void captureLast(ValuesWriter out) throws Failure, IOException {
+    capture(out);
+  }
+
   /** Runs one sample of a dataset, and writes its outputs. */
   default void captureSample(Map<String, Tensor> sample, boolean isFirst, ValuesWriter out)
       throws Failure, IOException {
@@ -25,6 +30,11 @@ public interface Workload {
 
   /** Goes back to the first call's state, so that a phase does not depend on the last one. */
   default void rewind() throws Failure {}
+
+  /** Whether it has reset a growing state by itself since the last {@link #rewind}. */
+  default boolean wasReset() {
+    return false;
+  }
 
   /** The time that it took to load any further model of its own. */
   default long loadNs() {

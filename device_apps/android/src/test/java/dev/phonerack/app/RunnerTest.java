@@ -150,6 +150,8 @@ public class RunnerTest {
     int flags = front.get().getWindow().getAttributes().flags;
 
     assertTrue((flags & WindowManager.LayoutParams.FLAG_KEEP_SCREEN_ON) != 0);
+    assertEquals(
+        FrontActivity.BRIGHTNESS, front.get().getWindow().getAttributes().screenBrightness, 0);
     if (Build.VERSION.SDK_INT >= 27) {
       assertTrue(shadowOf(front.get()).getShowWhenLocked());
       assertTrue(shadowOf(front.get()).getTurnScreenOn());
