@@ -69,7 +69,7 @@ class AB:
         self._thresholds, self._is_quick = thresholds, main.effort.is_quick
         self._old_side = OldSide(old_subject, main, thresholds)
         self.old, self.new = self._old_side.measurement, main
-        self._sustains = any(METRICS[threshold.metric].needs == "sustain_s" for threshold in thresholds)
+        self._sustains = any(main.series.needs_sustained_run(threshold.metric) for threshold in thresholds)
         self._decided: dict[Threshold, RegressionJudgement] = {}
         self._turns: InTurn | None = None
 

@@ -110,7 +110,10 @@ class Measurement:
         """The reason for each metric that is missing. It is empty until a launch has counted."""
         if not self.series.has_counted:
             return {}
-        measured, reasons = self.metrics(), self.series.energy.unavailable | self._why_not_added
+        measured, reasons = (
+            self.metrics(),
+            self.series.energy.unavailable | self.series.why_missing | self._why_not_added,
+        )
         return {name: reasons.get(name, row.why_missing) for name, row in METRICS.items() if name not in measured}
 
     def setting_warnings(self) -> list[str]:

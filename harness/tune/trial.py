@@ -124,7 +124,7 @@ class _Trial:
         findings: list[Finding] = []
         values: dict[str, float] = {}
         try:
-            sustains = METRICS[metric].needs == "sustain_s"
+            sustains = series.needs_sustained_run(metric)
             values = main.metrics() if is_exact(metric) else series.sample(self._launches[setting], sustains)
         except Ended as end:
             findings.append(end.finding)
