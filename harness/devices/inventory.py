@@ -12,7 +12,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from harness.devices.android.listing import state_problem
+from harness.devices.android.listing import AUTO_BLOCKER, state_problem
 from harness.devices.base import Device
 from harness.devices.charging import RETURN_WAIT_S, Charger, resume_abandoned
 from harness.devices.linux.host import Host
@@ -99,7 +99,7 @@ class Inventory:
             if not any(term <= slot.words for slot in slots):
                 raise self._refusal(
                     f"{where}: '{'+'.join(sorted(term))}' finds no device. Attach a phone with USB debugging on,"
-                    " or measure this machine with --devices host."
+                    f" or measure this machine with --devices host. {AUTO_BLOCKER}"
                 )
         return list(filter(None, (slot.chosen_by(terms) for slot in slots)))
 

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 
 from harness.devices.android import front, prompts
 from harness.devices.android.apk.runner_apk import PACKAGE_PREFIX, RunnerApk
+from harness.devices.android.listing import AUTO_BLOCKER
 from harness.devices.remote.link import Link
 from harness.devices.remote.storage import Spare, Storage, kilobytes_to_mb
 from harness.errors import DeviceError, DeviceFault
@@ -27,6 +28,7 @@ _DAMAGED = "damaged"
 _DIVIDER = "--as-found--"
 _NO_SPACE = "INSTALL_FAILED_INSUFFICIENT_STORAGE"
 _CURED_BY_UNINSTALL = ("INSTALL_FAILED_UPDATE_INCOMPATIBLE", "INSTALL_FAILED_VERSION_DOWNGRADE")
+_OTHER_FIX = f"Try `adb install` on the file from `phonerack build-runner`. {AUTO_BLOCKER}"
 _FIXES = {
     _NO_SPACE: "Free some space on it.",
     "INSTALL_FAILED_NO_MATCHING_ABIS": "Use an AAR that has libraries for its ABI.",
@@ -77,7 +79,7 @@ def ensure_installed(link: Link, storage: Storage, apk: RunnerApk, kept: Collect
     if not outcome.ok:
         if refusal := prompts.refusal(link.name, said):
             raise refusal
-        fix = _FIXES.get(outcome.code or "", "Try `adb install` on the file from `phonerack build-runner`.")
+        fix = _FIXES.get(outcome.code or "", _OTHER_FIX)
         space = f"\n{after.strip()}" if outcome.code == _NO_SPACE else ""
         raise DeviceFault(f"{link.name} refused the runner: {said[:600] or 'no reason given'}\n{fix}{space}")
     return True

@@ -11,6 +11,7 @@ _STATES = (
     "device|offline|unauthorized|authorizing|connecting|bootloader|recovery|rescue|sideload|host|unknown|detached"
     "|no permissions"
 )
+AUTO_BLOCKER = "On a Samsung, turn off Auto Blocker, under 'Security and privacy'."
 # A serial may hold spaces, and so may the sentence that begins "no permissions".
 _LINE = re.compile(rf"(?P<serial>.+?)\s+(?P<state>{_STATES})(?P<rest>$|[\s;].*)")
 
@@ -41,7 +42,9 @@ def state_problem(state: str) -> Problem | None:
         case "device":
             return None
         case "missing":
-            return Problem("missing", "it is not attached", "Check its cable and that USB debugging is on.")
+            return Problem(
+                "missing", "it is not attached", f"Check its cable and that USB debugging is on. {AUTO_BLOCKER}"
+            )
         case "unauthorized" | "authorizing":
             fix = "Unlock it, and accept 'Allow USB debugging?' with 'Always allow'."
             return Problem("unauthorized", "it is unauthorized", fix)

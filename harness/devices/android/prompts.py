@@ -23,7 +23,8 @@ _FIXES = {
 def watched(install: str) -> str:
     """Wraps `pm install`, and ends it if a prompt has the screen after it has run for a while."""
     prompt = f"dumpsys window | grep mCurrentFocus | grep -E '{'|'.join(_ASKERS)}'"
-    look = f'((++tenths % {_LOOK_EVERY_S * 10})) || {{ on=$({prompt}) && {{ echo "{_WAITING} $on"; kill $pm; }}; }}'
+    end = "pkill -P $pm 2>/dev/null; kill $pm 2>/dev/null"  # from Android 8 on, pm is a script whose child installs
+    look = f'((++tenths % {_LOOK_EVERY_S * 10})) || {{ on=$({prompt}) && {{ echo "{_WAITING} $on"; {end}; }}; }}'
     return f"{install} & pm=$! tenths=0; while kill -0 $pm 2>/dev/null; do sleep 0.1; {look}; done"
 
 

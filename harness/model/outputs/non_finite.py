@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -10,7 +10,11 @@ from harness.model.arrays import Array, to_array
 from harness.protocol.types import is_float
 from harness.protocol.values import Value, tensors_in
 
-_KINDS = {"NaN": np.isnan, "infinity": np.isposinf, "negative infinity": np.isneginf}
+_KINDS: dict[str, Callable[[Array], Array]] = {
+    "NaN": np.isnan,
+    "infinity": np.isposinf,
+    "negative infinity": np.isneginf,
+}
 
 
 def newly_non_finite(last: Value, earlier: Sequence[Value]) -> str | None:
