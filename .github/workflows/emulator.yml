@@ -16,7 +16,7 @@ env:
 jobs:
   examples:
     runs-on: ubuntu-latest
-    timeout-minutes: 60
+    timeout-minutes: 90
     strategy:
       fail-fast: false
       matrix:
@@ -35,6 +35,8 @@ jobs:
           java-version: "17"
       - name: Let the emulator use KVM
         run: sudo chmod 666 /dev/kvm
+      - name: Make room for the emulator's disk
+        run: sudo rm -rf /usr/share/dotnet /usr/local/.ghcup "$ANDROID_HOME/ndk"
       - name: Build the runners
         run: |
           make .venv/examples
@@ -49,7 +51,13 @@ jobs:
           target: ${{ matrix.target }}
           arch: x86_64
           ram-size: 3072M
-          script: .github/emulator/run ${{ matrix.page-bytes }}
+          disk-size: 4096M
+          emulator-boot-timeout: 1200
+          # The action's own defaults, without Vulkan, which can hang on the emulator's software GPU.
+          emulator-options: -no-window -gpu swiftshader_indirect -feature -Vulkan -no-snapshot -noaudio -no-boot-anim
+          disable-animations: false
+          # The emulator's crash reporter can outlive it, and the action would wait for that until the job's timeout.
+          script: .github/emulator/run ${{ matrix.page-bytes }}; status=$?; pkill -INT -f emulator/crashpad_[h]andler; exit $status
       - uses: actions/upload-artifact@v4
         if: always()
         with:
