@@ -38,6 +38,27 @@ def test_only_an_npu_is_called_one(lab, abi, options, asked_for, recorded, ran_o
     assert said == ([f"qnn on phone ran on {ran_on}"] if ran_on else [])
 
 
+@pytest.mark.parametrize(
+    ("option", "said"),
+    [
+        ("htp_performance_mode: Burst", ""),
+        ("enable_htp_fp16_precision: true", ""),
+        ("htp_performance_mode: brust", "qnn has no htp_performance_mode 'brust'. Did you mean 'burst'?"),
+        (
+            "htp_performence_mode: burst",
+            "qnn has no option 'htp_performence_mode'. Did you mean 'htp_performance_mode'",
+        ),
+        ("backend_type: GPU", "qnn has no backend_type 'GPU'"),
+        ("htp_arch: v75", "qnn's htp_arch is a whole number"),
+    ],
+)
+def test_an_option_that_qnn_would_ignore_is_bad_input(lab, option, said):
+    lab.phone.providers["qnn"] = ()
+    (result,) = lab.run_file(f"model: m.onnx\nproviders: qnn\nprovider_options:\n  {option}\n").values()
+    assert word(result) == ("error/input" if said else "pass")
+    assert result.message.startswith(f"m.slo.yaml:4: {said}" if said else "")
+
+
 def test_a_provider_that_did_not_start_is_not_said_to_have_run(lab):
     lab.phone.info = replace(lab.phone.info, abis=("x86_64",))
     result = lab.check(provider="qnn", **BRIEF)

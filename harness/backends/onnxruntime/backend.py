@@ -23,6 +23,7 @@ from harness.backends.onnxruntime.made_nodes import with_steady_names
 from harness.backends.onnxruntime.nnapi import nnapi_accelerators
 from harness.backends.onnxruntime.node_names import NodeNames
 from harness.backends.onnxruntime.promoted import PromotedOutputs
+from harness.backends.onnxruntime.qnn_options import refuse_unknown_options
 from harness.backends.onnxruntime.session_keys import setting_warnings
 from harness.backends.onnxruntime.sessions import session_for, with_kernel_times
 from harness.backends.onnxruntime.trace import read_trace
@@ -36,6 +37,7 @@ from harness.protocol.request import Session
 from harness.protocol.transcript import Transcript
 from harness.spec.runtime import Runtime
 from harness.spec.settings import Settings
+from harness.spec.slo import Case
 from harness.support.json_type import Json
 
 # Each is loaded in place of the model, so a load that succeeds has used it.
@@ -70,6 +72,11 @@ class OnnxRuntime(Backend):
         self, model: Model, runtime: Runtime, ops_config: Path | None, try_here: Callable[[str], Transcript]
     ) -> Inspection:
         return inspect_model(model, android.phone_version(runtime), ops_config)
+
+    def refuse_unfit(self, case: Case, provider: str) -> None:
+        super().refuse_unfit(case, provider)
+        if provider == "qnn":
+            refuse_unknown_options(case)
 
     def session(self, provider: str, settings: Settings, dimensions: dict[str, int], cores: int | None) -> Session:
         return session_for(provider, settings, dimensions, cores)
