@@ -2,8 +2,10 @@
 
 import pytest
 
+from harness.backends.litert.backend import LiteRt
 from harness.errors import InputError
 from harness.protocol.transcript import FIRST_RELEASE_FEATURES
+from harness.spec.backends import row_for_file_name
 from tests import models
 from tests.project import word
 from tests.scripted import faults
@@ -102,6 +104,12 @@ def test_a_cached_load_that_falls_back_fails(lab):
     result = lab.check(provider="qnn", cache=True)
     assert word(result) == "fail/fallback"
     assert "after a load from the compiled cache" in result.message
+
+
+def test_what_literts_gpu_logs_even_with_an_empty_cache_is_no_proof():
+    proof = LiteRt(row_for_file_name("m.tflite")).compiled_cache(None, "gpu").log_text
+    assert proof in "I0000 delegate_kernel.cc:866] Initialized InferenceContext from serialized data."
+    assert proof not in "I0000 Initializing OpenCL-based API from serialized data."
 
 
 def test_a_spoiled_cached_load_does_not_count(lab):

@@ -31,7 +31,8 @@ from harness.support.json_type import Json
 _OPTIONS = {"gpu": ("precision", "backend"), "nnapi": ("use_fp16",)}
 _CACHES = {
     "xnnpack": CacheKind("weight cache", "weights.xnnpack", is_mapped=True),
-    "gpu": CacheKind("serialised GPU program", "*", log_text="from serialized data"),
+    # The delegate logs "Initializing ... API from serialized data" even when the cache is empty.
+    "gpu": CacheKind("serialised GPU program", "*", log_text="Initialized InferenceContext from serialized data"),
 }
 
 
