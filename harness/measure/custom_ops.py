@@ -48,6 +48,16 @@ def require_library(workload: Workload, device: Device) -> None:
         raise InputError(_none_fits(workload, device))
 
 
+def clashing_libraries(workload: Workload, device: Device, message: str) -> str | None:
+    """If `message` refuses the model because two libraries have operators of one domain: what to change."""
+    if not workload.custom_ops or "Domain already set" not in message:
+        return None
+    return (
+        f"{workload.custom_ops.where}: two libraries in {' and '.join(_own_libraries(workload, device))} register the"
+        f" same domain of operators on {device.name}, which the runtime refuses. Keep only one of them."
+    )
+
+
 def lacking_operator(workload: Workload, device: Device, message: str) -> str | None:
     """If `message` refuses the model for an operator that the device's libraries lack: which, and what to change."""
     model, said = workload.blamed(message)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from harness.backends.models import explain_load
 from harness.errors import DeviceFault
-from harness.measure.custom_ops import lacking_operator
+from harness.measure.custom_ops import clashing_libraries, lacking_operator
 from harness.measure.reference import References
 from harness.measure.setup import Setup
 from harness.protocol.request import Session
@@ -105,6 +105,9 @@ def _ending(failure: LaunchFailed, setup: Setup, references: References) -> Ende
             return not_on_provider(
                 f"{setup.subject.provider} is not available on {name}: {brief(said)}", transcript, setup
             )
+        case "api":  # as a refusal, so that a provider which nobody named is skipped
+            refusal = f"{setup.subject.provider} cannot be used from Java on {name}: {brief(said)}"
+            return Ended(Finding("error", "unavailable", refusal), refusal=refusal)
         case "alongside":
             index, _, reason = said.partition(": ")
             other = setup.subject.others[int(index)].workload.model.name
@@ -159,15 +162,18 @@ def _model_or_provider(failure: LaunchFailed, setup: Setup, references: Referenc
 
 def _models_fault(failure: LaunchFailed, setup: Setup, references: References) -> Finding:
     workload, name = setup.workload, setup.device.name
+    if failure.kind == "load" and (clash := clashing_libraries(workload, setup.device, failure.message)):
+        return Finding("error", "input", clash)
     if failure.kind == "load" and (lacking := lacking_operator(workload, setup.device, failure.message)):
         if setup.device.kind != "host" and _runs_here(workload, references):
             lacking += " The library for this machine has it."
         return Finding("fail", "model", f"{name}: {lacking}")
     model, said = workload.blamed(failure.message)
     if failure.kind == "load":
+        if limit := _java_limit(failure, setup, references):
+            return Finding("error", "unavailable", f"{name}: {limit}")
         version = failure.transcript.runtime.get("version", "")
-        why = _java_limit(failure, setup, references) or explain_load(model, said, version)
-        return Finding("fail", "model", f"{name}: {why}")
+        return Finding("fail", "model", f"{name}: {explain_load(model, said, version)}")
     if advice := workload.rejection_advice():
         inputs = "seeded inputs" if workload.is_seeded else "test's inputs"
         try:

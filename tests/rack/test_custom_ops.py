@@ -16,7 +16,9 @@ KEYS = {"inputs": "in.npz", "custom_ops": ["libops.so", "ops.aar"]}
 
 
 def write_aar(project, without=None):
-    files = {f"jni/x86_64/{extensions.LIBRARY}": extensions.library(without)}
+    """As in the AAR of onnxruntime-extensions, the Java binding has the operators too."""
+    names = extensions.LIBRARY, "libonnxruntime_extensions4j_jni.so"
+    files = {f"jni/x86_64/{name}": extensions.library(without) for name in names}
     return project.write("ops.aar", operators.archive(files))
 
 
@@ -45,6 +47,13 @@ def test_an_operator_runs_on_a_phone_in_a_profile_and_in_a_detached_job(on_phone
     result = check(**KEYS, profile=True, detached=True)
     assert word(result) == "pass", result.message
     assert "StringUpper" in str(result.profile)
+
+
+@pytest.mark.thorough
+def test_two_libraries_of_one_domain_are_bad_input(project, host):
+    project.write("libagain.so", extensions.library())
+    result = verdict_of(host.check, "m.onnx", inputs="in.npz", custom_ops=["libops.so", "libagain.so"], **BRIEF)
+    assert (word(result), "register the same domain" in result.message) == ("error/input", True), result.message
 
 
 @pytest.mark.thorough

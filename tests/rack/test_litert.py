@@ -117,7 +117,7 @@ def test_a_gpu_that_silently_leaves_all_to_the_cpu_is_caught(project, rack):
         resized = verdict_of(
             device.check, "float.tflite", "gpu", runtime={"litert": aars}, shapes={"image": [1, 8, 8, 3]}
         )
-    assert (word(resized), "cannot resize 'image'" in resized.message) == ("fail/fallback", True)
+    assert (word(resized), "cannot resize 'image'" in resized.message) == ("error/unavailable", True)
     assert (word(result), "gpu took no node of float.tflite" in result.message) == ("fail/fallback", True), result
 
     # It is also the one way to run the GPU's API here, so its values are held against the Interpreter's.

@@ -159,10 +159,19 @@ def on_a_64_bit_phone(**runtime):
     return subject, operator_libraries(subject.workload, subject.runtime, (ARM64, ARM32), silent)
 
 
-def test_only_the_libraries_of_an_aar_that_have_operators_are_registered(project):
-    files = {"libops.so": elf(AARCH64), "libops_jni.so": elf(AARCH64, is_defined=False)}
+@pytest.mark.parametrize(
+    ("exporting", "registered"),
+    [
+        (["libops.so"], ["libops.so"]),
+        (["libops.so", "libops_jni.so"], ["libops.so"]),
+        (["libops_jni.so"], ["libops_jni.so"]),
+        (["libmore.so", "libops.so"], ["libmore.so", "libops.so"]),
+    ],
+)
+def test_only_the_libraries_of_an_aar_that_have_operators_of_their_own_are_registered(project, exporting, registered):
+    files = {name: elf(AARCH64, is_defined=name in exporting) for name in ("libmore.so", "libops.so", "libops_jni.so")}
     project.write("ops.aar", archive({f"jni/{ARM64}/{name}": content for name, content in files.items()}))
-    assert [library.name for library in on_a_64_bit_phone()[1]] == ["libops.so"]
+    assert [library.name for library in on_a_64_bit_phone()[1]] == registered
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from pathlib import Path
 from harness.backends.recipe import Artifact, Publisher, Recipe
 from harness.model.facts import Facts
 from harness.protocol.types import STRING, ValueType
-from harness.protocol.values import Tensor, decode
+from harness.protocol.values import Tensor, read_values
 from harness.spec.runtime import Runtime, is_version
 from harness.support.files import opened_zip
 from harness.support.json_type import Json
@@ -65,6 +65,11 @@ def phone_version(runtime: Runtime) -> str | None:
 def uncarried(facts: Facts, inputs: Path, outputs: Sequence[str]) -> str | None:
     if value := _uncarried_type(facts, outputs):
         return f"{value}, which ONNX Runtime's Java API cannot carry. Change the type in the model, or test it on host."
+    if facts.defaults and (given := facts.defaults.keys() & read_values(inputs)[0].keys()):
+        return (
+            f"input '{min(given)}' also has an initializer, and ONNX Runtime's Java API takes no more inputs than the"
+            " required ones. Leave it out of 'inputs' and 'values', remove its initializer, or test it on host."
+        )
     if name := _input_with_nul(facts, inputs):
         return (
             f"input '{name}' has a string with a NUL character. The Java API's string encoding, modified UTF-8, would"
@@ -77,7 +82,7 @@ def _input_with_nul(facts: Facts, inputs: Path) -> str | None:
     """Android hands every other character over as standard UTF-8, even those for which a desktop's Java does not."""
     if not any(kind.leaf.element == STRING for kind in (facts.inputs | facts.defaults).values()):
         return None
-    for name, value in decode(inputs.read_bytes())[0].items():
+    for name, value in read_values(inputs)[0].items():
         if isinstance(value, Tensor) and isinstance(value.data, tuple) and any("\0" in text for text in value.data):
             return name
     return None

@@ -65,13 +65,15 @@ def _in_aar(aar: zipfile.ZipFile, title: str, abi: str, where: str) -> list[Oper
     if not entries:
         has = f"libraries only for {', '.join(by_abi)}" if by_abi and abi not in by_abi else "no jni/ABI/NAME.so"
         raise InputError(f"{where}: the phone runs {abi}, but the AAR {title} has {has}. Build it for {abi}.")
-    # The others are what these depend on, or a Java binding.
+    # The others are what these depend on.
     registering = [entry for entry in entries if elf.exports(aar.read(entry), ENTRY_POINT)]
     if not registering:
         raise InputError(
             f"{where}: no library for {abi} in the AAR {title} exports {ENTRY_POINT}. Name the AAR that has the"
             " operators."
         )
+    # A Java binding can be linked with the same operators, as onnxruntime-extensions' is. Registering both would fail.
+    registering = [entry for entry in registering if not entry.filename.endswith("_jni.so")] or registering
     return [OperatorLibrary(abi, entry.filename.rpartition("/")[2], entry.CRC, title) for entry in registering]
 
 

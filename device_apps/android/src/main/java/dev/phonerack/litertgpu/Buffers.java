@@ -91,6 +91,6 @@ final class Buffers {
   }
 
   private static Failure uncarried(Layout.Port port) {
-    return new Failure("provider", "its API cannot carry the type of '" + port.name + "'");
+    return new Failure("api", "its API cannot carry the type of '" + port.name + "'");
   }
 }

@@ -80,7 +80,7 @@ public class GpuBackend extends LiteRtBackend {
       Layout.Port port = request.layout.inputs.get(i);
       if (!Arrays.equals(inputs.get(i).shape, port.shape)) {
         throw new Failure(
-            "provider",
+            "api",
             "its API cannot resize '"
                 + port.name
                 + "' from "
