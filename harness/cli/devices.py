@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from argparse import Namespace
+from contextlib import suppress
 from dataclasses import dataclass, field
 from multiprocessing.pool import ThreadPool
 from typing import Any
@@ -17,6 +18,10 @@ from harness.devices.state import Info, Problem, State
 from harness.errors import HarnessError
 from harness.measure.problems import problems_before
 from harness.report.terminal import render_table
+
+_NOT_LISTED = Problem(
+    "not-listed", "no test uses it, because devices.yaml does not list it", "List it, or add 'discover: true' there."
+)
 
 
 @dataclass
@@ -83,6 +88,14 @@ def _examine(inventory: Inventory, slot: Slot, unit: Unit, clean: bool) -> Healt
     return health
 
 
+def _unused(inventory: Inventory, slot: Slot) -> Health:
+    """It may be somebody's own phone, so only adb's word on it is shown, and it is never cleaned."""
+    health = Health(slot, slot.units[0], "unknown", problems=[_NOT_LISTED])
+    with suppress(HarnessError):
+        health.adb_state = inventory.locate(slot, health.unit)[0]
+    return health
+
+
 def run(args: Namespace) -> int:
     inventory = Inventory.open(args.devices_file, say)
     units = [(slot, unit) for slot in inventory.everything() for unit in slot.units]
@@ -90,10 +103,11 @@ def run(args: Namespace) -> int:
         healths = pool.map(lambda pair: _examine(inventory, pair[0], pair[1], args.clean), units, chunksize=1)
     for note in inventory.notes:
         say(f"note: {note}")
+    shown = healths + [_unused(inventory, slot) for slot in inventory.unused()]
     if args.json:
-        show(json.dumps([health.record() for health in healths], indent=2))
+        show(json.dumps([health.record() for health in shown], indent=2))
     else:
-        _show_table(healths)
+        _show_table(shown)
     uncleaned = [health for health in healths if args.clean and health.slot.kind != "host" and not health.was_cleaned]
     for health in uncleaned:
         say(f"phonerack: {health.slot.label(health.unit)} was not cleaned: {health.problems[0]}")

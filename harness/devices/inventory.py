@@ -82,12 +82,25 @@ class Inventory:
             self._discovered = self._servers.discover(self._listed, self.notes)
         return self._listed + self._discovered
 
+    def unused(self) -> list[Slot]:
+        """The attached phones that no test uses, because devices.yaml neither lists nor discovers them."""
+        found = [] if self.file.discovers else self._servers.discover(self._listed, notes=[])
+        return [slot for slot in found if slot.serials]
+
+    def names_by_serial(self) -> dict[str, str]:
+        """Of the devices that are known so far. adb is not asked."""
+        return {serial: slot.name for slot in self._listed + (self._discovered or []) for serial in slot.serials}
+
     def terms(self, texts: Iterable[str], where: str) -> list[Term]:
         """Parses a selector, and refuses a word that means nothing here."""
         terms = parse_selector(texts, where)
         for word in sorted(frozenset[str]().union(*terms) - self._listed_words):
-            if word not in (known := known_words(self.everything())):
-                raise self._refusal(f"{where}: no device has the name, tag or serial '{word}'. {suggest(word, known)}")
+            if word not in known_words(self.everything()):
+                # This can reach summary.md, so it offers no serial, and no name that was made from one.
+                fix = suggest(word, self._listed_words - self.names_by_serial().keys())
+                raise self._refusal(
+                    f"{where}: no device has the name, tag or serial '{word}'. {fix} `phonerack devices` lists them."
+                )
         return terms
 
     def select(self, text: str, where: str = "--devices") -> list[Slot]:

@@ -66,6 +66,21 @@ def test_a_wireless_phone_is_connected_and_reconnected(project, own_rack):
         assert len(device.check("m.onnx", **BRIEF).as_dict()["retries"]) == 1
 
 
+def test_a_phone_with_two_addresses_is_one_phone_and_an_unlisted_one_is_shown(project, own_rack):
+    twice, other = own_rack.add(wireless=True), own_rack.add()
+    second_address = twice.serial.replace("127.0.0.1", "localhost")
+    for address in twice.serial, second_address:
+        own_rack.adb("connect", address)
+    assert own_rack.adb("devices").count("\tdevice") == 3
+    assert len(harness.Rack().select("all")) == 2
+    project.write("devices.yaml", f"devices: {{wifi: {{serial: '{second_address}'}}}}")
+    other.shell("mkdir /data/local/tmp/phonerack")
+    listing = json.loads(project.phonerack("devices", "--json", "--clean").stdout)
+    phones = {one["serial"]: one["problems"] for one in listing if one["serial"]}
+    assert phones == {second_address: [], other.serial: ["not-listed"]}
+    assert "phonerack" in other.shell("ls /data/local/tmp")
+
+
 def test_phones_of_a_server_that_is_down_do_not_quietly_vanish(project, rack):
     with VirtualRack(phones=1) as twin:  # its phone has the serial of our first
         ports = {"near": rack.port, "twin": twin.port, "down": free_port()}

@@ -9,18 +9,25 @@ import time
 from collections import Counter
 from collections.abc import Iterable
 from concurrent.futures import Future, wait
+from multiprocessing.pool import ThreadPool
 
 from harness.devices.android.adb import AdbLink, NoAdb, Server
 from harness.devices.android.listing import Attached
-from harness.devices.remote.link import CALL_TIMEOUT_S
+from harness.devices.remote.link import CALL_TIMEOUT_S, PROBE_TIMEOUT_S
 from harness.devices.slots import Slot, Unit, known_words
 from harness.errors import DeviceError, HarnessError
 
 _SILENT_WAIT_S = 3
+_IDENTITY = "getprop ro.serialno; cat /proc/sys/kernel/random/boot_id"
 
 
 def is_wireless(serial: str | None) -> bool:
     return bool(re.fullmatch(r"([\w.-]+|\[[0-9a-fA-F:]+\]):\d{2,5}", serial or ""))
+
+
+def _is_on_network(phone: Attached) -> bool:
+    """adb names a phone that it has paired with after its mDNS service."""
+    return is_wireless(phone.serial) or "._adb" in phone.serial
 
 
 class Servers:
@@ -43,7 +50,7 @@ class Servers:
                 slots.append(Slot(_free_name(name, listed), "android", (Unit(server=name),)))
         taken = frozenset[str]().union(*(slot.serials for slot in listed))
         found = sorted(
-            (pair for pair in found if pair[1].serial not in taken),
+            (pair for pair in self._once_each(found, taken) if pair[1].serial not in taken),
             key=lambda pair: (pair[1].serial, pair[0], pair[1].usb or ""),
         )
         anywhere, on_one = (
@@ -80,6 +87,28 @@ class Servers:
         if failure and not found:
             raise failure
         return found[0][1].state if found else "missing", None
+
+    def _once_each(self, found: list[tuple[str, Attached]], listed: frozenset[str]) -> list[tuple[str, Attached]]:
+        """A phone on both a cable and Wi-Fi is in adb's list twice. Its listed serial is kept, or else the cable's."""
+        if len(found) < 2 or not any(_is_on_network(phone) and phone.state == "device" for _, phone in found):
+            return found
+        ordered = sorted(
+            found, key=lambda pair: (pair[1].serial not in listed, _is_on_network(pair[1]), pair[1].serial)
+        )
+        with ThreadPool(len(ordered)) as pool:
+            identities = pool.starmap(self._identity, ordered)
+        return [pair for at, pair in enumerate(ordered) if not identities[at] or identities[at] not in identities[:at]]
+
+    def _identity(self, server: str, phone: Attached) -> list[str]:
+        """Is empty if the phone does not say. Cheap phones share a serial number, so the id of its boot is in it."""
+        if phone.state != "device":
+            return []
+        link = AdbLink(phone.serial, self._servers[server], phone, by_id=phone.transport_id is not None)
+        try:
+            said = link.shell(_IDENTITY, "saying which phone it is", PROBE_TIMEOUT_S).stdout.split()
+        except HarnessError:  # its tests will say what is wrong with it
+            return []
+        return said if len(said) == 2 else []
 
     def _look(self, unit: Unit, servers: list[Server]) -> tuple[list[tuple[Server, Attached]], HarnessError | None]:
         found, failure = [], None
