@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from harness.report.labels import short_names
 from harness.report.notices import notices
 from harness.report.problems import Problem, counts_text, problems
 from harness.report.results_file import Record
+from harness.report.serials import SerialHider
 from harness.report.standing import NEEDS_ATTENTION, standing, standing_message, was_rerun
 from harness.report.tables import Table, merged, tables
 from harness.report.terminal import notes_beside_problems
@@ -93,7 +94,14 @@ def _messages(records: list[Record]) -> list[str]:
     ]
 
 
-def summary(records: list[Record], caveat: str | None = None, run_remarks: Sequence[str] = ()) -> str:
+def summary(
+    records: list[Record],
+    caveat: str | None = None,
+    run_remarks: Sequence[str] = (),
+    names_by_serial: Mapping[str, str] | None = None,
+) -> str:
+    """`names_by_serial` has the phones that a message may name, though no result is theirs."""
+    records, run_remarks = SerialHider(records, names_by_serial or {}).hidden([records, list(run_remarks)])
     counted = [record for record in records if not was_rerun(record)]
     ordered = sorted(counted, key=lambda record: (WORST_FIRST.index(standing(record)), record["id"]))
     names = short_names(ordered)
