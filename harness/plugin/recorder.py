@@ -21,6 +21,7 @@ from harness.plugin.stash import NO_START
 from harness.plugin.workers import WorkerDeaths, plain_id
 from harness.report.reports import Reports
 from harness.report.results_file import PAGE_NAME, REPRODUCE, Record, ResultsFile
+from harness.report.serials import names_by_serial
 from harness.report.terminal import summary
 from harness.support.paths import absolute, shown
 from harness.support.printable import printable
@@ -138,6 +139,11 @@ class Recorder:
 
     def _write_reports(self) -> None:
         """The verdicts stand without their reports, so a failure here is only a note."""
+        self._reports.names_by_serial = self._run.lab.inventory.names_by_serial()
+        if history := self._run.options.history:
+            with _noting_failure([]):  # a history that cannot be read gave no message with a serial
+                nights = (night.result for test in history.accepted_tests() for night in history.nights(test, 1))
+                self._reports.names_by_serial = names_by_serial(nights) | self._reports.names_by_serial
         with _noting_failure(self._report_errors):
             if step_summary := os.environ.get("GITHUB_STEP_SUMMARY"):
                 with Path(step_summary).open("a", encoding="utf-8") as file:

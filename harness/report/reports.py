@@ -32,6 +32,8 @@ class Reports:
         """Failures that have no result. None if the run's end is not on record."""
         self.remarks: list[str] = []
         """Lines about the run as a whole, such as the tests that it left out."""
+        self.names_by_serial: dict[str, str] = {}
+        """The phones that the run and its history know, whose serials summary.md must not show."""
         self.has_reproductions = False
         self._views: list[View] = []
 
@@ -43,6 +45,7 @@ class Reports:
             run = json.loads((folder / RUN_NAME).read_bytes())
             reports.other_problems = int(run["other_problems"])
             reports.remarks = [str(remark) for remark in run.get("remarks", ())]
+            reports.names_by_serial = {serial: str(name) for serial, name in dict(run.get("serials", {})).items()}
         for where, record in read_records(folder, progress):
             try:
                 WORST_FIRST.index(record["verdict"])
@@ -68,12 +71,12 @@ class Reports:
             _write(folder / name, text)
 
     def summary(self) -> str:
-        return markdown.summary(self.records, self._caveat(), self.remarks)
+        return markdown.summary(self.records, self._caveat(), self.remarks, self.names_by_serial)
 
     def write_summary(self, folder: Path) -> None:
         if self.other_problems is not None:
             run = {"format": RUN_FORMAT, "other_problems": self.other_problems, "remarks": self.remarks}
-            _write(folder / RUN_NAME, json.dumps(run))
+            _write(folder / RUN_NAME, json.dumps(run | {"serials": self.names_by_serial}))
         _write(folder / SUMMARY_NAME, self.summary())
 
     def write(self, folder: Path) -> None:

@@ -30,6 +30,8 @@ def test_each_kind_passes_and_can_be_cleaned(project, own_rack):
     project.write("m.slo.yaml", f"model: m.onnx\nproviders: cpu\nlaunches: 1\n{BRIEF_YAML}")
     run = project.pytest("--devices=all")
     assert [record["verdict"] for record in run.records] == ["pass"] * 5, run
+    (summary,) = project.dir.rglob("summary.md")
+    assert ("localfilesystem" in summary.read_text(), "Phone-5-cpu" in summary.read_text()) == (False, True)
     assert {record["launches"][0]["priority"] for record in run.records} == {-8}
     assert [bool(calls(phone, "am start")) for phone in phones] == [kind == "xiaomi" for kind in KINDS]
     package = run.records[0]["runtime"]["runner"]
@@ -129,6 +131,7 @@ def test_an_install_that_waits_for_a_person_is_given_up(own_rack):
     phones[1].set(install_waits_on="com.coloros.safecenter/com.coloros.safecenter.verification.login.AccountActivity")
     with ThreadPoolExecutor() as pool:
         play_protect, color_os = pool.map(check_on, phones)
+    assert not any("sleep 3600" in phone.shell("ps -A -o args") for phone in phones)
     assert [(word(result), result.retries) for result in (play_protect, color_os)] == [("error/device", [])] * 2
     assert "Verify apps over USB" in play_protect.message
     assert "com.coloros.safecenter" in color_os.message

@@ -1,9 +1,13 @@
 """What the terminal and summary.md show of limits, requested metrics, comparisons and problems."""
 
+import json
+import re
+
 import pytest
 
 from harness.report import markdown, terminal
 from harness.report.labels import short_names
+from harness.report.reports import Reports
 from harness.report.results_file import read_records
 from harness.report.standing import whose_fault
 from tests.unit.test_golden import FIRST
@@ -45,6 +49,29 @@ def test_one_finding_on_two_phones_comes_first_and_once_and_each_limit_has_its_h
     ]
     assert "kws a-cpu latency_p90_ms pass 20 max 30 +50 % 0 of 10" in lines
     assert r"| kws | b-cpu | latency\_p90\_ms | fail | 40 | max 30 | -25 % | 10 of 10 |" in markdown.summary(records)
+
+
+def test_no_serial_reaches_the_posted_summary(tmp_path):
+    unlisted = limited("kws", "192.0.2.7_5555", 40) | {"serial": "192.0.2.7:5555", "device_info": {"model": "Pixel 8"}}
+    pooled = record("vad", "error", "pool", causes=["device"], serial="AAA111")
+    pooled |= {
+        "message": "pool (BBB222) was lost. adb: device 'CCC333' not found",
+        "retries": [{"serial": "BBB222", "message": "x" * 1190 + " BBB222"}],
+    }
+    reports = Reports()
+    reports.remarks = ["note: DDD444 was not found", "error: no device has the name, tag or serial '3A171FDJH00123'."]
+    reports.names_by_serial = {"CCC333": "pool", "DDD444": "DDD444"}
+    for one in unlisted, pooled:
+        reports.add(one, None)
+    reports.write_summary(tmp_path)
+    (tmp_path / "results.jsonl").write_text(
+        "".join(json.dumps({"format": 1} | one) + "\n" for one in (unlisted, pooled))
+    )
+    text = (tmp_path / "summary.md").read_text()
+    assert re.findall("192|AAA|BBB|CCC|DDD|3A17", text) == []
+    assert r"| kws | Pixel\_8-1-cpu |" in text
+    assert "pool (pool-2) was lost. adb: device 'pool-3' not found" in text
+    assert Reports.of(tmp_path, print).summary() == text
 
 
 def test_a_requested_metric_is_shown_without_a_limit_and_a_missing_one_is_not_zero():
