@@ -45,7 +45,7 @@ def test_the_limits_of_the_java_api_and_of_the_runner_are_told_apart(project, ch
     x, pairs = b.tensor("x", [-1]), b.tensor("pairs", [2], "INT32", data=[-1, 2])
     project.write("even.tflite", b.finish([x], [b.node("RESHAPE", [x, pairs], b.tensor("y", [-1, 2]))]))
     result = check("even.tflite", shapes={"x": [8]})
-    assert word(result) == "fail/model"
+    assert word(result) == "error/unavailable"
     assert "'x' is stored as [1] and tested as [8]. Convert the model with the real shape" in result.message
 
     b = tflite_models.Builder()
