@@ -175,6 +175,13 @@ def test_what_is_no_boost(latency_at):
     assert said(diagnose_boost(loads, settle_s=0)).startswith("ok: no launch boost")
 
 
+def test_a_cap_that_the_load_brings_on_is_not_taken_for_the_end_of_a_boost():
+    khz_at = {t_s / 2: 4_742_000 if t_s < 8 else 3_400_000 for t_s in range(28)}
+    readings = [Reading(t_s, now_khz={"cpu7": khz}, limit_khz={"cpu7": khz}) for t_s, khz in khz_at.items()]
+    capped = Load(readings, [(t_s, 1e7 / khz) for t_s, khz in khz_at.items()])
+    assert said(diagnose_boost([capped] * 3, settle_s=3)).startswith("ok: no launch boost shows")
+
+
 def test_a_load_without_readings_is_a_fail():
     assert diagnose_boost([Load([], [])], settle_s=3).status == "fail"
     assert diagnose_heat([], Readiness()).status == "fail"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import statistics
 from collections.abc import Sequence
@@ -9,6 +10,7 @@ from dataclasses import dataclass
 
 from harness.doctor.checks import Diagnosis
 from harness.doctor.diagnosis.timeline import Load, Reading
+from harness.measure.clocks import CAPPED_BELOW
 
 LAUNCHES_TO_AGREE = 3
 MIN_POINTS = 8
@@ -72,17 +74,28 @@ def repeated_latency_step(loads: Sequence[Load]) -> Step | None:
     return Step(max(times_s), statistics.median(step.size_percent for step in steps))
 
 
+def _before_any_cap(load: Load) -> Load:
+    """A cap for the load's own heat lowers the clocks too, and no `settle_s` avoids that."""
+    for earlier, reading in itertools.pairwise(load.readings):
+        if any(khz < CAPPED_BELOW * load.readings[0].limit_khz.get(core, 0) for core, khz in reading.limit_khz.items()):
+            readings = [one for one in load.readings if one.t_s <= earlier.t_s]
+            return Load(readings, [point for point in load.latencies if point[0] <= earlier.t_s])
+    return load
+
+
 def needs_another_load(loads: Sequence[Load]) -> bool:
     """Whether only the latency shows a boost so far, and too few launches agree on it."""
+    loads = list(map(_before_any_cap, loads))
     if clock_step(loads[0].readings) or len(loads) >= LAUNCHES_TO_AGREE:
         return False
     return repeated_latency_step(loads) is not None
 
 
 def diagnose_boost(loads: Sequence[Load], settle_s: float) -> Diagnosis:
-    first = loads[0]
-    if len(first.latencies) < MIN_POINTS:
+    if len(loads[0].latencies) < MIN_POINTS:
         return Diagnosis("fail", "too few runs ended under load to show a boost. Stop whatever else runs on it.")
+    loads = list(map(_before_any_cap, loads))
+    first = loads[0]
     in_clocks, in_latency = clock_step(first.readings), repeated_latency_step(loads)
     if in_clocks:
         end_s, worth = in_clocks.at_s, f"raises the clocks by {in_clocks.size_percent:.0f} %"
@@ -92,7 +105,8 @@ def diagnose_boost(loads: Sequence[Load], settle_s: float) -> Diagnosis:
         end_s, worth = in_latency.at_s, f"is worth {in_latency.size_percent:.0f} %"
     else:
         where = "latency or its clocks" if any(reading.now_khz for reading in first.readings) else "latency"
-        return Diagnosis("ok", f"no launch boost shows in its {where} over {first.latencies[-1][0]:.0f} s.")
+        seen_s = max((t_s for t_s, _ in first.latencies), default=0)
+        return Diagnosis("ok", f"no launch boost shows in its {where} over {seen_s:.0f} s.")
     found = f"the launch boost ends at {end_s:.1f} s and {worth}"
     if end_s <= settle_s:
         return Diagnosis("ok", f"{found}. Tests wait {settle_s:g} s, which is enough.")
