@@ -24,6 +24,7 @@ from harness.spec.backends import BackendRow
 from harness.spec.runtime import Runtime
 from harness.spec.settings import Settings
 from harness.spec.slo import Case
+from harness.spec.warnings import Warned
 from harness.support.json_type import Json
 
 
@@ -104,6 +105,10 @@ class Backend(ABC):
                 f" provider {provider}. Choose from: {', '.join(self.row.providers)}."
             )
 
+    def refuse_misspelt(self, case: Case) -> None:
+        """Raises InputError for a setting that the runtime would ignore, and that is nearly one which it knows."""
+        return
+
     @abstractmethod
     def session(self, provider: str, settings: Settings, dimensions: dict[str, int], cores: int | None) -> Session: ...
 
@@ -111,7 +116,7 @@ class Backend(ABC):
         """Returns the session with which this machine's CPU makes the right outputs for a device."""
         return Session()
 
-    def setting_warnings(self, settings: Settings, device: str, cpu_features: Collection[str] | None) -> list[str]:
+    def setting_warnings(self, settings: Settings, device: str, cpu_features: Collection[str] | None) -> list[Warned]:
         return []
 
     def stand_in(self, session: Session, device: str, abi: str) -> StandIn | None:

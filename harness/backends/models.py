@@ -14,10 +14,11 @@ from harness.errors import InputError, suggest
 from harness.model.facts import Facts
 from harness.model.formats import format_of, refuse_saved_model
 from harness.model.graph import IF_DAMAGED, BrokenModel, Graph
-from harness.model.hub import HUB_PREFIX, from_hub
+from harness.model.hub import from_hub
 from harness.model.source import Model, check_side_file
 from harness.protocol.transcript import brief
 from harness.spec.backends import row_for_format
+from harness.spec.declaration import HUB_PREFIX
 from harness.support.cache import cache_dir, code_sha256, digest, file_sha256, made_once
 from harness.support.files import check_file
 from harness.support.paths import absolute

@@ -81,6 +81,10 @@ class Placement:
     """The copies, which no other field counts. None for a runtime whose record does not tell."""
     accelerators: list[str] | None = None
     """The devices that the provider found, for one that has to show them."""
+    only_queues: bool = False
+    """Whether the provider's nodes only queue their work, so that their times say nothing of it."""
+    cpu_work_percent: float = 0
+    """The CPU's share of the profiled time or, where there are no times, of the file's own nodes."""
 
     def joined(self, other: Placement) -> Placement:
         """For two models of one run. They run a different number of times, so the CPU's share is the larger one."""
@@ -93,6 +97,8 @@ class Placement:
             cpu_operators=dict((Counter(self.cpu_operators) + Counter(other.cpu_operators)).most_common()),
             cpu_time_percent=max(shares, default=None),
             inserted_copies=sum(copies) if copies else None,
+            only_queues=self.only_queues,
+            cpu_work_percent=max(self.cpu_work_percent, other.cpu_work_percent),
         )
 
 
@@ -110,4 +116,5 @@ def placement(runs: list[NodeRun], provider: str) -> Placement:
         cpu_operators=dict(Counter(run.op for run in on_cpu).most_common()),
         cpu_time_percent=100 * cpu_ms / total_ms if total_ms else 0.0,
         inserted_copies=len(copies),
+        only_queues=any(run.time_is == "submission" for run in work),
     )

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness.spec.runtime import is_coordinates
+from harness.spec.declaration import is_coordinates
 from harness.support.cache import cache_dir
 
 

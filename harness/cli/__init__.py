@@ -79,16 +79,20 @@ def _parser() -> argparse.ArgumentParser:
     tune.add_argument("--for", dest="metric", default="latency_p50_ms", help="default: latency_p50_ms")
     tune.add_argument("-o", "--output", metavar="FILE", help="write the choices as JSON")
     for measuring in bench, tune:
-        measuring.add_argument("--allow", action="append", default=[], metavar="ID", help="waive a readiness problem")
+        measuring.add_argument(
+            "--allow", action="append", default=[], metavar="ID", help="waive a doubt or a readiness problem"
+        )
 
-    actions = command("history", "show, accept, export and prune a history").add_subparsers(
+    actions = command("history", "show, accept, export and prune a history, or forget a device").add_subparsers(
         dest="action", required=True
     )
     show = actions.add_parser("show", help="one test's trend, or the latest night of several")
     accept = actions.add_parser("accept", help="accept the tests' latest nights")
     export = actions.add_parser("export", help="print every night as a line of JSON")
     prune = actions.add_parser("prune", help="remove old nights, and files that no accepted side needs")
-    for action in show, accept, export, prune:
+    forget = actions.add_parser("forget", help="stop expecting a device, and keep its nights")
+    forget.add_argument("--device", required=True, metavar="NAME", help="its exact name in the history")
+    for action in show, accept, export, prune, forget:
         action.add_argument("folder", metavar="DIR", help="as given to --slo-history")
     for action in show, accept, export:
         action.add_argument("test", nargs="?", default="", metavar="TEST", help="a test's id, or a part of it")

@@ -28,7 +28,7 @@ from harness.workloads.kinds import prepare
 def run(args: Namespace) -> int:
     case = _case(args)
     inventory = Inventory.open(args.devices_file)
-    options = Options(default_runtime(), allowed=allowed_problems(args.allow, "--allow"))
+    options = Options(default_runtime(), allowed=allowed_problems(args.allow, "--allow"), only_warns=True)
     lab = Lab(inventory)
 
     def measure(slot: Slot, progress: Progress) -> list[Result]:

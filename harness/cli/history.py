@@ -19,7 +19,7 @@ from harness.verdict.numbers import number_text
 
 
 def run(args: Namespace) -> int:
-    actions = {"show": _trend, "accept": _accept, "export": _export, "prune": _prune}
+    actions = {"show": _trend, "accept": _accept, "export": _export, "prune": _prune, "forget": _forget}
     return actions[args.action](History(absolute(args.folder), progress=say), args)
 
 
@@ -94,10 +94,19 @@ def _accept(history: History, args: Namespace) -> int:
             show(f"accepted {test} as it ran at {night.at}")
         else:
             show(
-                f"not accepted: {test}: its latest night neither passed nor failed by regression alone, or had a waiver"
+                f"not accepted: {test}: its latest night had findings other than regressions and new outputs, or a"
+                " readiness problem was waived"
             )
             status = 1
     return status
+
+
+def _forget(history: History, args: Namespace) -> int:
+    if not (count := history.forget_device(args.device)):
+        known = {str(night.result.get("device")) for night in history.expected_nights()}
+        raise InputError(f"--device: the history has no device '{args.device}'. {suggest(args.device, known)}")
+    show(f"{args.device} is no longer expected. The nights and accepted sides of its {count} test(s) are kept")
+    return 0
 
 
 def _export(history: History, args: Namespace) -> int:

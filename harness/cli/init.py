@@ -13,10 +13,10 @@ from harness.backends.models import find_model, with_signature
 from harness.cli.common import say, show
 from harness.errors import InputError
 from harness.model.facts import Facts
-from harness.model.hub import HUB_PREFIX
 from harness.model.inputs.lengths import doubtful_batches
 from harness.model.inputs.shapes import assumed_batches, free_dimensions, yaml_key
 from harness.model.source import Model
+from harness.spec.declaration import HUB_PREFIX
 from harness.spec.file_names import SLO_SUFFIXES
 from harness.spec.json_schema import schema_text
 from harness.support.cache import replacing

@@ -13,6 +13,7 @@ from harness.measure.measurement import Measurement
 from harness.measure.outputs import OutputCheck
 from harness.protocol.transcript import LaunchFailed
 from harness.spec.metrics import METRICS, Topic
+from harness.spec.warnings import Warn, Warned
 from harness.support.json_type import Json
 from harness.verdict.limits import JudgedLimit
 from harness.workloads.base import Workload
@@ -32,7 +33,7 @@ class Slowdown:
 class Explanation:
     def __init__(self) -> None:
         self.lines: list[str] = []
-        self.warnings: list[str] = []
+        self.warnings: list[Warned] = []
         self.notes: list[str] = []
         self.profile: list[Json] = []
         self.details: Json = {}
@@ -50,7 +51,7 @@ class Explanation:
                     changes = slowdown.record["operators"] = profiler.changes(slowdown.old, slowdown.new)
                     self.lines.append(f"against {slowdown.old_side_name}, {changes_text(changes)}")
             except NoProfile as reason:
-                self.warnings.append(f"{main.setup.device.name} gave no operator profile: {reason}")
+                self.warnings.append(Warn.NOT_SHOWN.of(f"{main.setup.device.name} gave no operator profile: {reason}"))
 
     def why_wrong(self, check: OutputCheck, older: Iterable[tuple[str, Workload]]) -> list[str]:
         """Returns as many lines as could be found. The outputs are wrong whether or not we learn why."""
@@ -87,4 +88,4 @@ class Explanation:
         try:
             yield
         except Exception as error:
-            self.warnings.append(f"the result could not be explained. {bug_text(error)}")
+            self.warnings.append(Warn.NOT_SHOWN.of(f"the result could not be explained. {bug_text(error)}"))

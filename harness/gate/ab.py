@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
-from harness.errors import DeviceError
+from harness.errors import DeviceError, InputError
 from harness.measure.failures import Ended, blaming
 from harness.measure.launch import Launch
 from harness.measure.measurement import Measurement
@@ -27,13 +27,19 @@ T = TypeVar("T")
 class OldSideFailed(Exception):
     """The old side failed on every try, and never ran, though the new side ran after each."""
 
-    def __init__(self, failures: list[Ended]) -> None:
+    def __init__(self, failures: list[Ended], has_loaded: bool) -> None:
         super().__init__((failures[-1].refusal or str(failures[-1])).partition("\n")[0])
         self.may_be_the_labs = all(failure.may_be_the_labs for failure in failures)
+        self.has_loaded = has_loaded and not any(failure.refusal for failure in failures)
+        """If it has, its inputs may be to blame."""
+
+
+class OldSideUnfit(InputError):
+    """The old side runs, but cannot be given today's dataset."""
 
 
 class OldSide:
-    """It is told what it was told then, and is measured as the new side is."""
+    """The old version in an A/B. It keeps its own settings, and uses the new version's run counts."""
 
     def __init__(self, subject: Subject, main: Measurement, thresholds: Sequence[Threshold]) -> None:
         compared = frozenset(threshold.metric for threshold in thresholds)
@@ -56,7 +62,10 @@ class OldSide:
                     raise
                 failures.append(end)
             control()
-        failed = OldSideFailed(failures)
+        tried = self.measurement.setup.trail.last_failed
+        failed = OldSideFailed(
+            failures, has_loaded=not (tried and tried.transcript and tried.transcript.stage == "load")
+        )
         if self.measurement.series.has_counted:
             raise DeviceError(
                 f"the old side ran, and then failed {OLD_SIDE_TRIES} times in a row: {failed}. Run again."
@@ -65,8 +74,12 @@ class OldSide:
 
 
 class AB:
-    def __init__(self, main: Measurement, old_subject: Subject, thresholds: Sequence[Threshold]) -> None:
-        self._thresholds, self._is_quick = thresholds, main.effort.is_quick
+    """Two sides that are launched in turn. A quick one launches each side once."""
+
+    def __init__(
+        self, main: Measurement, old_subject: Subject, thresholds: Sequence[Threshold], is_quick: bool
+    ) -> None:
+        self._thresholds, self._is_quick = thresholds, is_quick
         self._old_side = OldSide(old_subject, main, thresholds)
         self.old, self.new = self._old_side.measurement, main
         self._sustains = any(main.series.needs_sustained_run(threshold.metric) for threshold in thresholds)

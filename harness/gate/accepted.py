@@ -4,30 +4,39 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
+from harness.gate.changed_outputs import OutputChanges
 from harness.gate.options import DeviceTest
 from harness.history.sides import StoredSide
 from harness.history.store import Accepted, DamagedHistory, History
 from harness.measure.measurement import Measurement
-from harness.spec.metrics import ACCURACY, METRICS, is_exact, metrics_needing
+from harness.spec.metrics import ACCURACY, DEFAULT_THRESHOLD_POINTS, METRICS, TIMES, is_exact, metrics_needing
 from harness.spec.policy import Threshold
+from harness.spec.slo import Case
 from harness.support.cache import digest
 from harness.support.json_type import Json
 from harness.verdict.changes import Change, as_amount, changes_between
 from harness.verdict.regression import missable_tonight
 from harness.workloads.subject import Subject
 
+if TYPE_CHECKING:  # it needs numpy, which a test without a dataset may never load
+    from harness.gate.accuracy import Accuracy
+
 _TREND_NIGHTS = 60
-_ORDINARY_DRIFT_PERCENT = 10
 
 
 @dataclass(frozen=True)
 class RememberedAB:
+    """An A/B with the accepted side, as a night's record keeps it for the nights after it."""
+
     date: str
     changes: list[Change]
-    changed_outputs: list[str]
+    outputs: OutputChanges
+    judged_metrics: list[str]
+    """Those whose doubts count. An A/B that a release passed before there were doubts has none."""
 
-    def field(self, ab_key: str) -> Json:
+    def field(self, ab_key: str, settings: Json) -> Json:
         """Returns what a night's record needs, so that a later night finds this A/B.
 
         An open question is asked again. So is a loss of accuracy, whose message must name the samples.
@@ -35,7 +44,13 @@ class RememberedAB:
         suspects = [change for change in self.changes if change.is_suspect]
         if any(not change.has_failed or METRICS[change.metric].needs == "dataset" for change in suspects):
             return {}
-        found = {"changes": [change.record("history") for change in self.changes], "outputs": self.changed_outputs}
+        found = {
+            "changes": [change.record("history") for change in self.changes],
+            "outputs": self.outputs.sentences,
+            "changed_outputs": self.outputs.names,
+            "judged_metrics": self.judged_metrics,
+            "settings": settings,
+        }
         return {"history_ab": {"key": ab_key, "at": self.date, "found": found, "checksum": digest(found)}}
 
 
@@ -68,25 +83,29 @@ class AcceptedSide:
         has_fingerprint = self.stored.fingerprint == setup.subject.fingerprint(setup.device.kind)
         return has_fingerprint and not self.stored.has_other_package(setup.reported_runtime)
 
-    def ab_key(self, main: Measurement, thresholds: Sequence[Threshold], exam: str | None) -> str:
-        """A digest of everything that an A/B with this side depends on. Its verdict is remembered under this key."""
-        setup = main.setup
+    def ab_key(self, main: Measurement, case: Case, exam: Accuracy | None) -> str:
+        """The name under which an A/B with this side is remembered. Histories store it, so it must never change."""
+        setup, thresholds = main.setup, case.stored_thresholds()
         side, _ = StoredSide.of(setup.subject, setup.device.kind, setup.reported_runtime)
-        limits = [(threshold.metric, threshold.percent) for threshold in thresholds]
-        return digest(side.fingerprint, side.files, side.version, limits, setup.device.info.os_build, exam)
+        if exam and exam.has_scores:
+            thresholds.setdefault(ACCURACY, DEFAULT_THRESHOLD_POINTS)
+        gated = [pair for pair in thresholds.items() if METRICS[pair[0]].needs != "dataset" or (pair[1] or 0) < 100]
+        os_build = setup.device.info.os_build
+        return digest(side.fingerprint, side.files, side.version, gated, os_build, exam and exam.identity)
 
-    def remembered(self, ab_key: str, thresholds: Sequence[Threshold]) -> RememberedAB | None:
-        """Returns the A/B that an earlier night made under this key, if one did."""
+    def remembered(self, ab_key: str, settings: Json, thresholds: Sequence[Threshold]) -> RememberedAB | None:
+        """Returns the A/B that an earlier night made under this key, unless it had other settings."""
         night = self.history.latest_with(self.accepted, ab_key)
         if night is None:
             return None
         try:
             remembered = night.result["history_ab"]
             found = remembered["found"]
-            if remembered["checksum"] != digest(found):
+            if remembered["checksum"] != digest(found) or found.get("settings", settings) != settings:
                 return None
             changes = [Change.read(record, thresholds) for record in found["changes"]]
-            return RememberedAB(remembered["at"], changes, found["outputs"])
+            outputs = OutputChanges({}, found["outputs"], found.get("changed_outputs", []))
+            return RememberedAB(remembered["at"], changes, outputs, found.get("judged_metrics", []))
         except (KeyError, TypeError):  # it is damaged, so the A/B is made again
             return None
 
@@ -116,27 +135,15 @@ class AcceptedSide:
         return replace(change, judgement=replace(change.judgement, could_miss_percent=missable))
 
 
-def drift_warnings(changes: list[Change], device: str) -> list[str]:
-    """`changes` compare the accepted side's own launches tonight with its level."""
-    found = []
-    for change in filter(lambda change: change.is_suspect, changes):
-        size, unit = change.judgement.change_percent, METRICS[change.metric].difference_unit
-        if unit or abs(size) >= _ORDINARY_DRIFT_PERCENT:
-            amount = f"{size:+.2f} {unit}" if unit else f"{size:+.0f} %"
-            found.append(
-                f"the accepted side's {change.metric} is {amount} from its accepted level on {device}: a change of"
-                " environment, not of the model"
-            )
-    return found
-
-
 def trend(history: History, test: DeviceTest, side: AcceptedSide | None) -> Json:
     """Returns the latest nights for the result's record, so that a report needs no history."""
-    nights = history.nights(test.id, _TREND_NIGHTS)
+    nights = history.nights(side.accepted.night.test if side else test.id, _TREND_NIGHTS)
     if not nights:
         return {}
     policy = test.policy
-    judged = [threshold.metric for threshold in policy.thresholds] + [limit.metric for limit in policy.limits]
+    judged = [one.metric for one in policy.thresholds if not one.is_default or one.metric in TIMES] + [
+        limit.metric for limit in policy.limits
+    ]
     names = dict.fromkeys(
         [*judged, "latency_p50_ms", *([ACCURACY] if ACCURACY in nights[-1].result["metrics"] else [])]
     )

@@ -8,27 +8,28 @@ from dataclasses import asdict, replace
 from harness.errors import InputError
 from harness.explain.explanation import Explanation
 from harness.explain.samples import ChangedSample, changed_samples, changed_text, wrong_layer_of
-from harness.gate.ab import AB
+from harness.gate.ab import AB, OldSideUnfit
+from harness.gate.dataset_keys import refuse_empty_gates, refuse_self_comparison, scorer_for, why_no_scores
 from harness.gate.options import DeviceTest
-from harness.measure.evaluation import Evaluation, Exam, ReferenceRun
+from harness.measure.evaluation import Evaluation, Exam, ReferenceRun, Scores
 from harness.measure.failures import Ended
 from harness.measure.measurement import Measurement
 from harness.measure.reference import References
 from harness.model.inputs.dataset import Dataset
-from harness.model.outputs.scoring import TOP, OwnScorer, Scorer, TopK
 from harness.protocol.transcript import LaunchFailed
-from harness.spec.metrics import ACCURACY, AGREEMENT, DEFAULT_THRESHOLD_POINTS, DROP, METRICS, metrics_needing
+from harness.spec.metrics import ACCURACY, AGREEMENT, DROP, METRICS, metrics_needing
 from harness.spec.policy import Threshold
+from harness.spec.slo import gates_on
+from harness.spec.warnings import Warn, Warned
 from harness.support.cache import digest
 from harness.support.json_type import Json
-from harness.verdict.accuracy import Estimate, mean_percent, paired_points
+from harness.verdict.accuracy import Estimate, is_chance, mean_percent, paired_points
 from harness.verdict.changes import Change
 from harness.verdict.limits import JudgedLimit
 from harness.workloads.base import Workload
 from harness.workloads.subject import Subject
 
 _RECORDED_SAMPLES = 100
-_NO_SCORES = "it needs 'labels' in the dataset, or a 'scorer' of your own"
 
 
 class Accuracy:
@@ -38,12 +39,17 @@ class Accuracy:
         """Reads the dataset and the scorer. `reference` is the workload of the `reference` key, if there is one."""
         case, self._test, self._explanation = test.case, test, explanation
         self._given_reference, self._main = reference, subject.workload
-        judged = bool(test.policy.judged_metrics & set(metrics_needing("dataset")))
+        judged = bool(gates_on(case.keys, metrics_needing("dataset")))
         # A call of `run` is for its outputs, and its samples may have labels of any kind.
         self._is_scored = test.sink is None or judged or bool(case.keys.scorer or reference)
         dataset = Dataset(case.path(case.keys.dataset or ""), case.origin.where("dataset"))
-        self.exam = Exam(dataset, self._scorer(dataset), self._main, test.policy.tolerance)
-        self.warnings: list[str] = []
+        scorer = scorer_for(case, dataset, self._main) if self._is_scored else None
+        self.exam = Exam(dataset, scorer, self._main, test.policy.tolerance)
+        refuse_self_comparison(case, test.policy)
+        if self._is_scored and not self.has_scores:
+            refuse_empty_gates(case, dataset, self._main)
+        self._no_scores = why_no_scores(dataset, self._main)
+        self.warnings: list[Warned] = []
         self.details: Json = {}
         self._no_reference = "it is not measured"
         self._reference: ReferenceRun | None = None
@@ -61,16 +67,25 @@ class Accuracy:
         scorer, reference = self.exam.scorer, self._given_reference
         return digest(self.exam.dataset.sha256(), scorer and scorer.identity, reference and reference.model.sha256)
 
-    def thresholds(self, named: tuple[Threshold, ...]) -> tuple[Threshold, ...]:
-        """A drop in accuracy fails a comparison even if `regression` does not name it. 100 points turn that off."""
-        if self.has_scores and all(threshold.metric != ACCURACY for threshold in named):
-            named = (*named, Threshold(ACCURACY, DEFAULT_THRESHOLD_POINTS, higher_is_better=True))
-        return tuple(one for one in named if METRICS[one.metric].needs != "dataset" or one.percent < 100)
+    @property
+    def is_gated(self) -> bool:
+        """Whether a loss of accuracy fails the test in a comparison."""
+        return self.has_scores and ACCURACY in self._test.policy.judged_metrics
+
+    @property
+    def scored_outputs(self) -> set[str]:
+        """The outputs that the dataset's metrics depend on. It is complete once some samples have been scored."""
+        workload, read = self._main, self.exam.scorer.read if self.exam.scorer else set()
+        names = {workload.model.facts.output_aliases.get(name, name) for name in read}
+        return (names or set(workload.outputs)) | workload.state_outputs
 
     def check_here(self, references: References) -> None:
         """Runs and scores the reference, so that a bad sample or scorer is refused before a device is used."""
         self.exam.files_for(self._main, references)
         self._reference = self._run_reference(self._main, references)
+        is_drop_gated = DROP in self._test.policy.judged_metrics
+        if is_drop_gated and self._given_reference and self._reference and self._is_chance(self._reference.scores):
+            raise InputError(self._at_chance(self._given_reference.model.name, self._reference.scores))
 
     def measure(self, main: Measurement) -> None:
         references, right = main.rig.references, self._reference
@@ -94,19 +109,9 @@ class Accuracy:
         for judged in own:
             limit, estimate = judged.limit, self._estimates[judged.limit.metric]
             self._warn_if_too_small(limit.metric, estimate, limit.value)
-            if limit.metric == DROP and self._given_reference is None:
-                self.warnings.append(
-                    f"{DROP} has a limit, but there is no 'reference', so it shows only the device's own error and not"
-                    " what the model lost. Name the original model as 'reference'."
-                )
-        policy, is_for_outputs = self._test.policy, self._test.sink is not None
-        if not (is_for_outputs or self.has_scores or AGREEMENT in policy.judged_metrics):
-            self.warnings.append(f"the dataset's accuracy is not measured: {_NO_SCORES}")
-        elif self._given_reference and not (is_for_outputs or own or policy.sources):
-            self.warnings.append(
-                "with a dataset, 'reference' only feeds the accuracy metrics, and none of them has a limit. Add a line"
-                f" such as 'min: {{{AGREEMENT}: 99}}'."
-            )
+        is_for_outputs = self._test.sink is not None
+        if not (is_for_outputs or self.has_scores or AGREEMENT in self._test.policy.judged_metrics):
+            self.warnings.append(Warn.NOT_SHOWN.of(f"the dataset's accuracy is not measured: {self._no_scores}"))
         if failed := [judged.limit.metric for judged in own if judged.judgement.verdict == "fail"]:
             self._explanation.lines += [
                 self._interval_text(name, self._estimates[name]) for name in dict.fromkeys(failed)
@@ -126,7 +131,7 @@ class Accuracy:
         shapes = replace(old.workload.shapes, dimensions=self._main.shapes.dimensions)
         return replace(old, workload=replace(old.workload, inputs=inputs, shapes=shapes))
 
-    def compared(self, ab: AB, thresholds: tuple[Threshold, ...]) -> list[Change]:
+    def compared(self, ab: AB, thresholds: list[Threshold]) -> list[Change]:
         """Runs today's dataset and scorer on the old side, and returns all of the A/B's changes."""
         named = {threshold.metric for threshold in thresholds} & set(metrics_needing("dataset"))
         self._old_evaluation = None
@@ -134,6 +139,9 @@ class Accuracy:
             return ab.changes()
         old = ab.with_old_side(functools.partial(self._evaluate_old_side, needs_reference=named != {ACCURACY}))
         self._old_evaluation = old
+        assert self._evaluation is not None
+        if named - {AGREEMENT} and self._is_chance(old.scores) and self._is_chance(self._evaluation.scores):
+            raise InputError(self._at_chance("the old side", old.scores))
         return [self._with_interval(change, old) for change in ab.changes()]
 
     def describe(self, ab: AB, old_name: str, has_failed: bool) -> Json:
@@ -153,9 +161,9 @@ class Accuracy:
         except (InputError, Ended) as error:
             if isinstance(error, Ended) and error.finding.cause != "model":
                 raise
-            raise InputError(
-                f"the old side cannot run today's dataset, so its accuracy is not known. {error}\nIf that is meant, add"
-                f" '{ACCURACY}: 100' under 'regression' for this one change."
+            raise OldSideUnfit(
+                f"the old side cannot run today's dataset, so its accuracy is not known. {error}\n"
+                f"To compare without it, add the line 'regression: {{{ACCURACY}: off}}'."
             ) from None
         self._add_metrics(old, found)
         return found
@@ -175,12 +183,15 @@ class Accuracy:
             change, judgement=replace(change.judgement, interval_percent=interval, could_miss_percent=missable)
         )
 
-    def _scorer(self, dataset: Dataset) -> Scorer | None:
-        case = self._test.case
-        name = case.keys.scorer or ("top1" if self._is_scored and dataset.has_labels() else None)
-        if name is None:
-            return None
-        return TopK(name) if name in TOP else OwnScorer(name, case.path, case.origin.where("scorer"))
+    def _is_chance(self, found: Scores) -> bool:
+        return bool(found.scores and self.exam.scorer and is_chance(found.scores, self.exam.scorer.chance()))
+
+    def _at_chance(self, name: str, found: Scores) -> str:
+        return (
+            f"{self.exam.dataset.where}: {name} scores {mean_percent(found.scores).value:.3g} % on it, which is no"
+            " better than chance, so no loss of accuracy could show. Check that the labels number the classes as the"
+            " model does, and that the samples are scaled as its training data was."
+        )
 
     def _run_reference(self, own: Workload, references: References) -> ReferenceRun | None:
         if not self._is_scored:
@@ -202,7 +213,7 @@ class Accuracy:
             estimates[DROP] = paired_points(found.reference.scores.scores, found.scores.scores)
         if found.agrees:
             estimates[AGREEMENT] = mean_percent(found.agrees)
-        reasons = {ACCURACY: _NO_SCORES, DROP: self._no_reference if found.scores.scores else _NO_SCORES}
+        reasons = {ACCURACY: self._no_scores, DROP: self._no_reference if found.scores.scores else self._no_scores}
         measurement.add_metrics(
             {name: one.value for name, one in estimates.items()}, reasons | {AGREEMENT: self._no_reference}
         )
@@ -222,10 +233,8 @@ class Accuracy:
 
     def _warn_if_too_small(self, what: str, estimate: Estimate, limit: float) -> None:
         if estimate.covers(limit):
-            self.warnings.append(
-                f"the dataset is too small to tell the limit of {limit:g} from chance:"
-                f" {self._interval_text(what, estimate)}. Add samples."
-            )
+            text = f"the dataset is too small to tell the limit of {limit:g} from chance"
+            self.warnings.append(Warn.SMALL_DATASET.of(f"{text}: {self._interval_text(what, estimate)}. Add samples."))
 
     def _interval_text(self, what: str, estimate: Estimate) -> str:
         interval = f"{estimate.low:.2f} to {estimate.high:.2f}"

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from harness.measure.measurement import Measurement
-from harness.measure.outputs import OutputCheck
+from harness.measure.outputs import OutputCheck, Right
 from harness.spec.policy import ALONGSIDE
 from harness.spec.slo import Case
 from harness.verdict.evidence import Checked, Entry, Finding
@@ -28,7 +28,7 @@ def check_others(main: Measurement, case: Case, expected: list[Path | None]) -> 
     for own, other, right in zip(case.keys.alongside, main.alongside.others, expected, strict=True):
         if own.check_outputs:
             references = replace(main.rig.references, settings=other.setup.subject.settings)
-            other.outputs = OutputCheck(other.setup, references, own.tolerance, right)
+            other.outputs = OutputCheck(other.setup, references, own.tolerance, Right(file=right))
 
 
 def evidence_of_others(main: Measurement) -> list[Entry]:

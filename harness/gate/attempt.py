@@ -7,7 +7,6 @@ import time
 from collections.abc import Iterator
 from dataclasses import asdict, replace
 from datetime import UTC, datetime
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from harness.devices.base import Device
@@ -23,7 +22,8 @@ from harness.errors import (
 from harness.explain.explanation import Explanation
 from harness.gate.alongside import check_others, evidence_of_others, expected_of_others
 from harness.gate.comparisons import Comparisons
-from harness.gate.limits import Voting, most_launches, on_one_value, thin_tails, unmeasured
+from harness.gate.doubts import lines_to_add, thin_tails, too_few_runs, waived, weighed
+from harness.gate.limits import Voting, most_launches, on_one_value, unmeasured
 from harness.gate.options import DeviceTest
 from harness.gate.right_outputs import reference_of, right_outputs
 from harness.lab.lab import Lab
@@ -32,11 +32,14 @@ from harness.measure.detached import Detached
 from harness.measure.failures import Ended
 from harness.measure.job_name import JobIdentity
 from harness.measure.measurement import Measurement
-from harness.measure.outputs import OutputCheck
+from harness.measure.outputs import OutputCheck, Right
 from harness.measure.readiness import ReadinessWatch
 from harness.measure.reference import References
 from harness.measure.rig import Rig
-from harness.spec.policy import DATASET, MODEL_RUNS, OUTPUTS, PROVIDER, SECOND_PHONE, Check, Limit
+from harness.spec.doubts import MADE_UP_INPUTS
+from harness.spec.policy import DATASET, DOUBTS, MODEL_RUNS, OUTPUTS, PROVIDER, Check, Limit
+from harness.spec.slo import Case
+from harness.spec.warnings import Warned
 from harness.support.cache import file_sha256
 from harness.support.json_type import Json
 from harness.support.progress import Progress
@@ -51,6 +54,8 @@ if TYPE_CHECKING:
 
 
 class Attempt:
+    """One try of a test on one device."""
+
     def __init__(self, test: DeviceTest, lab: Lab, progress: Progress) -> None:
         self.test, self._lab, self._progress = test, lab, progress
         self.evidence: list[Entry] = []
@@ -68,7 +73,7 @@ class Attempt:
         self._watch: ReadinessWatch | None = None
         self._explanation = Explanation()
         self._accuracy: Accuracy | None = None
-        self._warnings: list[str] = []
+        self._warnings: list[Warned] = []
         self._notes: list[str] = []
 
     def run(self, connect: Connect) -> Attempt:
@@ -91,32 +96,41 @@ class Attempt:
     @property
     def decision(self) -> Decision:
         """What this device alone shows, before any second phone is asked."""
-        return decide(self._own_checks, self.evidence)
+        return waived(decide(self.test.policy.checks, self.evidence), self.test.allowed).decision
+
+    @property
+    def failures(self) -> list[Finding]:
+        """Those that have been found so far, even if the attempt has not ended."""
+        return [finding for finding in decide([], self.evidence).findings if finding.verdict == "fail"]
 
     @property
     def fault(self) -> HarnessError | None:
         """A failure that was found before the fault stands, and is never tried again."""
         return self._error if self.decision.verdict == "error" else None
 
-    def result(self, retries: list[Retry]) -> Result:
+    def result(self, retries: list[Retry], decision: Decision | None = None) -> Result:
+        """`decision` takes the place of the attempt's own, as that of a pool does."""
         test, main, compared, explained = self.test, self.main, self.comparisons.found, self._explanation
         warnings = [*self._warnings, *compared.warnings, *explained.warnings, *(main.warnings() if main else ())]
         warnings += [*(self._accuracy.warnings if self._accuracy else ()), *compared.changed_outputs()]
+        own, final = (waived(one, test.allowed) for one in (decide([], self.evidence), decision or self.decision))
+        notes = [*compared.notes, *explained.notes, *self._notes, *(main.notes() if main else ())]
         waited = {"waited_s": round(self._watch.waited_s, 1) if self._watch else 0.0}
         return Result(
             test.id,
             test.case.name,
             test.slot.name,
             test.provider,
-            decide(test.policy.checks, self.evidence),
+            final.decision,
             explanation=explained.lines,
+            lines_to_add=lines_to_add(test, final.decision, compared.offered_digest(final.decision.findings)),
             metrics=main.metrics() if main else {},
             unavailable=main.unavailable() if main else {},
             warnings=list(dict.fromkeys(warnings)),
-            notes=[*compared.notes, *explained.notes, *self._notes, *(main.notes() if main else ())],
+            notes=[*notes, *(f"waived: {text.splitlines()[0]}" for text in own.texts)],
             serial=self.serial,
             limits=sorted(self.limits, key=lambda judged: test.policy.limits.index(judged.limit)),
-            waived=sorted(self._watch.waived) if self._watch else [],
+            waived=sorted({*own.ids, *final.ids, *(self._watch.waived if self._watch else ())}),
             retries=retries,
             comparisons=compared.records,
             launches=[launch.record() for launch in main.series.launches] if main else [],
@@ -129,13 +143,16 @@ class Attempt:
         # Files are read first, so that bad input never costs a phone's time.
         subject = Subject.of(test.case, test.provider, test.options.runtime, self._progress)
         self.details |= _workload_details(subject.workload) | {"work_sha256": subject.work_sha256()}
+        _refuse_slips(test.case, subject)
         references = self._references(subject)
         reference = reference_of(test, subject.workload, self._progress)
-        right = right_outputs(test, subject.workload, reference, references)
         if test.policy.runs_dataset:
             self._read_dataset(subject, reference, references)
+        scored = self._accuracy.scored_outputs if self._accuracy else None
+        right = right_outputs(test, subject.workload, reference, references, scored)
         rights_of_others = expected_of_others(test.case, subject)
-        self.comparisons.find_old_sides(subject, self._accuracy)
+        self.comparisons.find_old_sides(subject, self._accuracy, reference, self._lab.device_names)
+
         main = self.main = self._set_up(connect(), subject, right, references)
         check_others(main, test.case, rights_of_others)
         self.details["pushed_bytes"] += sum(other.setup.staged.pushed_bytes for other in main.alongside.others)
@@ -146,9 +163,20 @@ class Attempt:
         with self._judging_outputs(main), self._detaching(main):
             with main.series.energy.ready():
                 self._judge_limits_and_compare(main)
+            self._weigh_doubts(main)
             main.compare_with_cpu()
             main.compare_with_unpaced()
             self._explanation.add_profiles(main, self.limits, self.comparisons.found.slowdowns)
+
+    def _weigh_doubts(self, main: Measurement) -> None:
+        policy, where = self.test.policy, self.test.case.origin.where("runs")
+        judged = {limit.metric for limit in policy.limits} | self.comparisons.found.judged_metrics
+        doubts = [*main.doubts(policy.limits), *too_few_runs(main.effort, where)]
+        if self.test.options.only_warns:
+            doubts = [replace(one, metrics=frozenset()) if one.id == MADE_UP_INPUTS else one for one in doubts]
+        evidence, warnings = weighed(doubts, judged | ({policy.raced_metric} if policy.raced_metric else set()))
+        self.evidence.append((DOUBTS, evidence))
+        self._warnings += warnings
 
     def _references(self, subject: Subject) -> References:
         """The device's CPU is not known yet, so this assumes the usual one."""
@@ -172,13 +200,11 @@ class Attempt:
             self._keep_judged(one)
         accuracy.explain(judged, main)
 
-    def _set_up(
-        self, device: Device, subject: Subject, right: Path | Workload | None, references: References
-    ) -> Measurement:
+    def _set_up(self, device: Device, subject: Subject, right: Right, references: References) -> Measurement:
         test, lab, progress = self.test, self._lab, self._progress
         self.serial, self.details["device_info"] = device.serial, asdict(device.info)
         memory, limits = lab.memories[device.name], lab.inventory.file.readiness_of(test.slot.name, device.kind)
-        watch = self._watch = ReadinessWatch(device, limits, test.options.allowed, memory, lab.clock, progress)
+        watch = self._watch = ReadinessWatch(device, limits, test.allowed, memory, lab.clock, progress)
         watch.wait(only=("low-storage",))  # before anything is pushed
         references = replace(references, is_for_arm=device.info.is_arm)
         rig = Rig(device, watch, references, memory, progress)
@@ -237,7 +263,8 @@ class Attempt:
             else:
                 self._end(PROVIDER, Finding("skip", "", end.refusal))
             return False
-        self.evidence.append((PROVIDER, Checked()))
+        fallbacks = [] if self.test.policy.limits_the_split else main.mostly_on_cpu(not self.test.is_optional)
+        self.evidence.append((PROVIDER, Checked(tuple(Finding("fail", "fallback", text) for text in fallbacks))))
         return True
 
     def _judge_limits_and_compare(self, main: Measurement) -> None:
@@ -287,7 +314,7 @@ class Attempt:
             yield
             return
         fingerprint, os_build = main.setup.subject.fingerprint(test.slot.kind), main.setup.device.info.os_build
-        identity = JobIdentity(test.id, fingerprint, test.case.keys, test.effort.launches, os_build)
+        identity = JobIdentity(test.id, fingerprint, test.case, test.effort.launches, os_build)
         job = main.series.source = Detached(main, identity, most_launches(test.effort, test.policy.limits))
         try:
             with job.collecting():
@@ -297,11 +324,13 @@ class Attempt:
             self._notes += job.notes
 
     def _end(self, check: Check, finding: Finding) -> None:
-        self.evidence += ending(check, finding, self._own_checks, self.evidence)
+        self.evidence += ending(check, finding, self.test.policy.checks, self.evidence)
 
-    @property
-    def _own_checks(self) -> list[Check]:
-        return [check for check in self.test.policy.checks if check != SECOND_PHONE]
+
+def _refuse_slips(case: Case, subject: Subject) -> None:
+    """Only today's keys are held to this, so that a pull request that mends a slip still has an old side."""
+    for one in filter(None, (case, case.baseline, *case.others())):
+        subject.workload.backend.refuse_misspelt(one)
 
 
 def _too_sensitive(check: OutputCheck) -> str | None:

@@ -1,4 +1,4 @@
-"""Says how the outputs of an A/B's two sides differ. That never fails a test, because a retrained model differs too."""
+"""Says how the outputs of an A/B's two sides differ."""
 
 from __future__ import annotations
 
@@ -12,11 +12,9 @@ from harness.protocol.transcript import LaunchFailed
 from harness.protocol.values import ValueSet
 from harness.spec.slo_keys import Tolerance
 from harness.support.json_type import Json
+from harness.workloads.base import Workload
 
-NOTHING_CHECKED = (
-    "nothing checked whether the new outputs are right. Add the line 'reference: ORIGINAL_MODEL', or for labelled"
-    " samples 'dataset: eval.npz' and 'min: {accuracy_percent: 95}'."
-)
+ALL_OUTPUTS = "*"
 _NAMED_OUTPUTS = 3
 
 
@@ -26,6 +24,8 @@ class OutputChanges:
     """The field `outputs` of the A/B's record."""
     sentences: list[str]
     """Empty only if the two sides are shown to agree within the tolerance."""
+    names: list[str]
+    """The outputs that something else must judge. It is ALL_OUTPUTS if a new model's could not be compared."""
 
 
 def output_changes(
@@ -36,25 +36,40 @@ def output_changes(
     from harness.model.scaling import in_terms_of
     from harness.workloads.counterparts import as_expected
 
-    unknown = f"the outputs could not be compared with those of {old_name}"
+    is_same_model = [one.sha256 for one in old.workload.models] == [one.sha256 for one in new.workload.models]
+
+    def unknown(why: str) -> OutputChanges:
+        sentence = f"the outputs could not be compared with those of {old_name}{why}"
+        return OutputChanges({}, [sentence], [] if is_same_model else [ALL_OUTPUTS])
+
     try:
         alike = old.workload.on_inputs_of(new.workload, old_name)
     except InputError:
-        return OutputChanges({}, [f"{unknown}, which takes other inputs"])
+        return unknown(", which takes other inputs")
     try:
         before = _outputs(old if alike is old.workload else old.with_workload(alike))
         after = after or _outputs(new)
     except LaunchFailed as failure:  # such as outputs that are too large for the runner to return
-        return OutputChanges({}, [f"{unknown}: {failure.summary}"])
+        return unknown(f": {failure.summary}")
     before = as_expected(before, alike, new.workload)
     if not before:
-        return OutputChanges({}, [f"{unknown}, which has other outputs"])
+        return unknown(", which has other outputs")
     moved = distances(in_terms_of(before, after, new.workload.model.facts), before)
-    problems = new.workload.differences(after, before, tolerance, _precision(old, new)).problems
+    problems = dict(new.workload.differences(after, before, tolerance, _precision(old, new)).problems)
+    if not is_same_model:
+        problems |= _unpaired(alike, new.workload)
     sentences = [f"against {old_name}, output '{name}' {problem}" for name, problem in problems.items()]
     if len(sentences) > _NAMED_OUTPUTS:
         sentences[_NAMED_OUTPUTS:] = [f"against {old_name}, {len(sentences) - _NAMED_OUTPUTS} more outputs changed"]
-    return OutputChanges(dict(moved), sentences)
+    return OutputChanges(dict(moved), sentences, list(problems))
+
+
+def _unpaired(old: Workload, new: Workload) -> dict[str, str]:
+    from harness.workloads.counterparts import paired_outputs
+
+    pairs = paired_outputs(old, new)
+    gone = {name: "is gone" for name in old.outputs if name not in pairs.values()}
+    return gone | {name: "is new" for name in new.outputs if name not in pairs}
 
 
 def _outputs(setup: Setup) -> ValueSet:

@@ -2,23 +2,26 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from harness.errors import InputError, Unavailable
-from harness.gate.ab import OLD_SIDE_TRIES, OldSide, OldSideFailed
-from harness.gate.compared import Compared
+from harness.errors import InputError, NotFetched, Unavailable
+from harness.gate.ab import OLD_SIDE_TRIES, OldSide, OldSideFailed, OldSideUnfit
+from harness.gate.compared import Compared, unavailable_text
 from harness.gate.limits import Voting
-from harness.gate.loosened import loosened
+from harness.gate.loosened import added_waivers, loosened
 from harness.gate.old_cases import NoOldSide, old_case
-from harness.gate.old_sides import Untracked, from_baseline, from_git
+from harness.gate.old_sides import AtMergeBase, Untracked, from_baseline
 from harness.gate.options import DeviceTest
+from harness.gate.unchanged import is_unpinned
 from harness.gate.with_history import WithHistory
 from harness.history.git import MergeBase
 from harness.measure.measurement import Measurement
 from harness.spec.policy import OLD_SIDE_NAMES
+from harness.spec.warnings import Warn
 from harness.support.progress import Progress
-from harness.verdict.evidence import Checked, CouldNotCheck, Entry, Finding, NotApplicable
+from harness.verdict.evidence import CouldNotCheck, Entry, Finding, NotApplicable
 from harness.workloads.base import Workload
 from harness.workloads.subject import Subject
 
@@ -33,14 +36,17 @@ class Comparisons:
         self.found = Compared(test, evidence, progress)
         self.history = WithHistory(test, self.found)
         self._old: dict[str, Subject] = {}
+        self._borrowed: str | None = None
 
-    def find_old_sides(self, new: Subject, accuracy: Accuracy | None) -> None:
-        """This needs no device."""
-        if accuracy:
-            self.found.gate_accuracy(accuracy)
+    def find_old_sides(
+        self, new: Subject, accuracy: Accuracy | None, reference: Workload | None, device_names: frozenset[str]
+    ) -> None:
+        """This needs no device. `device_names` are those of all the lab's devices."""
+        self.found.accuracy = accuracy
+        self.found.has_reference = reference is not None and reference.model.sha256 != new.workload.model.sha256
         test, sources = self._test, self._test.policy.sources
         if "history" in sources and test.options.history:
-            self.history.find_accepted(test.options.history)
+            self.history.find_accepted(test.options.history, new, device_names)
         if "baseline" in sources:
             if baseline := from_baseline(test, new, self._progress):
                 self._old["baseline"] = baseline
@@ -58,13 +64,13 @@ class Comparisons:
             for source in sources:
                 self.found.add(source, NotApplicable("the outputs are wrong, so their speed is of no interest"))
             return
-        if sources:
-            self._require_metrics(main)
         for source, subject in self._old.items():
             try:
                 self._run_ab(source, main, subject)
             except OldSideFailed as failure:
                 self._without_old_side(source, failure)
+            except OldSideUnfit as unfit:
+                self.found.report_findings(source, [Finding("error", "input", str(unfit))])
         if self.history.accepted:
             self.history.run(main, self.history.accepted, voting)
 
@@ -84,47 +90,61 @@ class Comparisons:
             yield OLD_SIDE_NAMES["history"], self.history.accepted.restored(self._test).workload
 
     def _find_merge_base(self, base: MergeBase, new: Subject) -> None:
-        test, fingerprint = self._test, new.fingerprint(self._test.slot.kind)
+        test, found = self._test, self.found
+        found.warnings += [
+            Warn.UNPINNED_MODEL.of(
+                f"{file.text} is not pinned, so the merge base has today's version of it too. To compare its versions,"
+                " write it as hf://org/repo@COMMIT/path."
+            )
+            for file in test.case.files()
+            if file.is_run and is_unpinned(file)
+        ]
         try:
             then = old_case(test.case, base)
-            if then is not test.case and (looser := loosened(then.keys, test.case.keys)):
-                self.found.fields["loosened"] = looser
-                self.found.warnings += looser
-            old = from_git(test, then, base, self._progress)
+            if looser := loosened(then, test.case, base):
+                found.fields |= {"loosened": looser, "added_waivers": added_waivers(then.keys, test.case.keys)}
+                found.warnings += map(Warn.LOOSENED.of, looser)
+            self._use_merge_base(AtMergeBase(test, then, base), new)
         except NoOldSide as reason:
-            self.found.not_compared("against", f"no baseline: {reason}")
+            found.not_compared("against", f"no baseline: {reason}")
         except Untracked as reason:
-            if self.history.accepted is None:
-                raise InputError(
-                    f"{test.case.origin.where('model')}: {reason}, so there is no old side. Commit the model,"
-                    " with Git LFS if it is large, or give --slo-history with a history that has accepted this test."
-                ) from None
-            if self.history.accepted.stored.fingerprint == fingerprint:
-                self.found.not_compared("against", "unchanged since it was accepted, so no A/B was needed")
-            else:
-                self._old["against"] = self.history.accepted.restored(test)
-                self.found.notes.append(f"{reason}, so its old side is the one that the history accepted")
-        else:
-            if old.fingerprint(test.slot.kind) == fingerprint:
-                self.found.not_compared("against", "unchanged since the merge base, so no A/B was needed")
-            else:
-                self._old["against"] = old
+            self._use_accepted_side(str(reason), new)
 
-    def _require_metrics(self, main: Measurement) -> None:
-        reasons = main.unavailable()
-        for threshold in self.found.thresholds:
-            if threshold.metric in reasons:
-                raise Unavailable(
-                    f"'regression' names {threshold.metric}, which is unavailable on {self._test.slot.name}:"
-                    f" {reasons[threshold.metric]}"
-                )
+    def _use_merge_base(self, then: AtMergeBase, new: Subject) -> None:
+        kind = self._test.slot.kind
+        self.found.old_digests["against"] = functools.cache(then.digest)
+        try:
+            old = then.subject(self._progress)
+        except NotFetched:
+            raise
+        except InputError as error:
+            self._report_misfit(then.borrowed, str(error))
+            return
+        if old.fingerprint(kind) == new.fingerprint(kind):
+            self.found.not_compared("against", "unchanged since the merge base, so no A/B was needed")
+        else:
+            self._old["against"], self._borrowed = old, then.borrowed
+
+    def _use_accepted_side(self, reason: str, new: Subject) -> None:
+        test, accepted = self._test, self.history.accepted
+        if accepted is None:
+            raise InputError(
+                f"{test.case.origin.where('model')}: {reason}, so there is no old side. Commit that file,"
+                " with Git LFS if it is large, or give --slo-history with a history that has accepted this test."
+            ) from None
+        if accepted.stored.fingerprint == new.fingerprint(test.slot.kind):
+            self.found.not_compared("against", "unchanged since it was accepted, so no A/B was needed")
+        else:
+            self._old["against"] = accepted.restored(test)
+            self.found.old_digests["against"] = self.found.old_digests["history"]
+            self.found.notes.append(f"{reason}, so its old side is the one that the history accepted")
 
     def _run_ab(self, source: str, main: Measurement, old: Subject) -> None:
         ab, changes = self.found.measured_ab(source, main, old)
         self.found.report(source, changes)
-        for metric in self.found.uncovered(changes):
-            message = f"'regression' names {metric}, which is unavailable for {OLD_SIDE_NAMES[source]}"
-            self.found.add(source, CouldNotCheck("unavailable", f"{message}: {ab.old.unavailable().get(metric)}"))
+        for metric in self.found.uncovered(source, changes):
+            message = unavailable_text(metric, f"for {OLD_SIDE_NAMES[source]}", ab.old.unavailable())
+            self.found.add(source, CouldNotCheck("unavailable", message))
         self.found.describe(source, ab, changes)
 
     def _without_old_side(self, source: str, failure: OldSideFailed) -> None:
@@ -134,10 +154,17 @@ class Comparisons:
             raise InputError(f"{test.case.origin.where('baseline')}: the old side does not run: {failure}") from None
         reason = f"no baseline: {name} does not run: {failure}"
         self.found.has_lost_old_side = True
-        self.found.not_compared(source, reason)
         if failure.may_be_the_labs:
             doubt = f"That happened on each of {OLD_SIDE_TRIES} tries, but a busy device can cause it too."
-            self.found.add(source, Checked((Finding("inconclusive", "noise", f"{reason}\n{doubt}"),)))
+            self.found.report_findings(source, [Finding.undecided(f"{reason}\n{doubt}", leans_to_fail=True)])
+        elif source == "against" and self._borrowed and failure.has_loaded:
+            self._report_misfit(self._borrowed, str(failure))
+        else:
+            self.found.not_compared(source, reason)
+
+    def _report_misfit(self, borrowed: str | None, problem: str) -> None:
+        message = f"the merge base does not run with {borrowed}, so nothing was compared: {problem}"
+        self.found.report_findings("against", [Finding("error", "input", message)])
 
 
 def _uses_provider(old_side: OldSide) -> bool:

@@ -13,14 +13,15 @@ from harness.gate.accepted import AcceptedSide
 from harness.gate.attempt import Attempt
 from harness.gate.nights import PendingNight
 from harness.gate.options import DeviceTest, Options
-from harness.gate.pool import ask_second_phone
+from harness.gate.pool import with_second_phone
 from harness.gate.which_commit import TestCommand, which_commit
 from harness.lab.lab import Lab
-from harness.lab.visit import LastTry, Visit
+from harness.lab.visit import Connect, LastTry, Visit
 from harness.measure.sample_runs import OutputSink
 from harness.spec.slo import Case
+from harness.support.json_type import Json
 from harness.support.progress import Progress, silent
-from harness.verdict.evidence import Finding
+from harness.verdict.evidence import Decision, Finding
 from harness.verdict.result import Result
 
 
@@ -34,6 +35,9 @@ class Gatekeeper:
         self._command = command
         self._visit = Visit(lab, slot, progress)
         self._unkept: dict[int, PendingNight] = {}
+        self._attempts: list[Attempt] = []
+        self.ended_by: BaseException | None = None
+        """What ended a call from outside, as pytest-timeout does."""
 
     def require(self) -> None:
         """Raises HarnessError unless the device is there, or worth waiting for."""
@@ -41,10 +45,15 @@ class Gatekeeper:
 
     def run(self, test_id: str, case: Case, provider: str, sink: OutputSink | None = None) -> Result:
         git = self._options.git.of(case.origin.folder)
+        self._attempts = []
         try:
             attempt, result = self._judge(DeviceTest.of(test_id, case, self.slot, provider, self._options, sink))
         except Exception as error:
             return self.refuse(test_id, case.name, provider, as_harness_error(error), case.origin.folder)
+        except BaseException as ending:
+            if self._attempts and not isinstance(ending, KeyboardInterrupt):
+                self._keep_cut_short(ending, git)
+            raise
         result = replace(result, details=result.details | {"git": git})
         if side := _regressed_from(attempt, result):
             lines = which_commit(side.accepted.night.result.get("git"), git, case, self._command)
@@ -83,27 +92,42 @@ class Gatekeeper:
     def close(self) -> None:
         self._visit.close()
 
+    def _keep_cut_short(self, ending: BaseException, git: Json | None) -> None:
+        """A failure that was found by then stands."""
+        attempt = next((one for one in self._attempts if one.failures), self._attempts[-1])
+        message = (
+            f"the test was ended from outside before it had a verdict: {ending or type(ending).__name__}\n"
+            "Give it more time, or measure less."
+        )
+        decision = Decision.of([*attempt.failures, Finding("error", "timeout", message)])
+        result = attempt.result([], decision)
+        self.results.append(replace(result, details=result.details | {"git": git}))
+        self.ended_by = ending
+
     def _judge(self, test: DeviceTest) -> tuple[Attempt, Result]:
         last = self._until_judged(test, self.slot.units)
-        if test.policy.asks_second_phone:
-            others = self._visit.others(last.unit)
-            elsewhere = functools.partial(self._result_on, others) if others else None
-            ask_second_phone(last.outcome, elsewhere, self._lab.spot_checks)
-        return last.outcome, last.outcome.result(last.retries)
+        others = self._visit.others(last.unit)
+        elsewhere = functools.partial(self._result_on, others) if others else None
+        decision = with_second_phone(last.outcome, elsewhere, self._lab.spot_checks)
+        return last.outcome, last.outcome.result(last.retries, decision)
 
     def _result_on(self, units: Sequence[Unit], test: DeviceTest) -> Result:
         last = self._until_judged(test, units)
         return last.outcome.result(last.retries)
 
     def _until_judged(self, test: DeviceTest, units: Sequence[Unit]) -> LastTry[Attempt]:
-        return self._visit.until_judged(lambda connect: Attempt(test, self._lab, self._progress).run(connect), units)
+        def attempt(connect: Connect) -> Attempt:
+            self._attempts.append(Attempt(test, self._lab, self._progress))
+            return self._attempts[-1].run(connect)
+
+        return self._visit.until_judged(attempt, units)
 
 
 def _regressed_from(attempt: Attempt, result: Result) -> AcceptedSide | None:
-    """Returns the accepted side, if the result failed against it."""
+    """Returns the accepted side, if a change of the test failed against it."""
     has_failed = any(one["source"] == "history" and one["verdict"] == "fail" for one in result.comparisons)
-    is_regression = has_failed and "regression" in result.causes and not attempt.test.options.accept
-    return attempt.comparisons.history.accepted if is_regression else None
+    is_change = has_failed and "regression" in result.causes and "drift" not in result.details
+    return attempt.comparisons.history.accepted if is_change and not attempt.test.options.accept else None
 
 
 def _not_kept(result: Result, error: Exception) -> Result:

@@ -7,7 +7,6 @@ from dataclasses import replace
 
 from harness.measure.launch import Launch
 from harness.measure.measurement import Measurement
-from harness.measure.plan import runs_needed
 from harness.spec.effort import Effort
 from harness.spec.metrics import METRICS, Sampling
 from harness.spec.policy import Limit
@@ -112,12 +111,3 @@ def _is_hopeless(main: Measurement, limits: Sequence[Limit]) -> bool:
 def unmeasured(main: Measurement, limit: Limit) -> CouldNotCheck:
     reason, device = main.unavailable()[limit.metric], main.setup.device.name
     return CouldNotCheck("unavailable", f"{limit.metric} has a limit, but is unavailable on {device}: {reason}")
-
-
-def thin_tails(effort: Effort) -> list[str]:
-    """Warns of each judged percentile, and of lateness, for which the test's own `runs` are too few."""
-    return [
-        f"{metric} needs {runs_needed(metric, effort)} runs a launch to be steady, and 'runs' is {effort.runs}"
-        for metric in sorted(effort.judged_metrics)
-        if effort.runs is not None and effort.runs < runs_needed(metric, effort)
-    ]

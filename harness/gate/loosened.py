@@ -1,62 +1,105 @@
-"""Names what a pull request has loosened in its own gate. That is allowed, but its reviewers must see it."""
+"""Names each change of a pull request to its own gate that is not known to be tighter. Its reviewers must see those."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
+from typing import Any
 
-from harness.spec.metrics import ACCURACY, DEFAULT_THRESHOLD_POINTS
-from harness.spec.slo_keys import SloKeys
+from harness.history.git import MergeBase
+from harness.spec.declaration import Key, always, declared, inner_keys
+from harness.spec.policy import limits_the_split, maxima_of, thresholds_of
+from harness.spec.schema import Keys
+from harness.spec.slo import Case, NamedFile
+from harness.spec.slo_keys import SloKeys, Tolerance
 
-
-def loosened(old: SloKeys, new: SloKeys) -> list[str]:
-    found = [
-        *_changes("the maximum of", old.max, new.max, is_looser_if_higher=True),
-        *_changes("the minimum of", old.min, new.min, is_looser_if_higher=False),
-        *_changes("the regression threshold of", _thresholds(old), _thresholds(new), is_looser_if_higher=True),
-    ]
-    if old.check_outputs and not new.check_outputs:
-        found.append("the check of the outputs was turned off")
-    elif old.check_outputs and _may_be_wider(old, new):
-        found.append(f"the tolerance went from {_tolerance_text(old)} to {_tolerance_text(new)}")
-    for key in ("expected", "reference", "dataset", "scorer"):
-        was, now = getattr(old, key), getattr(new, key)
-        if was and not now:
-            found.append(f"'{key}' was removed")
-        elif was and was != now and key != "expected":
-            found.append(f"'{key}' went from {was} to {now}")
-    if old.baseline is not None and new.baseline is None:
-        found.append("'baseline' was removed")
-    if new.xfail and not old.xfail:
-        found.append("'xfail' was added")
-    if new.devices and not (old.devices and set(old.devices) <= set(new.devices)):
-        found.append(f"'devices' went from {', '.join(old.devices or ['all'])} to {', '.join(new.devices)}")
-    if new.providers and not (old.providers and set(old.providers) <= set(new.providers)):
-        found.append(
-            f"'providers' went from {', '.join(old.providers or ['the default'])} to {', '.join(new.providers)}"
-        )
-    return found
+_MAX_VALUE_CHARACTERS = 80
 
 
-def _thresholds(keys: SloKeys) -> dict[str, float]:
-    return ({ACCURACY: DEFAULT_THRESHOLD_POINTS} if keys.dataset else {}) | keys.regression
+def loosened(old: Case, new: Case, base: MergeBase) -> list[str]:
+    found = list(_changed_keys(_in_effect(old.keys), _in_effect(new.keys), ""))
+    if limits_the_split(new.keys) and not limits_the_split(old.keys) and new.keys.providers:
+        found.append("a limit on the nodes or partitions was added, so the CPU may now do most of the work")
+    return found + list(_changed_files(old, new, base))
 
 
-def _changes(what: str, old: Mapping[str, float], new: Mapping[str, float], is_looser_if_higher: bool) -> Iterator[str]:
+def added_waivers(old: SloKeys, new: SloKeys) -> list[str]:
+    """Returns the sentences of `loosened` that are about a new `accept`, `allow` or `off`."""
+    kept = {"accept": new.accept, "allow": new.allow}
+    kept_off = {metric: None for metric, percent in new.regression.items() if percent is None}
+    only_waived = old.model_copy(update=kept | {"regression": old.regression | kept_off})
+    return list(_changed_keys(_in_effect(old), _in_effect(only_waived), ""))
+
+
+def _in_effect(keys: SloKeys) -> SloKeys:
+    """Writes out the default limits and thresholds, which a new line can loosen."""
+    off = dict.fromkeys(keys.regression)
+    thresholds = {threshold.metric: threshold.percent for threshold in thresholds_of(keys)}
+    return keys.model_copy(update={"max": maxima_of(keys), "regression": off | thresholds})
+
+
+def _changed_keys(old: Keys, new: Keys, prefix: str) -> Iterator[str]:
+    kind = type(old)
+    for name, was in old:
+        key, now, label = declared(kind, name), getattr(new, name), f"{prefix}{name}"
+        if key.entry:
+            yield from _changed_entries(key, was, now)
+        elif was == now or key.tighter(was, now):
+            continue
+        elif inner_keys(kind, name) in (None, Tolerance) or not (was and now):
+            yield _sentence(f"'{label}'", was, now)
+        elif isinstance(was, Keys):
+            yield from _changed_keys(was, now, f"{label}.")
+        else:
+            for index, (one, other) in enumerate(zip(was, now, strict=False)):
+                yield from _changed_keys(one, other, f"{label}[{index}].")
+            yield from (f"'{label}[{index}]' was removed" for index in range(len(now), len(was)))
+
+
+def _changed_entries(key: Key, old: dict[str, float | None], new: dict[str, float | None]) -> Iterator[str]:
     for metric, was in old.items():
-        if metric not in new:
-            yield f"{what} {metric}, {was:g}, was removed"
-        elif new[metric] != was and (new[metric] > was) == is_looser_if_higher:
-            yield f"{what} {metric} went from {was:g} to {new[metric]:g}"
+        now = new.get(metric)
+        if key.tighter(was, now):
+            continue
+        if now is None:
+            yield f"{key.entry} of {metric}, {was:g}, was {'turned off' if metric in new else 'removed'}"
+        else:
+            yield f"{key.entry} of {metric} went from {was:g} to {now:g}"
 
 
-def _may_be_wider(old: SloKeys, new: SloKeys) -> bool:
-    """Tolerances of different kinds cannot be ranked, so any change of kind is named."""
-    was, now = old.tolerance.model_dump(exclude_none=True), new.tolerance.model_dump(exclude_none=True)
-    if was.keys() != now.keys():
-        return True
-    return any(now[key] < was[key] if key == "min_cosine" else now[key] > was[key] for key in was)
+def _sentence(label: str, was: Any, now: Any) -> str:
+    if isinstance(now, bool):
+        return f"{label} was turned {'on' if now else 'off'}"
+    if not _text(was):
+        return f"{label} was added: {_text(now)}"
+    return f"{label} went from {_text(was)} to {_text(now)}" if _text(now) else f"{label} was removed"
 
 
-def _tolerance_text(keys: SloKeys) -> str:
-    given = keys.tolerance.model_dump(exclude_none=True)
-    return ", ".join(f"{key} {value:g}" for key, value in given.items()) or "the default"
+def _text(value: Any) -> str:
+    if isinstance(value, Keys):
+        value = value.model_dump(exclude_defaults=True)
+    if isinstance(value, dict):
+        text = ", ".join(f"{name} {_text(inner)}" for name, inner in value.items())
+    elif isinstance(value, tuple | list):
+        text = ", ".join(map(_text, value))
+    else:
+        text = f"{value:g}" if isinstance(value, float) else "" if value is None else str(value)
+    return text if len(text) <= _MAX_VALUE_CHARACTERS else f"{text[:_MAX_VALUE_CHARACTERS]}..."
+
+
+def _changed_files(old: Case, new: Case, base: MergeBase) -> Iterator[str]:
+    """A file can loosen a gate under its old name, as a dataset does that has lost its hard samples."""
+    before = _judging_files(old)
+    for label, now in _judging_files(new).items():
+        then = before.get(label)
+        if then and then.path and then.text == now.text and base.has_changed(then.path):
+            yield f"{now.text}, the file of '{label}', has changed"
+
+
+def _judging_files(case: Case) -> dict[str, NamedFile]:
+    """Leaves out the files that are themselves under test."""
+    own = [file for file in case.files() if file.key.tighter is not always and file.place[0] != "runtime"]
+    baselines = (
+        [file for file in case.baseline.files() if file.place[0] in (case.keys.baseline or {})] if case.baseline else []
+    )
+    labelled = [("", file) for file in own] + [("baseline.", file) for file in baselines]
+    return {prefix + ".".join(map(str, file.place)): file for prefix, file in labelled}

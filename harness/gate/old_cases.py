@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import contextlib
 import functools
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
 from harness.errors import InputError, NotFetched
 from harness.history.git import MergeBase
-from harness.model.hub import HUB_PREFIX
+from harness.spec.declaration import HUB_PREFIX
 from harness.spec.extends import read_with_bases
 from harness.spec.file_names import SLO_SUFFIXES
 from harness.spec.slo import Case, load_cases
 from harness.spec.yaml_file import Origin
-from harness.support.paths import shown
+from harness.support.paths import absolute
 
 
 class NoOldSide(Exception):
@@ -38,7 +39,11 @@ def old_case(case: Case, base: MergeBase) -> Case:
     else:  # git does not see a move if the file was also edited, or is not added yet
         candidates = deleted_cases(base)
     todays = {other.name for other in load_cases(case.file)} - {case.name}
-    renamed = [old for old in candidates if old.name not in todays and _has_same_model(old, case, base)]
+    renamed = [
+        old
+        for old in candidates
+        if old.name not in todays and has_same_model(old.keys.model or "", old.origin.folder, case, base)
+    ]
     if file not in (None, case.file) and len(candidates) == 1 and not todays:  # the case is named after its file
         renamed = candidates
     if not renamed:
@@ -78,23 +83,26 @@ def _at_commit(origin: Origin, base: MergeBase) -> Origin:
 
 def deleted_cases(base: MergeBase) -> list[Case]:
     """Returns the cases of the SLO files that are gone since the merge base."""
-    deleted = [file for file, now in base.changed().items() if now is None]
+    deleted = [file for file, now in base.changed().items() if not _is_slo_file(now)]
     return [case for file in deleted for case in _readable_cases_then(file, base)]
 
 
-def removed_cases(base: MergeBase) -> list[str]:
-    """Names each case that the merge base had, and that its file no longer has."""
-    found = []
+def changed_cases(base: MergeBase) -> Iterator[tuple[Path, Case, Case | None]]:
+    """Yields each case of the SLO files that have changed: its file and itself as they were, and itself today."""
     for file, now in ({file: file for file in _with_changed_base(base)} | base.changed()).items():
         cases = _readable_cases_then(file, base)
         try:
-            names = {case.name for case in load_cases(now)} if cases and now else set()
+            todays = {case.name: case for case in load_cases(now)} if cases and now and _is_slo_file(now) else {}
         except InputError:  # the run reports that file by itself
             continue
-        if now == file or len(cases) > 1 or len(names) != 1:  # otherwise its only case was renamed with the file
-            gone = [case.name for case in cases if case.name not in names]
-            found += [f"the case '{name}' of {shown(file)} was removed or renamed" for name in gone]
-    return found
+        if now != file and len(cases) == len(todays) == 1:  # its only case was renamed with the file
+            yield file, cases[0], next(iter(todays.values()))
+        else:
+            yield from ((file, case, todays.get(case.name)) for case in cases)
+
+
+def _is_slo_file(path: Path | None) -> bool:
+    return path is not None and path.name.endswith(SLO_SUFFIXES)
 
 
 def _with_changed_base(base: MergeBase) -> list[Path]:
@@ -116,10 +124,11 @@ def _readable_cases_then(file: Path, base: MergeBase) -> list[Case]:
         return []
 
 
-def _has_same_model(old: Case, new: Case, base: MergeBase) -> bool:
-    was, now = old.keys.model or "", new.keys.model or ""
-    if HUB_PREFIX in (was[: len(HUB_PREFIX)], now[: len(HUB_PREFIX)]):
+def has_same_model(was: str, old_folder: Path, new: Case, base: MergeBase | None = None) -> bool:
+    """Whether the case names the model that a test in `old_folder` named as `was`, wherever it has been moved."""
+    now = new.keys.model or ""
+    if was.startswith(HUB_PREFIX) or now.startswith(HUB_PREFIX):
         return was.split("@")[0].split("/")[:4] == now.split("@")[0].split("/")[:4]  # the same repository
-    old_path, new_path = old.path(was).resolve(), new.path(now).resolve()
+    old_path, new_path = absolute(was, old_folder).resolve(), new.path(now).resolve()
     has_moved = old_path.name == new_path.name and not old_path.exists()
-    return has_moved or old_path in (new_path, base.renamed_from(new_path))
+    return has_moved or old_path == new_path or (base is not None and old_path == base.renamed_from(new_path))

@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from harness.devices.slots import Slot
-from harness.errors import InputError, suggest
+from harness.errors import InputError
 from harness.history.git import MergeBase
 from harness.history.git_state import GitStates
 from harness.history.store import History
-from harness.measure.problems import PROBLEM_IDS
 from harness.measure.sample_runs import OutputSink
+from harness.spec.doubts import known_waiver
 from harness.spec.effort import Effort
 from harness.spec.policy import Policy
 from harness.spec.runtime import Runtime
@@ -33,15 +33,28 @@ class Options:
     accept: bool = False
     accept_reason: str | None = None
     git: GitStates = field(default_factory=GitStates)
+    named_runtime: Runtime = field(default_factory=Runtime)
+    """The part of `runtime` that --slo-runtime or its ini key names. The rest belongs to this machine."""
+    old_named_runtime: Runtime = field(default_factory=Runtime)
+    """The same with pytest's settings as they were at the merge base."""
+    is_runtime_typed: bool = False
+    """Whether the command line names it, and not the project's own files."""
+    collected_ids: set[str] = field(default_factory=set)
+    """The tests that pytest has found, whether or not they are selected."""
+    only_warns: bool = False
+    """For a command that gives no verdict on a model. It makes a warning of made-up inputs."""
+
+    @property
+    def writes_history(self) -> bool:
+        return self.history is not None and self.against is None and not self.quick
 
 
 def allowed_problems(texts: Iterable[str], source: str) -> frozenset[str]:
-    """Reads the ids of the readiness problems to waive, which may be joined by commas."""
-    allowed = frozenset(word.strip() for text in texts for word in text.split(","))
-    if unknown := allowed - set(PROBLEM_IDS):
-        word = min(unknown)
-        raise InputError(f"{source}: there is no problem '{word}'. {suggest(word, PROBLEM_IDS)}")
-    return allowed
+    """Reads the IDs to waive, which may be joined by commas."""
+    try:
+        return frozenset(known_waiver(word.strip()) for text in texts for word in text.split(","))
+    except ValueError as error:
+        raise InputError(f"{source}: {error}") from None
 
 
 @dataclass(frozen=True)
@@ -68,9 +81,13 @@ class DeviceTest:
             "history": options.history is not None,
         }
         sources = tuple(source for source, is_asked in asked.items() if is_asked)
-        policy = Policy.of(case.keys, sources, asks_second_phone=len(slot.units) > 1)
+        policy = Policy.of(case.keys, sources)
         effort = Effort.of(case.keys, policy, slot.kind, options.quick)
         return cls(test_id, case, slot, provider, effort, policy, options, sink)
+
+    @property
+    def allowed(self) -> frozenset[str]:
+        return self.options.allowed | set(self.case.keys.allow)
 
     @property
     def is_optional(self) -> bool:

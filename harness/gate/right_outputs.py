@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from pathlib import Path
 
 from harness.backends.models import find_model
 from harness.errors import InputError
 from harness.gate.options import DeviceTest
+from harness.measure.outputs import Right
 from harness.measure.reference import References
 from harness.protocol.transcript import LaunchFailed
 from harness.support.progress import Progress
@@ -25,16 +25,18 @@ def reference_of(test: DeviceTest, workload: Workload, progress: Progress) -> Wo
 
 
 def right_outputs(
-    test: DeviceTest, workload: Workload, reference: Workload | None, references: References
-) -> Path | Workload | None:
-    """Returns None if the timed launches are checked against the model itself, as they are with a dataset."""
+    test: DeviceTest, workload: Workload, reference: Workload | None, references: References, scored: set[str] | None
+) -> Right:
+    """`scored` are the outputs that the dataset judges, if it has been read. The reference is for the other ones."""
     case = test.case
     if not test.policy.checks_outputs:
-        return None
+        return Right()
     if case.keys.expected:
-        return workload.read_expected(case.path(case.keys.expected), case.origin.where("expected"))
-    if reference is None or case.keys.dataset:
-        return None
+        return Right(file=workload.read_expected(case.path(case.keys.expected), case.origin.where("expected")))
+    if case.keys.dataset and scored is None:  # a pool's second phone does not run it
+        scored = set(workload.outputs)
+    if reference is None or (scored or set()) >= set(workload.outputs):
+        return Right(scored=frozenset(scored or ()))
     try:
         references.outputs(reference.for_reference())
     except LaunchFailed as failure:
@@ -42,4 +44,4 @@ def right_outputs(
             f"{case.origin.where('reference')}: this machine cannot run {reference.model.name}: {failure.summary}\n"
             "Name a model that it can run, or give 'inputs' and 'expected'."
         ) from None
-    return reference
+    return Right(model=reference, scored=frozenset(scored or ()))

@@ -11,10 +11,9 @@ from harness.backends.models import facts_of
 from harness.gate.old_cases import old_case
 from harness.history.git import MergeBase
 from harness.history.work_tree import WorkTree
-from harness.model.hub import HUB_PREFIX
-from harness.spec.named_files import Names, named_files
-from harness.spec.runtime import Runtime, is_path
-from harness.spec.slo import Case
+from harness.spec.declaration import Names
+from harness.spec.runtime import Runtime
+from harness.spec.slo import Case, NamedFile
 from harness.support.cache import cache_dir, code_sha256, digest, made_once
 
 _PINNED = re.compile(r"hf://[^/@]+/[^/@]+@[0-9a-f]{40}/.+")
@@ -44,19 +43,23 @@ class Unchanged:
             return False
         if not all(map(base.export, old.origin.bases)):  # git cannot show what such a base file held
             return False
-        return _has_same_files(old, case, tree) and self._has_same_default_runtime(tree)
+        files = zip(_all_files(old), _all_files(case), strict=True)
+        return all(_is_same(then, now, tree) for then, now in files) and self._has_same_default_runtime(tree)
 
     def _has_same_default_runtime(self, tree: WorkTree) -> bool:
         """No test names these files, so they count only if they are in git."""
         runtime = self._default_runtime
-        names = filter(None, (runtime.aar, runtime.apk, *runtime.plugins, *runtime.litert))
-        paths = [Path(name) for name in names if is_path(name)]
+        paths = map(Path, [*runtime.files(), *filter(None, [runtime.python and Names.PROGRAM.path_in(runtime.python)])])
         return all(tree.is_same(path, path) for path in paths if tree.is_in_git(path))
 
 
-def _has_same_files(old: Case, new: Case, tree: WorkTree) -> bool:
-    named = [*named_files(new.keys), *(named_files(new.baseline.keys) if new.baseline else ())]
-    return all(_is_same(names, text, old, new, tree) for names, text in named)
+def is_unpinned(file: NamedFile) -> bool:
+    """Whether it is a model on the hub, which may have another by that name at any time."""
+    return file.names is Names.MODEL and file.path is None and not _PINNED.fullmatch(file.text)
+
+
+def _all_files(case: Case) -> list[NamedFile]:
+    return case.files() + (case.baseline.files() if case.baseline else [])
 
 
 def _side_files(model: Path, blob: str | None) -> list[str]:
@@ -69,23 +72,15 @@ def _side_files(model: Path, blob: str | None) -> list[str]:
     return list(json.loads(kept.read_bytes()))
 
 
-def _is_same(names: Names, text: str, old: Case, new: Case, tree: WorkTree) -> bool:
-    if names is Names.UNKNOWN:
-        return False
-    if names is Names.MODEL and text.startswith(HUB_PREFIX):
-        return bool(_PINNED.fullmatch(text))
-    if names is Names.LIBRARY and not is_path(text):
-        return not text.endswith("-SNAPSHOT")
-    if names is Names.SCORER:
-        text = text.rpartition(":")[0]
-        if not text:  # it is one of ours
-            return True
-    then, now = old.path(text), new.path(text)
+def _is_same(old: NamedFile, new: NamedFile, tree: WorkTree) -> bool:
+    then, now = old.path, new.path
+    if then is None or now is None:
+        is_moving = is_unpinned(new) or new.text.endswith("-SNAPSHOT") or new.names is Names.PROGRAM
+        return not is_moving
     if not tree.is_same(then, now):
         return False
-    if names is Names.MODEL:
-        return all(
-            tree.is_same(then.parent / name, now.parent / name) for name in _side_files(now, tree.base.blob_of(then))
-        )
+    if new.names is Names.MODEL:
+        side_files = _side_files(now, tree.base.blob_of(then))
+        return all(tree.is_same(then.parent / name, now.parent / name) for name in side_files)
     # A scorer can import the files beside it.
-    return names is not Names.SCORER or tree.has_same_python(then.parent, now.parent)
+    return new.names is not Names.SCORER or tree.has_same_python(then.parent, now.parent)

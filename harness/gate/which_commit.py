@@ -9,14 +9,14 @@ from collections.abc import Callable
 from pathlib import Path
 
 from harness.history.git_state import is_tracked, repository_of
-from harness.model.hub import HUB_PREFIX
+from harness.spec.declaration import HUB_PREFIX
 from harness.spec.slo import Case
 from harness.support.json_type import Json
 
 TestCommand = Callable[[Path], list[str]]
 """Gives the command that runs one test alone, from the folder that it is given."""
 
-_SKIP_COMMIT = 125  # as `git bisect run` reads it
+SKIP_COMMIT = 125  # as `git bisect run` reads it
 _DIGITS = 10
 
 
@@ -33,7 +33,7 @@ def which_commit(then: Json | None, now: Json | None, case: Case, command: TestC
         return [f"{span}. Git does not track {model}, so it cannot search for the commit"]
     if command is None:
         return [span]
-    test = [*command(root), f"--slo-against={good}", f"--slo-error-exit={_SKIP_COMMIT}"]
+    test = [*command(root), f"--slo-against={good}", f"--slo-error-exit={SKIP_COMMIT}"]
     steps = [["git", "bisect", "start", bad, good], ["git", "bisect", "run", *test]]
     if root != Path.cwd():  # git bisects only from the top of the work tree
         steps.insert(0, ["cd", os.path.relpath(root)])

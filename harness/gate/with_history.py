@@ -6,16 +6,20 @@ from datetime import UTC, datetime
 
 from harness.errors import InputError, Unavailable
 from harness.gate.ab import OldSideFailed
-from harness.gate.accepted import AcceptedSide, RememberedAB, drift_warnings, trend
-from harness.gate.compared import Compared
+from harness.gate.accepted import AcceptedSide, RememberedAB, trend
+from harness.gate.compared import Compared, unavailable_text
+from harness.gate.drift import drift_warnings, has_lasted, is_far, lasting_drift
 from harness.gate.limits import Voting
 from harness.gate.options import DeviceTest
+from harness.gate.renames import earlier_name
 from harness.history.store import DamagedHistory, History
 from harness.measure.measurement import Measurement
+from harness.spec.warnings import Warn
 from harness.support.json_type import Json
 from harness.verdict.changes import Change
-from harness.verdict.evidence import NotApplicable
+from harness.verdict.evidence import Checked, Finding, NotApplicable
 from harness.verdict.regression import SCREEN_LAUNCHES
+from harness.workloads.subject import Subject
 
 
 class WithHistory:
@@ -25,84 +29,118 @@ class WithHistory:
         self.to_remember: Json = {}
         """What this night adds to its record in the history, so that later nights need not repeat its A/B."""
 
-    def find_accepted(self, history: History) -> None:
+    def find_accepted(self, history: History, subject: Subject, device_names: frozenset[str]) -> None:
+        test, found = self._test, self._found
         try:
-            self.accepted = AcceptedSide.find(history, self._test.id)
+            self.accepted = AcceptedSide.find(history, test.id)
+            if self.accepted is None and (name := earlier_name(history, test, subject, device_names)):
+                self.accepted = AcceptedSide.find(history, name)
+                found.notes.append(f"it takes over the history of {name}, which no longer exists")
         except DamagedHistory:
-            if not self._test.options.accept:
+            if not test.options.accept:
                 raise
-            self._found.warnings.append(
-                "the night that was accepted before is damaged, so nothing was compared with it"
-            )
-        self._found.fields |= trend(history, self._test, self.accepted)
-        if self.accepted is None:
-            self._found.add("history", NotApplicable("the history has not accepted this test"))
+            text = "the night that was accepted before is damaged, so nothing was compared with it"
+            found.warnings.append(Warn.NOT_IN_HISTORY.of(text))
+        found.fields |= trend(history, test, self.accepted)
+        if (side := self.accepted) is None:
+            found.add("history", NotApplicable("the history has not accepted this test"))
+            return
+        # A release that had no digests stored none, but an equal fingerprint shows as much.
+        is_same = side.stored.fingerprint == subject.fingerprint(test.slot.kind)
+        found.old_digests["history"] = lambda: side.accepted.night.result.get(
+            "digest", found.digest if is_same else None
+        )
 
     def launches_needed(self, main: Measurement) -> int:
-        """A night's value is the median of at least this many launches."""
-        is_night = self.accepted or ("history" in self._test.policy.sources and not main.effort.launches)
-        return SCREEN_LAUNCHES if is_night and not main.effort.is_quick else 1
+        """A night's value is the median of at least this many launches, unless its detached job has only one."""
+        effort = main.effort
+        is_night = self.accepted or ("history" in self._test.policy.sources and not effort.launches)
+        has_only_one = self._test.options.quick or (effort.is_detached and effort.is_quick)
+        return SCREEN_LAUNCHES if is_night and not has_only_one else 1
 
     def run(self, main: Measurement, side: AcceptedSide, voting: Voting) -> None:
-        test = self._test
+        test, found = self._test, self._found
         side = side.at_settle(main.series.plan.settle_s)
         if not side.accepted.nights:
-            self._found.notes.append(f"'settle_s' is now {main.series.plan.settle_s:g}, so a new level starts")
+            found.notes.append(f"'settle_s' is now {main.series.plan.settle_s:g}, so a new level starts")
         was, now = side.accepted.night.os_build, main.setup.device.info.os_build
         if was != now:
-            self._found.is_level = False
-            self._found.notes.append(
-                f"the environment changed: {test.slot.name} had the OS build {was}, and now has {now}"
-            )
+            found.is_level = False
+            found.notes.append(f"the environment changed: {test.slot.name} had the OS build {was}, and now has {now}")
+        found.require_metrics(main, [one for one in found.thresholds("history") if not one.is_default])
         if side.is_what_ran(main):
             voting.finish()
-            drift = self._against_level(side, main)
-            self._found.warnings += drift_warnings(drift, test.slot.name)
-            self._found.records += [change.passed().record("history") for change in drift]
-            self._found.add("history", NotApplicable("it is unchanged since it was accepted"))
+            found.records += [change.record("history") for change in self._judge_drift(side, main)]
             return
         # The level is no shortcut here, because a bad night or a faster OS could hide a slower model from it.
-        ab_key = side.ab_key(main, self._found.thresholds, self._exam)
-        if remembered := side.remembered(ab_key, self._found.thresholds):
-            date = remembered.date
-            self._found.notes.append(
-                f"it differs from the accepted side as it did on {date}, so that night's A/B stands"
-            )
-            self.to_remember = remembered.field(ab_key)
-            self._found.changed_outputs_by_source["history"] = remembered.changed_outputs
-            self._found.report("history", remembered.changes)
+        ab_key = side.ab_key(main, test.case, found.accuracy)
+        if remembered := side.remembered(ab_key, self._ab_settings(), found.thresholds("history")):
+            self._let_stand(remembered, ab_key)
+            if not any(change.is_suspect for change in remembered.changes):
+                voting.finish()
+                self._judge_drift(side, main, {one.metric for one in remembered.changes if one.threshold})
         else:
             self._with_accepted_side(main, side, ab_key)
 
+    def _judge_drift(self, side: AcceptedSide, main: Measurement, only: set[str] | None = None) -> list[Change]:
+        """Returns tonight's changes from the level. Only one that has lasted fails, and only on a phone or a board."""
+        test, found = self._test, self._found
+        changes = [one for one in self._against_level(side, main) if only is None or one.metric in only]
+        far = list(filter(is_far, changes)) if test.slot.kind != "host" else []
+        if far:  # or the level would follow the drift before that could fail
+            found.is_level = False
+        may_fail = test.options.writes_history and not found.is_accepted("history")
+        lasting = [change for change in far if may_fail and has_lasted(change, side)]
+        builds = side.accepted.night.os_build, main.setup.device.info.os_build
+        found.add("history", Checked(tuple(lasting_drift(change, test.slot.name, *builds) for change in lasting)))
+        found.warnings += drift_warnings([change for change in changes if change not in lasting], test.slot.name)
+        if lasting:
+            found.fields["drift"] = [change.metric for change in lasting]
+        return [change.judged_as("fail" if change in lasting else "pass") for change in changes]
+
+    def _let_stand(self, remembered: RememberedAB, ab_key: str) -> None:
+        found = self._found
+        found.notes.append(
+            f"it differs from the accepted side as it did on {remembered.date}, so that night's A/B stands"
+        )
+        self.to_remember = remembered.field(ab_key, self._ab_settings())
+        found.judged_metrics |= set(remembered.judged_metrics)
+        found.report("history", remembered.changes)
+        found.report_outputs("history", remembered.outputs)
+
     def _with_accepted_side(self, main: Measurement, side: AcceptedSide, ab_key: str) -> None:
+        found = self._found
+        found.require_metrics(main, found.thresholds("history"))
         try:
-            ab, changes = self._found.measured_ab("history", main, side.restored(self._test))
+            ab, changes = found.measured_ab("history", main, side.restored(self._test))
             ran = ab.old.setup.reported_runtime.get("version")
             if ran != side.stored.version:  # a board's wheel is not kept
                 raise Unavailable(
                     f"it ran version {side.stored.version} of its runtime, and its interpreter now has {ran}"
                 )
-            if uncovered := self._found.uncovered(changes):
-                raise Unavailable(f"it gives no {uncovered[0]}: {ab.old.unavailable().get(uncovered[0])}")
+            if uncovered := found.uncovered("history", changes):
+                raise Unavailable(unavailable_text(uncovered[0], "for it", ab.old.unavailable()))
         except (OldSideFailed, Unavailable, InputError) as error:
-            if not self._test.options.accept:
-                raise Unavailable(
-                    f"it differs from its history, but the accepted side cannot be run: {error}\n"
-                    "Fix that, or use --slo-accept."
-                ) from None
-            self._found.has_lost_old_side = True
-            self._found.warnings.append(f"the side that was accepted before cannot be run: {error}")
-            self._found.add("history", NotApplicable("--slo-accept replaces the accepted side"))
+            found.has_lost_old_side = True
+            message = f"it differs from its history, but the accepted side cannot be run: {error}"
+            found.report_findings(
+                "history", [Finding("error", "unavailable", f"{message}\nFix that, or use --slo-accept.")]
+            )
             return
-        self._found.warnings += drift_warnings(self._against_level(side, ab.old), self._test.slot.name)
-        self._found.report("history", changes)
-        self._found.describe("history", ab, changes)
-        today = datetime.now(UTC).date().isoformat()
-        self.to_remember = RememberedAB(today, changes, self._found.changed_outputs_by_source["history"]).field(ab_key)
+        found.warnings += drift_warnings(self._against_level(side, ab.old), self._test.slot.name)
+        found.report("history", changes)
+        found.describe("history", ab, changes)
+        today, judged = datetime.now(UTC).date().isoformat(), [one.metric for one in found.thresholds("history")]
+        self.to_remember = RememberedAB(today, changes, found.outputs["history"], judged).field(
+            ab_key, self._ab_settings()
+        )
 
-    @property
-    def _exam(self) -> str | None:
-        return self._found.accuracy.identity if self._found.accuracy else None
+    def _ab_settings(self) -> Json:
+        """What an A/B depends on besides its key. It is made again when one of these changes."""
+        keys, accuracy = self._test.case.keys, self._found.accuracy
+        settings = keys.model_dump(include={"runs", "warmup", "sustain_s", "regression", "tolerance"})
+        return settings | {"scorer": accuracy and accuracy.exam.scorer and accuracy.exam.scorer.imports_sha256()}
 
     def _against_level(self, side: AcceptedSide, measured: Measurement) -> list[Change]:
-        return side.against_level(measured.metrics(), self._found.thresholds, self._exam)
+        exam = self._found.accuracy.identity if self._found.accuracy else None
+        return side.against_level(measured.metrics(), self._found.thresholds("history"), exam)

@@ -22,6 +22,7 @@ _FLAG = "--slo-against"
 _TIMEOUT_S = 1800  # Git LFS may have to download a model
 _TRIES = 3
 _LINK_MODE = "120000"
+_PIN_MODE = "160000"
 _MAX_LINKS = 8
 
 
@@ -48,14 +49,22 @@ def _answer(folder: Path, *args: str, stdout: IO[bytes] | None = None) -> str:
 
 @functools.cache
 def merge_base(folder: Path, ref: str) -> MergeBase:
-    """Finds the merge base of `ref` and HEAD, in the repository that holds `folder`."""
-    top = _git(folder, "rev-parse", "--show-toplevel")
+    """Finds the merge base of `ref` and HEAD, in the repository that holds `folder`.
+
+    A submodule of the repository that pytest runs in has no merge base of its own. It has the commit that was pinned.
+    """
+    top = _git(folder, "rev-parse", "--show-toplevel", "--show-superproject-working-tree")
     if top.status:
-        raise InputError(f"{_FLAG}: {folder} is not in a Git work tree that this user may read. Run it in a clone.")
+        said = " ".join(top.stderr.split())[-600:]
+        fix = " Run it in a clone." if "not a git repository" in said else ""
+        raise InputError(f"{_FLAG}: git cannot use {folder} as a work tree: {said.rstrip('.')}.{fix}")
+    root, *above = (Path(line).resolve() for line in top.stdout.splitlines())
+    if above and not Path.cwd().resolve().is_relative_to(root):
+        return merge_base(above[0], ref)
     tip = _git(folder, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}").stdout.strip()
     commit = tip and _git(folder, "merge-base", "HEAD", tip).stdout.strip()
     if commit:
-        return MergeBase(Path(top.stdout.rstrip("\r\n")).resolve(), commit)
+        return MergeBase(root, commit)
     problem = f"'{ref}' and HEAD have no common commit here" if tip else f"there is no commit '{ref}' here"
     if _git(folder, "rev-parse", "--is-shallow-repository").stdout.strip() == "true":
         raise InputError(
@@ -70,6 +79,7 @@ def merge_base(folder: Path, ref: str) -> MergeBase:
 class _Blob:
     mode: str
     id: str
+    repository: Path
 
 
 @dataclass(frozen=True)
@@ -83,6 +93,7 @@ class MergeBase:
 
     def export(self, path: Path) -> Path | None:
         """Returns the copy of a file or folder, among copies of its neighbours, or None if the commit lacks it."""
+        self._require_pinned_commit(path)
         name = self._name_then(path)
         if name is None:
             return None
@@ -100,9 +111,23 @@ class MergeBase:
         """For each file of the commit that was edited, moved or deleted since: its path today, or None."""
         return self._changes
 
+    def added(self) -> list[Path]:
+        """Returns the files that the commit lacks, and that git has or does not ignore."""
+        return [
+            one.root / name
+            for one in self.repositories
+            for name in one.ask("ls-files", "--cached", "--others", "--exclude-standard", "-z").split("\0")[:-1]
+            if name not in one._blobs
+        ]
+
+    def has_changed(self, path: Path) -> bool:
+        """Whether a file of the commit, or one in a folder of it, has been edited, moved or deleted since."""
+        real = path.resolve()
+        return any(old.is_relative_to(real) for old in self._changes)
+
     def is_tracked_now(self, path: Path) -> bool:
         name = self._name_now(path.resolve())
-        return bool(name and _answer(self.root, "ls-files", "--", name))
+        return bool(name and _answer(self.root, "ls-files", "--recurse-submodules", "--", name))
 
     def is_ignored(self, path: Path) -> bool:
         """Whether git never has this file, because it is ignored or lies outside the repository."""
@@ -111,6 +136,11 @@ class MergeBase:
             return True
         argv = "--no-literal-pathspecs", "check-ignore", "--quiet", "--no-index", "--", f"./{name}"
         return _git(self.root, *argv).status != 1 and not self.is_tracked_now(path)
+
+    def read_blob(self, path: Path, option: str) -> str:
+        """Returns what `git cat-file OPTION` says of a file that the commit has."""
+        blob = self._blobs[self._name_by_own_links(path) or ""]
+        return _answer(blob.repository, "cat-file", option, blob.id)
 
     def blob_of(self, path: Path) -> str | None:
         """Returns the id of a file's content at the commit. Only the commit's own links are followed."""
@@ -125,31 +155,69 @@ class MergeBase:
         start = "" if name == "." else f"{name}/"
         return [inner.removeprefix(start) for inner in self._blobs if inner.startswith(start)]
 
+    @functools.cached_property
+    def repositories(self) -> list[MergeBase]:
+        """Itself, and each submodule that is checked out and has the commit which was pinned, at any depth."""
+        pinned = [MergeBase(self.root / name, commit) for name, commit in self._pins.items()]
+        return [self, *(inner for one in pinned if one._has_commit() for inner in one.repositories)]
+
     def ask(self, *args: str) -> str:
         """Returns the output of a git command in this repository."""
         return _answer(self.root, *args)
+
+    def _has_commit(self) -> bool:
+        return (self.root / ".git").exists() and not _git(self.root, "cat-file", "-e", self.commit).status
+
+    def _require_pinned_commit(self, path: Path) -> None:
+        roots = {one.root for one in self.repositories}
+        for one in self.repositories:
+            for name, commit in one._pins.items():
+                if (folder := one.root / name) not in roots and path.resolve().is_relative_to(folder):
+                    raise NotFetched(
+                        f"{_FLAG}: {self.label} pinned the submodule {shown(folder)} at {commit[:10]}, which is not"
+                        f" here. Run `git submodule update --init`, and `git -C {shown(folder)} fetch origin {commit}`."
+                    )
 
     def _name_by_own_links(self, path: Path) -> str | None:
         name = self._name_now(path)
         return name and self._followed(name)
 
     @functools.cached_property
+    def _entries(self) -> list[tuple[str, str, str]]:
+        found = re.findall(r"(\d+) \w+ (\w+)\t([^\0]+)", self.ask("ls-tree", "-r", "-z", self.commit))
+        return [(mode, entry, name) for mode, entry, name in found if ".." not in PurePosixPath(name).parts]
+
+    @functools.cached_property
+    def _pins(self) -> dict[str, str]:
+        return {name: commit for mode, commit, name in self._entries if mode == _PIN_MODE}
+
+    @functools.cached_property
     def _blobs(self) -> dict[str, _Blob]:
-        listing = _answer(self.root, "ls-tree", "-r", "-z", self.commit)
-        found = re.findall(r"(\d+) blob (\w+)\t([^\0]+)", listing)
-        return {name: _Blob(mode, blob) for mode, blob, name in found if ".." not in PurePosixPath(name).parts}
+        blobs: dict[str, _Blob] = {}
+        for one in self.repositories:
+            start = "" if one is self else f"{one.root.relative_to(self.root).as_posix()}/"
+            blobs |= {
+                start + name: _Blob(mode, blob, one.root) for mode, blob, name in one._entries if mode != _PIN_MODE
+            }
+        return blobs
 
     @functools.cached_property
     def _changes(self) -> dict[Path, Path | None]:
-        options = "--find-renames", "--name-status", "--diff-filter=DMR", "-z"
-        words = iter(_answer(self.root, "diff-index", *options, self.commit).split("\0")[:-1])
+        options = "--find-renames", "--name-status", "--diff-filter=DMRT", "--ignore-submodules", "-z"
         changes: dict[Path, Path | None] = {}
-        for status in words:
-            old = self.root / next(words)
-            if status.startswith("R"):
-                changes[old] = self.root / next(words)
-            else:
-                changes[old] = old if status == "M" else None
+        for one in self.repositories:
+            # Unlike diff-index, this looks at the content of a file that was only touched.
+            words = iter(
+                one.ask(
+                    "--no-optional-locks", "-c", "diff.autoRefreshIndex=true", "diff", *options, one.commit, "--"
+                ).split("\0")[:-1]
+            )
+            for status in words:
+                old = one.root / next(words)
+                if status.startswith("R"):
+                    changes[old] = one.root / next(words)
+                else:
+                    changes[old] = None if status == "D" else old
         return changes
 
     def _names_under(self, name: str) -> list[str]:
@@ -182,8 +250,8 @@ class MergeBase:
             ]
             if not links:
                 return name
-            link = links[0]
-            text = _answer(self.root, "cat-file", "blob", self._blobs[str(link)].id)
+            link, blob = links[0], self._blobs[str(links[0])]
+            text = _answer(blob.repository, "cat-file", "blob", blob.id)
             target = self._name_now(absolute(text, self.root / link.parent) / path.relative_to(link))
             if target is None:
                 return None
@@ -198,22 +266,22 @@ class MergeBase:
 
     def _write(self, blob: _Blob, name: str, target: Path) -> None:
         with target.open("wb") as file:
-            _answer(self.root, "cat-file", "blob", blob.id, stdout=file)
+            _answer(blob.repository, "cat-file", "blob", blob.id, stdout=file)
         if is_lfs_pointer(target):
-            self._replace_pointer(name, target)
+            self._replace_pointer(blob.repository, name, target)
 
-    def _replace_pointer(self, name: str, target: Path) -> None:
+    def _replace_pointer(self, repository: Path, name: str, target: Path) -> None:
         pointer = target.read_bytes()
         found = re.search(rb"oid sha256:([0-9a-f]{64})", pointer)
         oid = found[1].decode() if found else ""
-        store = absolute(_answer(self.root, "rev-parse", "--git-common-dir").strip(), self.root) / "lfs" / "objects"
+        store = absolute(_answer(repository, "rev-parse", "--git-common-dir").strip(), repository) / "lfs" / "objects"
         for candidate in self.root / name, store / oid[:2] / oid[2:4] / oid:
             if candidate.is_file() and file_sha256(candidate) == oid:
                 shutil.copyfile(candidate, target)
                 return
         for _ in range(_TRIES):
             with target.open("wb") as file:
-                _git(self.root, "lfs", "smudge", "--", name, stdin=pointer, stdout=file)
+                _git(repository, "lfs", "smudge", "--", name, stdin=pointer, stdout=file)
             if file_sha256(target) == oid:
                 return
         raise NotFetched(

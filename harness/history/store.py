@@ -39,8 +39,17 @@ _SCHEMA = (
     f"PRAGMA user_version = {FORMAT}",
 )
 
+_LATEST = "SELECT max(id) FROM nights GROUP BY test"
+_FORGOTTEN = "forgotten"
+
+
+def _field(name: str) -> str:
+    """SQL for a field of a night's result, which may be damaged."""
+    return f"CASE WHEN json_valid(result) THEN json_extract(result, '$.{name}') END"
+
+
 # Nights that waited out the launch boost are not comparable with those that did not, so each wait has its own level.
-_SETTLE_S = "coalesce(CASE WHEN json_valid(result) THEN json_extract(result, '$.settle_s') END, 0)"
+_SETTLE_S = f"coalesce({_field('settle_s')}, 0)"
 
 
 class DamagedHistory(Unavailable):
@@ -183,9 +192,30 @@ class History:
         with self._database.transaction() as db:
             return [test for (test,) in db.execute("SELECT DISTINCT test FROM nights ORDER BY test")]
 
-    def accepted_tests(self) -> list[str]:
+    def accepted_nights(self, provider: str) -> list[Night]:
         with self._database.transaction() as db:
-            return [test for (test,) in db.execute("SELECT test FROM tests ORDER BY test")]
+            return self._nights(db, f"id IN (SELECT accept FROM tests) AND {_field('provider')} = ?", provider)
+
+    def expected_nights(self) -> list[Night]:
+        """Returns the latest night of each accepted test, unless its device has been forgotten since."""
+        with self._database.transaction() as db:
+            latest = self._nights(db, f"id IN ({_LATEST} HAVING test IN (SELECT test FROM tests))")
+        return [night for night in latest if _FORGOTTEN not in night.result]
+
+    def forget_device(self, name: str) -> int:
+        """Stops expecting a device until it runs again, and returns how many tests it has. Its nights stay."""
+        with self._database.transaction(write=True) as db:
+            nights = self._nights(db, f"id IN ({_LATEST}) AND {_field('device')} = ?", name)
+            for night in nights:
+                marked = json.dumps(night.result | {_FORGOTTEN: acceptance(None)})
+                db.execute("UPDATE nights SET result = ? WHERE id = ?", (marked, night.id))
+        return len(nights)
+
+    def rename(self, old: str, new: str) -> None:
+        """Gives a test's nights and its accepted side to its new id. Each night's result keeps the id that it had."""
+        with self._database.transaction(write=True) as db:
+            db.execute("UPDATE OR REPLACE tests SET test = ? WHERE test = ?", (new, old))
+            db.execute("UPDATE nights SET test = ? WHERE test = ?", (new, old))
 
     def nights(self, test: str, last: int = -1) -> list[Night]:
         with self._database.transaction() as db:
@@ -194,7 +224,7 @@ class History:
     def prune(self, before: datetime) -> tuple[int, int]:
         """Returns the nights and bytes that went. A test's latest night stays, as do those of its accepted level."""
         with self._database.transaction(write=True) as db:
-            needed = "SELECT accept FROM tests UNION SELECT max(id) FROM nights GROUP BY test"
+            needed = f"SELECT accept FROM tests UNION {_LATEST}"
             ranked = f"SELECT id, row_number() OVER (PARTITION BY accept, {_SETTLE_S} ORDER BY id) AS rank FROM nights"
             in_level = (
                 f"SELECT id FROM ({ranked} WHERE is_valid AND accept IN (SELECT accept FROM tests)) WHERE rank <= ?"

@@ -33,7 +33,7 @@ class WorkTree:
         if staged != blob:
             return False
         # Any other flag, such as that of --assume-unchanged, means that git does not look at the file.
-        return (flag == "H" and now.resolve() not in self._edited) or self._has_content(now, blob)
+        return (flag == "H" and now.resolve() not in self._edited) or self._has_content(now, then, blob)
 
     def is_in_git(self, path: Path) -> bool:
         """Whether git has this file today, or had it at the commit."""
@@ -52,20 +52,24 @@ class WorkTree:
 
     @functools.cached_property
     def _index(self) -> dict[Path, tuple[str, str]]:
-        listing = self.base.ask("ls-files", "--stage", "-v", "-z")
-        found = re.findall(r"(\S) \d+ (\w+) \d\t([^\0]+)", listing)
-        return {self.base.root / name: (flag, blob) for flag, blob, name in found}
+        listings = ((one.root, one.ask("ls-files", "--stage", "-v", "-z")) for one in self.base.repositories)
+        return {
+            root / name: (flag, blob)
+            for root, listing in listings
+            for flag, blob, name in re.findall(r"(\S) \d+ (\w+) \d\t([^\0]+)", listing)
+        }
 
     @functools.cached_property
     def _edited(self) -> set[Path]:
         """The files that differ from the index. Git's filters apply, so a line ending or Git LFS is no difference."""
-        return {self.base.root / name for name in self.base.ask("ls-files", "--modified", "-z").split("\0")[:-1]}
+        listings = ((one.root, one.ask("ls-files", "--modified", "-z")) for one in self.base.repositories)
+        return {root / name for root, listing in listings for name in listing.split("\0")[:-1]}
 
-    def _has_content(self, path: Path, blob: str) -> bool:
-        size_bytes, blob_bytes = path.stat().st_size, int(self.base.ask("cat-file", "-s", blob))
+    def _has_content(self, path: Path, then: Path, blob: str) -> bool:
+        size_bytes, blob_bytes = path.stat().st_size, int(self.base.read_blob(then, "-s"))
         if size_bytes == blob_bytes:
             name, header = "sha1" if len(blob) == _SHA1_DIGITS else "sha256", b"blob %d\0" % size_bytes
             with path.open("rb") as file:
                 return hashlib.file_digest(file, lambda: hashlib.new(name, header)).hexdigest() == blob
-        text = self.base.ask("cat-file", "blob", blob) if blob_bytes <= _MAX_POINTER_BYTES else ""
+        text = self.base.read_blob(then, "-p") if blob_bytes <= _MAX_POINTER_BYTES else ""
         return text.startswith("version https://git-lfs") and f"\noid sha256:{file_sha256(path)}\n" in text

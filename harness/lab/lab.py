@@ -19,3 +19,8 @@ class Lab:
         """By the device's name."""
         self.spot_checks: Counter[str | None] = Counter()
         """By serial: how many passing tests of a pool's phone were also launched on another."""
+
+    @property
+    def device_names(self) -> frozenset[str]:
+        """The names that devices.yaml lists."""
+        return frozenset(self.inventory.file.devices)

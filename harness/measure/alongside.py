@@ -10,15 +10,20 @@ from harness.backends.profile import Placement
 from harness.measure.failures import Ended, blaming
 from harness.measure.launch import Launch
 from harness.measure.outputs import OutputCheck
-from harness.measure.proof import proven_placement, split_text
+from harness.measure.proof import mostly_on_cpu, proven_placement, split_text
 from harness.measure.rig import Rig
 from harness.measure.setup import Setup
 from harness.protocol.request import Plan
 from harness.protocol.samples import Samples
 from harness.protocol.transcript import Transcript
+from harness.spec.doubts import Doubt
+from harness.spec.metrics import LATE
+from harness.spec.warnings import Warn, Warned, about
 from harness.support.json_type import Json
 from harness.workloads.pace import paced_metrics
 from harness.workloads.sample_metrics import latency_metrics
+
+_NOTABLE_LATE_PERCENT = 1
 
 
 @dataclass
@@ -75,15 +80,33 @@ class Alongside:
             if other.outputs:
                 other.outputs.see(own)
 
-    def warnings(self) -> list[str]:
+    def mostly_on_cpu(self) -> list[str]:
+        return [
+            f"{other.label}: {text}" for other in self.others if (text := mostly_on_cpu(other.placement, other.setup))
+        ]
+
+    def doubts(self) -> list[Doubt]:
+        return [
+            doubt.about(other.label)
+            for other in self.others
+            for doubt in (*other.setup.workload.doubts, *(other.outputs.doubts if other.outputs else ()))
+        ]
+
+    def warnings(self, launches: Sequence[Launch]) -> list[Warned]:
         found = []
-        for other in self.others:
+        for other, record in zip(self.others, self.details(launches).get("alongside", ()), strict=True):
             workload = other.setup.workload
-            own = [*workload.warnings, *workload.backend.model_warnings(workload.model)]
+            own = list(map(Warn.NOT_FOR_OTHER_DEVICES.of, workload.backend.model_warnings(workload.model)))
             own += other.outputs.warnings if other.outputs else []
             if other.placement and other.placement.cpu_nodes:
-                own.append(split_text(other.placement, other.setup, None))
-            found += [f"{other.label}: {warning}" for warning in own]
+                own.append(Warn.PARTIAL_FALLBACK.of(split_text(other.placement, other.setup, None)))
+            if (late_percent := record["metrics"].get(LATE, 0)) >= _NOTABLE_LATE_PERCENT:
+                text = (
+                    f"{late_percent:.0f} % of its calls were late, so it did less work than its 'period_ms' asks. To"
+                    " limit that, give it a case of its own, with this test's model alongside."
+                )
+                own.append(Warn.LATE_ALONGSIDE.of(text))
+            found += [about(other.label, warning) for warning in own]
         return found
 
     def details(self, launches: Sequence[Launch]) -> Json:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import copy
 import statistics
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
 
 from harness.devices.base import Device
@@ -13,14 +13,18 @@ from harness.measure.power import NoReading, Power, WindowTooShort, from_counter
 from harness.measure.rail_power import TraceFailed, from_rails
 from harness.measure.rig import Rig
 from harness.protocol.request import Monitor
+from harness.spec.doubts import NO_ENERGY, Doubt
 from harness.spec.effort import Effort
 from harness.spec.metrics import metrics_needing
+from harness.spec.policy import Limit
+from harness.spec.warnings import Warn, Warned
 from harness.support.json_type import Json
 from harness.workloads.sample_metrics import seconds_per_run
 
 _ENERGY = frozenset(metrics_needing("energy"))
 _DRAIN = "battery_drain_percent_per_hour"
 _SAMPLE_MS = 100
+_WHOLE_VOLTS_ERROR = 0.15
 _FIRST_WINDOW_MS = 3000
 _FIRST_DETACHED_WINDOW_MS = 6000  # enough for a gauge that updates each second, because a second job costs far more
 _PATIENT_WINDOW_MS = 16_000  # a gauge that is still for two of these is taken to be frozen
@@ -55,6 +59,7 @@ class EnergyMeter:
         self._period_ms = period_ms
         self._device, self._memory, self._is_detached = rig.device, rig.memory, effort.is_detached
         self._is_wanted = effort.wants_energy or bool(_ENERGY & effort.judged_metrics)
+        self._is_asked = effort.wants_energy
         self._needs_battery = _DRAIN in effort.judged_metrics
         self._has_counters = False
         self._no_counters: str | None = None
@@ -135,16 +140,35 @@ class EnergyMeter:
             | {"battery_cells": self._device.battery_cells, "launches": list(map(asdict, self._readings))}
         }
 
-    def warnings(self) -> list[str]:
-        name, found = self._device.name, []
-        if self.source == "gauge" and self._no_counters and self._device.kind == "android":
-            found.append(f"energy on {name} comes from the battery's gauge, because {self._no_counters}")
-        if assumed_v := self._assumed_voltage_v():
-            found.append(
-                f"{name} gives its battery's voltage only in whole volts, so power and energy assume {assumed_v} V"
-                " and may be off by 15 %. The battery drain does not depend on the voltage"
+    def doubts(self, metrics: Mapping[str, float], limits: Sequence[Limit]) -> list[Doubt]:
+        name = self._device.name
+        if self._is_asked and not self._readings and not _ENERGY & {limit.metric for limit in limits}:
+            text = f"the test has 'energy: true', but {name} gave no reading: {self.unavailable.get('power_mw')}"
+            return [Doubt("unavailable", text, NO_ENERGY)]
+        return [
+            Doubt(
+                "unavailable",
+                f"{self._whole_volts()}. That could put {limit.metric}, {metrics[limit.metric]:.3g}, on either side of"
+                f" its limit of {limit.value:g}. On this phone, limit {_DRAIN} instead.",
             )
-        return found
+            for limit in (limits if self._assumed_voltage_v() else ())
+            if limit.metric in (_ENERGY - {_DRAIN}) & metrics.keys()
+            if abs(limit.value - metrics[limit.metric]) < _WHOLE_VOLTS_ERROR * metrics[limit.metric]
+        ]
+
+    def warnings(self) -> list[Warned]:
+        found = []
+        if self.source == "gauge" and self._no_counters and self._device.kind == "android":
+            found.append(f"energy on {self._device.name} comes from the battery's gauge, because {self._no_counters}")
+        if self._assumed_voltage_v():
+            found.append(f"{self._whole_volts()}. The battery drain does not depend on the voltage")
+        return list(map(Warn.ROUGH_ENERGY.of, found))
+
+    def _whole_volts(self) -> str:
+        return (
+            f"{self._device.name} gives its battery's voltage only in whole volts, so power and energy assume"
+            f" {self._assumed_voltage_v()} V and may be off by {100 * _WHOLE_VOLTS_ERROR:.0f} %"
+        )
 
     def _assumed_voltage_v(self) -> float | None:
         return next(filter(None, (power.assumed_voltage_v for power in self._readings)), None)

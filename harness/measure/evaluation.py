@@ -77,7 +77,9 @@ class Exam:
         fixed = {name: todays[other] for name, other in pairs.items() if other in main.constant}
         fixed |= {name: own[name] for name in workload.constant}
         known_as = {name: main.model.facts.input_label(other) for name, other in pairs.items() if name != other}
-        return SampleFiles.of(self.dataset, facts, fixed, known_as, references.progress)
+        is_alike = (facts.inputs, facts.scales) == (main.model.facts.inputs, main.model.facts.scales)
+        is_as_given = is_alike and not known_as and fixed.keys() == set(main.constant)
+        return SampleFiles.of(self.dataset, facts, fixed, None if is_as_given else known_as, references.progress)
 
     def on_reference(self, workload: Workload, references: References) -> ReferenceRun:
         """Raises InputError for a bad sample or scorer, and LaunchFailed if this machine cannot run the model."""

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pydantic import BaseModel
 from pydantic_core import to_json
 
-from harness.spec.slo_keys import SloKeys
+from harness.spec.slo import Case
 from harness.support.cache import digest
 
 # The first release hashed these keys, in this order, whatever their values. Never add to this table: a later key is
@@ -26,12 +26,13 @@ _FIRST_KEYS = {
 class JobIdentity:
     test_id: str
     fingerprint: str
-    keys: SloKeys
+    case: Case
     launches: int | None
     os_build: str | None
 
     def name(self, runner_package: str) -> str:
-        measured = self.fingerprint, to_json(_hashed(self.keys, "")).decode(), self.launches
+        keys = self.case.keys.model_copy(update={"regression": self.case.stored_thresholds()})
+        measured = self.fingerprint, to_json(_hashed(keys, "")).decode(), self.launches
         return digest(self.test_id, measured, runner_package, self.os_build)[:24]
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import copy
+from collections.abc import Sequence
 from dataclasses import asdict, replace
 
 from harness.backends.profile import Placement
@@ -13,15 +14,18 @@ from harness.measure.cached_load import CachedLoad
 from harness.measure.energy import EnergyMeter
 from harness.measure.outputs import OutputCheck
 from harness.measure.plan import first_plan
-from harness.measure.proof import proven_placement, split_text
+from harness.measure.proof import mostly_on_cpu, proven_placement, split_text
 from harness.measure.rig import Rig
 from harness.measure.series import Series
 from harness.measure.setup import Setup
 from harness.measure.sources import Attached
 from harness.protocol.request import Session
 from harness.protocol.transcript import LaunchFailed
+from harness.spec.doubts import Doubt
 from harness.spec.effort import Effort
-from harness.spec.metrics import BYTES_PER_MB, CACHED_LOAD, METRICS
+from harness.spec.metrics import BYTES_PER_MB, CACHED_LOAD, METRICS, TIMES
+from harness.spec.policy import Limit
+from harness.spec.warnings import Warn, Warned
 from harness.support.json_type import Json
 from harness.workloads.sample_metrics import latency_ms
 
@@ -116,33 +120,46 @@ class Measurement:
         )
         return {name: reasons.get(name, row.why_missing) for name, row in METRICS.items() if name not in measured}
 
-    def setting_warnings(self) -> list[str]:
+    def mostly_on_cpu(self, is_named: bool) -> list[str]:
+        """Says which named providers leave most of the work to the CPU. Those of `alongside` are always named."""
+        own = mostly_on_cpu(self._placement, self.setup) if is_named else None
+        return [*filter(None, [own]), *self.alongside.mostly_on_cpu()]
+
+    def doubts(self, limits: Sequence[Limit]) -> list[Doubt]:
+        setup = self.setup
+        found = [*setup.workload.doubts, *(self.outputs.doubts if self.outputs else ()), *self.alongside.doubts()]
+        if self._placement and (stand_in := setup.stand_in) and stand_in.hardware == "simulator":
+            text = f"{stand_in.warning} Judge them on a phone, with a line such as 'devices: android'."
+            found.append(Doubt("unavailable", text, metrics=TIMES))
+        return found + self.series.energy.doubts(self.metrics(), limits)
+
+    def setting_warnings(self) -> list[Warned]:
         device = self.setup.device
         found = self.setup.workload.backend.setting_warnings(
             self.setup.subject.settings, device.name, device.info.cpu_features
         )
-        if self._placement and (stand_in := self.setup.stand_in):
-            found.append(stand_in.warning)
+        if self._placement and (stand_in := self.setup.stand_in) and stand_in.hardware != "simulator":
+            found.append(Warn.AS_IN_THE_APP.of(stand_in.warning))
         return found
 
-    def warnings(self) -> list[str]:
-        device, workload = self.setup.device, self.setup.workload
-        found = [*workload.warnings, *workload.backend.model_warnings(workload.model)]
-        found += workload.backend.session_warnings(workload.model, self.setup.session)
+    def warnings(self) -> list[Warned]:
+        device, workload, backend = self.setup.device, self.setup.workload, self.setup.workload.backend
+        elsewhere = [text for model in workload.models for text in backend.model_warnings(model)]
+        found = list(map(Warn.NOT_FOR_OTHER_DEVICES.of, filter(None, [*elsewhere, self.setup.runner.warning])))
+        found += map(Warn.AS_IN_THE_APP.of, backend.session_warnings(workload.model, self.setup.session))
         found += self.outputs.warnings if self.outputs else []
-        if self.setup.runner.warning:
-            found.append(self.setup.runner.warning)
-        found += self.setting_warnings() + self.alongside.warnings()
+        found += self.setting_warnings() + self.alongside.warnings(self.series.launches)
         found += self.series.energy.warnings()
         if self.cache.why_missing:
-            found.append(f"{CACHED_LOAD} is unavailable on {device.name}: {self.cache.why_missing}")
+            found.append(Warn.NOT_SHOWN.of(f"{CACHED_LOAD} is unavailable on {device.name}: {self.cache.why_missing}"))
         if self._placement and self._placement.cpu_nodes:
-            found.append(split_text(self._placement, self.setup, self._ratio_to_cpu))
+            found.append(Warn.PARTIAL_FALLBACK.of(split_text(self._placement, self.setup, self._ratio_to_cpu)))
         threads = self.setup.subject.settings.threads or 0
         allowed = [launch.allowed_cores() for launch in self.series.launches]
         cores = min(filter(None, allowed), default=device.info.cores)
         if cores and threads > cores:
-            found.append(f"{threads} threads share {cores} cores on {device.name}, which wrecks the slow percentiles")
+            text = f"{threads} threads share {cores} cores on {device.name}, which wrecks the slow percentiles"
+            found.append(Warn.AS_IN_THE_APP.of(text))
         return found
 
     def details(self) -> Json:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from pathlib import Path
 
 from harness.backends.models import explain_load
@@ -11,9 +12,12 @@ from harness.measure.reference import References
 from harness.measure.setup import Setup
 from harness.model.facts import Precision
 from harness.model.source import Model
+from harness.protocol.steps import each_step
 from harness.protocol.transcript import LaunchFailed, Transcript
 from harness.protocol.values import ValueSet, read_values
+from harness.spec.doubts import Doubt
 from harness.spec.slo_keys import Tolerance
+from harness.spec.warnings import Warn, Warned
 from harness.workloads.base import Workload
 
 FINEST_FIRST: tuple[Precision, ...] = ("full", "half", "quantised")
@@ -33,14 +37,22 @@ def precision_of(setup: Setup, other: Model) -> Precision:
     return max(found, key=FINEST_FIRST.index)
 
 
+@dataclass(frozen=True)
+class Right:
+    """What the user says that the outputs should be. With neither field, the model is checked against itself."""
+
+    file: Path | None = None
+    """From `expected`."""
+    model: Workload | None = None
+    """From `reference`."""
+    scored: frozenset[str] = frozenset()
+    """The outputs that a dataset judges. Those are not held to the reference's."""
+
+
 class OutputCheck:
-    def __init__(
-        self, setup: Setup, references: References, tolerance: Tolerance, right: Path | Workload | None
-    ) -> None:
-        """`right` is the user's `expected` or `reference`. Without it, the model is checked against itself."""
-        self.setup, self.references, self.is_given = setup, references, right is not None
-        self.expected_file = right if isinstance(right, Path) else None
-        self.other_model = right if isinstance(right, Workload) else None
+    def __init__(self, setup: Setup, references: References, tolerance: Tolerance, right: Right) -> None:
+        self.setup, self.references, self.is_given = setup, references, bool(right.file or right.model)
+        self.expected_file, self.other_model, self._scored = right.file, right.model, right.scored
         self._tolerance = tolerance
         self._expected: ValueSet | None = None
         self.known: list[str] = []
@@ -52,7 +64,8 @@ class OutputCheck:
         self.problems: dict[str, str] = {}
         self.useless: set[str] = set()
         """The outputs among `problems` that are as expected, but hold nothing of use."""
-        self.warnings: list[str] = []
+        self.warnings: list[Warned] = []
+        self.doubts: list[Doubt] = []
 
     def see(self, transcript: Transcript) -> None:
         sha256 = transcript.samples().outputs_sha256
@@ -63,6 +76,8 @@ class OutputCheck:
         gaps = self.setup.workload.gaps(actual)
         self.last, self.known = actual, [*self.known, sha256][-_KNOWN_DIGESTS:]
         self.warnings += found.warnings + gaps.warnings
+        if not (gaps.is_empty and (self.expected_file or self._scored)):  # then the user has judged them otherwise
+            self.doubts += gaps.doubts
         if (found.problems or gaps.problems) and not self.problems:
             self.problems, self.wrong = gaps.problems | found.problems, actual
             self.useless = gaps.problems.keys() - found.problems.keys()
@@ -83,10 +98,16 @@ class OutputCheck:
         return "'expected'" if self.expected_file else "this machine's CPU"
 
     def problem_lines(self) -> list[str]:
-        return [
-            f"output '{name}' {problem}" + ("" if name in self.useless else f" (against {self.source})")
+        lines = [
+            f"output '{name}' {problem}" + ("" if name in self.useless else f" (against {self._source_of(name)})")
             for name, problem in self.problems.items()
         ]
+        if self.other_model and self.setup.workload.is_seeded and self.precision() != "full":
+            lines.append(
+                "The inputs are seeded, and even a sound quantised model can be far off on those. To know, give real"
+                " 'inputs', or better a 'dataset'."
+            )
+        return lines
 
     def expected(self) -> ValueSet:
         if self._expected is None:
@@ -125,14 +146,25 @@ class OutputCheck:
     def precision(self) -> Precision:
         return precision_of(self.setup, (self.other_model or self.setup.workload).model)
 
-    def _computed(self) -> ValueSet:
-        if other := self.other_model:
-            from harness.workloads.counterparts import as_expected
+    def _source_of(self, name: str) -> str:
+        return "this machine's CPU" if name in self._scored else self.source
 
-            return as_expected(self.references.outputs(other.for_reference())[0], other, self.setup.workload)
+    def _computed(self) -> ValueSet:
+        if (other := self.other_model) is None:
+            return self._own_outputs()
+        from harness.workloads.counterparts import as_expected
+
+        right = as_expected(self.references.outputs(other.for_reference())[0], other, self.setup.workload)
+        if not self._scored:
+            return right
+        unscored = each_step(right, lambda values: {name: values[name] for name in values.keys() - self._scored})
+        return self._own_outputs() | unscored
+
+    def _own_outputs(self) -> ValueSet:
         first, second = self.reference()
         if instability := self.instability(first, second):
             raise InputError(f"{self.setup.subject.origin.where('model')}: {instability}")
         if first != second:
-            self.warnings.append("the model is not deterministic, though its outputs vary within the tolerance")
+            text = "the model is not deterministic, though its outputs vary within the tolerance"
+            self.warnings.append(Warn.WEAK_OUTPUT.of(text))
         return first

@@ -9,10 +9,6 @@ from harness.measure.clocks import Cap
 from harness.measure.launch import Launch
 from harness.spec.devices import Readiness
 
-PROBLEM_IDS = (
-    "low-battery", "thermal-status", "too-hot", "battery-saver", "faked-battery", "low-storage",
-    "throttled", "not-in-front",
-)  # fmt: skip
 _THROTTLING_FIX = "Cool it better, lower 'runs', or measure throttling on purpose with 'sustain_s'."
 _COOL_IT = "Give it air or a fan, take its case off, or raise 'max_wait_s' under 'readiness'."
 

@@ -13,6 +13,7 @@ from harness.model.source import Model
 from harness.protocol.transcript import Transcript
 
 _NAMED_OPERATORS = 8
+_MOST_ON_CPU_PERCENT = 50
 
 
 def proven_placement(setup: Setup, references: References) -> Placement:
@@ -34,7 +35,10 @@ def _placement_of(model: Model, profiled: Transcript, setup: Setup) -> Placement
     if not found.provider_nodes:
         what = f"{provider} took no node of {model.name} on {device}: {_operators_text(found) or 'all'} ran on the CPU"
         raise not_on_provider(what, profiled, setup)
-    return found
+    # A provider may fuse its share into one node, so the file's own nodes are what the CPU's are set against.
+    by_nodes = 100 * found.cpu_nodes / max(model.facts.nodes, found.cpu_nodes + found.provider_nodes)
+    by_time = None if found.only_queues else found.cpu_time_percent
+    return replace(found, cpu_work_percent=by_time or by_nodes)
 
 
 def _proven_accelerators(profiled: Transcript, setup: Setup) -> list[str] | None:
@@ -54,6 +58,16 @@ def split_text(found: Placement, setup: Setup, ratio_to_cpu: float | None) -> st
     partitions = f"{found.partitions} partitions" if found.partitions > 1 else f"{found.partitions} partition"
     left = _operators_text(found) or f"{found.cpu_nodes} of its nodes"
     return f"{setup.subject.provider} on {setup.device.name} has {partitions}, and leaves {left} on the CPU.{ratio}"
+
+
+def mostly_on_cpu(found: Placement | None, setup: Setup) -> str | None:
+    """Says so if the provider leaves over half of the work to the CPU."""
+    if found is None or found.cpu_work_percent <= _MOST_ON_CPU_PERCENT:
+        return None
+    return (
+        f"{split_text(found, setup, None)} That is {found.cpu_work_percent:.0f} % of the work, so it hardly runs the"
+        f" model.\nIf that is meant, add the limit 'max: {{cpu_fallback_nodes: {found.cpu_nodes}}}'."
+    )
 
 
 def _operators_text(found: Placement) -> str:

@@ -12,7 +12,6 @@ from harness.measure.clocks import CAPPED_BELOW, Cap
 from harness.measure.launch import Launch
 from harness.measure.memory import DeviceMemory
 from harness.measure.problems import (
-    PROBLEM_IDS,
     capped_at_start,
     on_fewer_cores,
     passes_with_time,
@@ -20,6 +19,7 @@ from harness.measure.problems import (
     problems_during,
 )
 from harness.spec.devices import Readiness
+from harness.spec.doubts import READINESS_IDS
 from harness.support.clock import Clock
 from harness.support.json_type import Json
 from harness.support.progress import Progress
@@ -64,17 +64,17 @@ class ReadinessWatch:
     def waives(self, problem_id: str) -> bool:
         return problem_id in self._allowed
 
-    def wait(self, only: Collection[str] = PROBLEM_IDS) -> State:
+    def wait(self, only: Collection[str] = READINESS_IDS) -> State:
         """Returns the state in which the device was found ready. Raises NotReady."""
         device, clock = self._device, self._clock
-        if only == PROBLEM_IDS:
+        if only == READINESS_IDS:
             self._wait_for_clocks()
         started, said_at = clock.monotonic(), -math.inf
         while True:
             state = self._state_with_room()
             problems = self._unwaived(problem for problem in problems_before(state, self._limits) if problem.id in only)
             if not problems:
-                if only == PROBLEM_IDS:
+                if only == READINESS_IDS:
                     self._memory.was_waited_for = False
                     self._memory.best_idle_clocks.learn([state.clocks], state)
                 return state

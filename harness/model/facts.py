@@ -42,6 +42,8 @@ class Facts(BaseModel, frozen=True, defer_build=True):
     signatures: tuple[str, ...]
     main_subgraph: int
     keeps_state: bool
+    nodes: int
+    """How many its main subgraph has."""
 
     @property
     def input_aliases(self) -> dict[str, str]:
@@ -76,6 +78,7 @@ class Facts(BaseModel, frozen=True, defer_build=True):
             signatures=graph.signatures,
             main_subgraph=graph.main_subgraph,
             keeps_state=graph.keeps_state,
+            nodes=sum(node.subgraph == graph.main_subgraph for node in graph.nodes),
         )
 
 

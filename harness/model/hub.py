@@ -15,7 +15,6 @@ from harness.support.cache import cache_dir, digest, file_sha256, made_once
 from harness.support.files import check_file, link_or_copy
 from harness.support.progress import Progress
 
-HUB_PREFIX = "hf://"
 _TRIES = 2  # the client has retries of its own
 _ASK_TIMEOUT_S = 10
 

@@ -2,12 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 import numpy as np
 
-from harness.model.arrays import blocks, dtype_of, to_array, to_tensor
+from harness.errors import InputError
+from harness.model.arrays import Array, blocks, dtype_of, to_array, to_tensor
 from harness.model.facts import Facts
 from harness.protocol.types import is_float
 from harness.protocol.values import Tensor, Value, ValueSet
+
+_MOST_CLIPPED = ((0.1, 0.25), (1.0, 0.01))
+"""For a distance outside an input's range, in widths of that range: the share of its values that may lie beyond."""
 
 
 def _is_real(value: Value) -> bool:
@@ -22,6 +28,21 @@ def quantised(inputs: ValueSet, facts: Facts) -> ValueSet:
             steps = np.clip(np.rint(to_array(value).astype("f8") / scale) + zero, kind.min, kind.max)
             changed[name] = to_tensor(np.asarray(steps).astype(kind.dtype))
     return changed
+
+
+def refuse_clipping(arrays: Mapping[str, Array], facts: Facts, what: str) -> None:
+    """Raises InputError for real numbers that are on another scale than their quantised input. A few outliers pass."""
+    for name, array in arrays.items():
+        if name in facts.scales and array.dtype.kind == "f" and array.size:
+            (scale, zero), kind = facts.scales[name], np.iinfo(dtype_of(facts.inputs[name].element))
+            low, high = (kind.min - zero) * scale, (kind.max - zero) * scale
+            beyond = np.maximum(low - array, array - high) / (high - low)
+            if any(np.mean(beyond > distance) > share for distance, share in _MOST_CLIPPED):
+                raise InputError(
+                    f"{what}: '{facts.input_label(name)}' goes from {array.min():.3g} to {array.max():.3g}, but the"
+                    f" model's quantised input holds only {low:.3g} to {high:.3g}, so it would be clipped. Scale it as"
+                    " the model's training data was."
+                )
 
 
 def as_real(values: ValueSet, facts: Facts) -> ValueSet:

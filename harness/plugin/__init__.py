@@ -11,7 +11,15 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from harness.plugin.flags import DEVICES, FLAGS, RESULTS, Flag, add_flags_and_keys, fill_from_ini
+from harness.plugin.flags import (
+    DEVICES,
+    FLAGS,
+    RESULTS,
+    Flag,
+    add_flags_and_keys,
+    fill_from_ini,
+    refuse_gate_without_devices,
+)
 from harness.plugin.stash import NO_DEVICES, RUN
 from harness.spec.file_names import SLO_SUFFIXES
 
@@ -74,6 +82,8 @@ def pytest_configure(config: pytest.Config) -> None:
         from harness.plugin.activation import activate
 
         activate(config)
+    else:
+        refuse_gate_without_devices(config)
 
 
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:

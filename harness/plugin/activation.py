@@ -10,6 +10,7 @@ import pytest
 
 from harness.devices.charging import resume_abandoned
 from harness.errors import as_harness_error
+from harness.gate.which_commit import SKIP_COMMIT
 from harness.plugin.changed import OnlyChanged
 from harness.plugin.collection import Collection
 from harness.plugin.error_exit import ErrorExit
@@ -63,7 +64,7 @@ def activate(config: pytest.Config) -> None:
     config.pluginmanager.register(Collection(config, run))
     if config.option.slo_changed:
         config.pluginmanager.register(OnlyChanged(config, run))
-    config.pluginmanager.register(Outcomes(is_strict=config.option.slo_strict))
+    config.pluginmanager.register(Outcomes(config.option.slo_strict, config.option.slo_error_exit == SKIP_COMMIT))
     if not is_worker:
         config.pluginmanager.register(Recorder(config, run, exits))
         if run.lab.inventory.chargers():

@@ -8,7 +8,6 @@ from pathlib import Path
 import pytest
 
 from harness.plugin.flags import turning_off_keys
-from harness.plugin.workers import plain_id
 from harness.spec.devices import find_devices_file
 from harness.spec.runtime import names_a_file, split_settings
 from harness.support.paths import absolute
@@ -28,7 +27,7 @@ def command_for(item: pytest.Item, device: str, root: Path) -> list[str]:
     python = from_root(Path(sys.executable))
     argv = [python if "/" in python else f"./{python}", "-m", "pytest"]
     argv += [word for name in dict.fromkeys(option.plugins) if not _is_a_workers(item, name) for word in ("-p", name)]
-    argv += [f"{from_root(item.path)}::{plain_id(item.nodeid).partition('::')[2]}", f"--devices={device}"]
+    argv += [f"{from_root(item.path)}::{item.nodeid.partition('::')[2]}", f"--devices={device}"]
     if option.inifilename:
         argv += ["-c", from_root(absolute(option.inifilename))]
     if (devices_file := find_devices_file(option.devices_file)) and from_root(devices_file) != "devices.yaml":

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import Any
 
 import pytest
 
 from harness.gate.unchanged import Unchanged
+from harness.plugin.pull_request import changed_environment
 from harness.plugin.run import Run
 from harness.plugin.stash import CASE
+from harness.support.paths import shown
 
 
 class OnlyChanged:
@@ -18,9 +21,14 @@ class OnlyChanged:
         assert run.options.against
         self._config, self._run = config, run
         self._unchanged = Unchanged(run.options.against, run.options.runtime)
+        self._shared_change = changed_environment(config, run.options.against(Path.cwd()))
 
     @pytest.hookimpl(trylast=True)  # after -k and -m, so that only the tests that were asked for are counted
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
+        if self._shared_change:
+            name = shown(self._shared_change)
+            self._run.remarks.append(f"note: --slo-changed runs every test, because {name} has changed")
+            return
         left_out = dict.fromkeys(filter(self._is_unchanged, items))
         items[:] = [item for item in items if item not in left_out]
         if left_out:

@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator, Iterable
+from collections.abc import Generator, Iterable, Iterator
 from pathlib import Path
-from typing import Any
 
 import pytest
 
 from harness.devices.slots import Slot, narrowed
 from harness.errors import HarnessError
 from harness.plugin.fixture import result_id
-from harness.plugin.run import Run, only_lists_tests
+from harness.plugin.flags import only_lists_tests
+from harness.plugin.run import GROUP_PREFIX, Run
 from harness.plugin.stash import TEST
-from harness.plugin.workers import plain_id
 from harness.spec.devices import find_devices_file
-from harness.spec.file_names import misnamed_slo_file, unread_devices_file
+from harness.spec.file_names import has_key, misnamed_slo_file, unread_devices_file
 from harness.spec.selector import Term, parse_selector
+from harness.spec.warnings import Warn
 from harness.support.paths import shown
 from harness.support.printable import printable
 
@@ -50,10 +50,11 @@ class Collection:
         self._config, self._run = config, run
         self._devices_file = find_devices_file(config.option.devices_file)
         self._files_by_id: dict[str, Path] = {}
+        self._misnamed: dict[Path, str] = {}
 
     def pytest_collect_file(self, file_path: Path) -> None:
         if sentence := misnamed_slo_file(file_path):
-            self._run.remarks.append(f"warning: {sentence}")
+            self._misnamed[file_path] = sentence
         if self._config.option.devices_file is None and (
             sentence := unread_devices_file(file_path, self._devices_file)
         ):
@@ -64,8 +65,17 @@ class Collection:
         self, collector: pytest.Collector
     ) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
         report = yield
-        report.result = [node for node in report.result if not self._refuse_if_duplicate(collector, node)]
+        expected = filter(self._is_expected, report.result)
+        report.result = [node for node in expected if not self._refuse_if_duplicate(collector, node)]
         return report
+
+    def _is_expected(self, node: pytest.Item | pytest.Collector) -> bool:
+        """A device that is gone has only those tests which the history has seen on it."""
+        if not isinstance(node, pytest.Function):
+            return True
+        slot = node.callspec.params.get("on_device") if hasattr(node, "callspec") else None
+        name = slot.name if isinstance(slot, Slot) else node.stash.get(TEST, {}).get("device", "")
+        return name not in self._run.gone or self._run.gone[name].had(result_id(node))
 
     def _refuse_if_duplicate(self, collector: pytest.Collector, node: pytest.Item | pytest.Collector) -> bool:
         if not isinstance(node, pytest.Function) or node.get_closest_marker("skip"):
@@ -73,6 +83,7 @@ class Collection:
         if TEST not in node.stash and "on_device" not in node.fixturenames:
             return False
         test_id = result_id(node)
+        self._run.options.collected_ids.add(test_id)
         first = self._files_by_id.setdefault(test_id, node.path)
         if first != node.path:
             refuse(
@@ -84,18 +95,22 @@ class Collection:
 
     @pytest.hookimpl(trylast=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
-        for nodeid, messages in self._config.stash.get(_REFUSALS, {}).items():
+        refusals = self._config.stash.get(_REFUSALS, {}) | dict(self._judge_misnamed_files())
+        for nodeid, messages in refusals.items():
             text = printable("\n".join(dict.fromkeys(messages)))
             self._config.hook.pytest_collectreport(report=pytest.CollectReport(nodeid, "failed", text, []))
-        self._recognise_last_failures(items)
+        for item in items:
+            _keep_on_its_devices_worker(item)
 
-    def _recognise_last_failures(self, items: list[pytest.Item]) -> None:
-        """Before version 3.9, xdist has by now added the group to each id, and --lf would not know the test again."""
-        last_failures: Any = self._config.pluginmanager.get_plugin("lfplugin")
-        for item in items if last_failures else ():
-            plain = plain_id(item.nodeid)
-            if plain != item.nodeid and plain in last_failures.lastfailed:
-                last_failures.lastfailed[item.nodeid] = True
+    def _judge_misnamed_files(self) -> Iterator[tuple[str, list[str]]]:
+        """A base file may have any name, and so may the file of another tool."""
+        for path, sentence in self._misnamed.items():
+            if path in self._run.base_files:
+                continue
+            if has_key(path, "model", "cases", "extends"):
+                yield shown(path), [sentence]
+            else:
+                self._run.remarks.append(f"warning: {Warn.UNREAD_FILE.of(sentence)}")
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         has_work = any(not item.get_closest_marker("skip") for item in session.items)
@@ -103,3 +118,16 @@ class Collection:
             self._config.option.continue_on_collection_errors = True  # which is what xdist does in any case
         if hasattr(self._config, "workeroutput"):
             self._config.workeroutput["phonerack_remarks"] = [printable(remark) for remark in self._run.remarks]
+
+
+def _keep_on_its_devices_worker(item: pytest.Item) -> None:
+    """xdist joins all of a test's groups into a new one, so the user's own would take the test to another worker."""
+    groups = list(item.iter_markers("xdist_group"))
+    ours = [mark for mark in groups if str((mark.args or [""])[0]).startswith(GROUP_PREFIX)]
+    if ours and len(groups) > 1:
+        every_mark = item.iter_markers  # a class or a module may have the mark, and its other tests must keep it
+
+        def marks(name: str | None = None) -> Iterator[pytest.Mark]:
+            return (mark for mark in every_mark(name) if mark.name != "xdist_group" or mark in ours)
+
+        item.iter_markers = marks  # type: ignore[method-assign]

@@ -13,7 +13,6 @@ from harness.api import OnDevice, raise_unless_sound
 from harness.devices.slots import Slot
 from harness.errors import DeviceError, InputError, as_harness_error
 from harness.gate.keeper import Gatekeeper
-from harness.plugin import workers
 from harness.plugin.alone import command_for
 from harness.plugin.run import Run
 from harness.plugin.stash import KEEPER, NAME, SPOOLED, TEST
@@ -40,11 +39,12 @@ def describe(item: pytest.Item, case: str, slot: Slot, provider: str) -> None:
 
 @contextmanager
 def keeper_for(item: pytest.Item, run: Run, slot: Slot) -> Iterator[Gatekeeper]:
-    """Gives a test its device, unless the test has killed too many workers already."""
+    """Gives a test its device, unless that is gone, or the test may not be run again after killing its worker."""
     with closing(run.keeper(slot, functools.partial(command_for, item, slot.name))) as keeper:
         item.stash[KEEPER] = keeper
-        if workers.plain_id(item.nodeid) in getattr(item.config, "workerinput", {}).get("phonerack_given_up", ()):
-            error, test = DeviceError(f"on each of {workers.MAX_DEATHS} tries, {workers.MESSAGE}"), item.stash[TEST]
+        given_up = getattr(item.config, "workerinput", {}).get("phonerack_given_up", {})
+        if reason := (run.gone[slot.name].message if slot.name in run.gone else given_up.get(item.nodeid)):
+            error, test = DeviceError(reason), item.stash[TEST]
             raise_unless_sound(keeper.refuse(result_id(item), test["case"], test["provider"], error, item.path.parent))
         yield keeper
 
@@ -57,7 +57,7 @@ def open_for(request: pytest.FixtureRequest, run: Run) -> Iterator[OnDevice]:
 
     def origin() -> Origin:
         lines = [line for frame, line in traceback.walk_stack(None) if frame.f_code.co_filename == str(item.path)]
-        return Origin(shown(item.path) + (f":{lines[0]}" if lines else ""), item.path.parent)
+        return Origin(shown(item.path) + (f":{lines[0]}" if lines else ""), item.path.parent, caller=item.path)
 
     describe(item, item.originalname, request.param, "cpu")
     with keeper_for(item, run, request.param) as keeper:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from argparse import ArgumentTypeError, Namespace
 from collections.abc import Callable, Iterable
@@ -13,6 +14,7 @@ import pytest
 
 from harness.support.paths import absolute, shown
 
+_LISTS_ONLY = ("collectonly", "setuponly", "setupplan", "showfixtures", "show_fixtures_per_test", "markers")
 _FROM_INI: pytest.StashKey[list[Flag]] = pytest.StashKey()
 
 
@@ -42,6 +44,9 @@ class Flag:
     parse: Callable[[str], int] | None = None
     anchor: Callable[[Path, str], str] | None = None
     """Makes the paths in a key's value absolute, given the ini file's folder."""
+    asks_for_a_gate: bool = False
+    """Typing it without --devices is an error, because the run would be green with nothing checked."""
+    has_key: bool = True
 
     @property
     def dest(self) -> str:
@@ -54,6 +59,11 @@ class Flag:
     def is_given(self, option: Namespace) -> bool:
         return getattr(option, self.dest) not in (None, False, [])
 
+    def is_typed(self, config: pytest.Config) -> bool:
+        """Whether this very run was given it. Ini keys and `addopts` apply to every run."""
+        words = *config.invocation_params.args, *os.environ.get("PYTEST_ADDOPTS", "").split()
+        return any(str(word).partition("=")[0] == self.name for word in words)
+
 
 DEVICES = Flag(
     "--devices",
@@ -61,6 +71,29 @@ DEVICES = Flag(
     "run device tests on these: names, tags, serials, 'host' or 'all'. A comma means or, and a+b means and",
 )
 RESULTS = Flag("--slo-results", "DIR", "where results go. Default: a new slo-results/<UTC time>/", anchor=_path_from)
+RUNTIME = Flag(
+    "--slo-runtime",
+    "KEY=VALUE",
+    "for tests that name none: aar=VERSION, aar=PATH, apk=PATH or python=PATH. Default: $PHONERACK_RUNTIME",
+    repeats=True,
+    anchor=_runtime_from,
+)
+BASELINE_RUNTIME = Flag(
+    "--slo-baseline-runtime",
+    "KEY=VALUE",
+    "the runtime to compare it with",
+    repeats=True,
+    anchor=_runtime_from,
+    asks_for_a_gate=True,
+)
+# As a key it would turn every night's gate off.
+ACCEPT = Flag(
+    "--slo-accept",
+    None,
+    "accept this run in the history, which is created if need be",
+    asks_for_a_gate=True,
+    has_key=False,
+)
 FLAGS = (
     DEVICES,
     Flag(
@@ -70,29 +103,33 @@ FLAGS = (
         anchor=_path_from,
     ),
     RESULTS,
-    Flag("--slo-strict", None, "an inconclusive verdict fails"),
+    Flag("--slo-strict", None, "every inconclusive verdict fails", asks_for_a_gate=True),
     Flag("--slo-quick", None, "one launch per test, judged on its value alone"),
-    Flag("--slo-allow", "ID", "waive a readiness problem, and record that", repeats=True),
+    Flag("--slo-allow", "ID", "waive a doubt or a readiness problem, and record that", repeats=True),
+    RUNTIME,
+    BASELINE_RUNTIME,
     Flag(
-        "--slo-runtime",
-        "KEY=VALUE",
-        "for tests that name none: aar=VERSION, aar=PATH, apk=PATH or python=PATH. Default: $PHONERACK_RUNTIME",
-        repeats=True,
-        anchor=_runtime_from,
+        "--slo-against",
+        "GIT_REF",
+        "compare each test with itself at the merge base with this commit",
+        asks_for_a_gate=True,
     ),
-    Flag("--slo-baseline-runtime", "KEY=VALUE", "the runtime to compare it with", repeats=True, anchor=_runtime_from),
-    Flag("--slo-against", "GIT_REF", "compare each test with itself at the merge base with this commit"),
-    Flag("--slo-changed", None, "with --slo-against: leave out the tests that have not changed"),
+    Flag("--slo-changed", None, "with --slo-against: leave out the tests that have not changed", asks_for_a_gate=True),
     Flag(
-        "--slo-history", "DIR", "compare each test with its earlier nightly runs, and add this one", anchor=_path_from
+        "--slo-history",
+        "DIR",
+        "compare each test with its earlier nightly runs, and add this one",
+        anchor=_path_from,
+        asks_for_a_gate=True,
     ),
-    Flag("--slo-accept", None, "accept this run in the history, which is created if need be"),
-    Flag("--slo-accept-reason", "TEXT", "with --slo-accept: why, for the history to keep"),
+    ACCEPT,
+    Flag("--slo-accept-reason", "TEXT", "with --slo-accept: why, for the history to keep", has_key=False),
     Flag(
         "--slo-error-exit",
         "N",
         "exit with N if there are errors and no failure. 125 makes `git bisect run` skip the commit",
         parse=_exit_code,
+        asks_for_a_gate=True,
     ),
 )
 
@@ -111,13 +148,14 @@ def add_flags_and_keys(parser: pytest.Parser) -> None:
             add(flag.name, type=flag.parse or str, metavar=flag.metavar, help=flag.help)
             # From pytest 9 on, a TOML value keeps its type. pytest 8.2 has no type for numbers.
             kind = "int" if flag.parse and int(pytest.version_tuple[0]) >= 9 else "string"
-        parser.addini(flag.key, "the default for the flag of this name", type=kind, default=None)
+        if flag.has_key:
+            parser.addini(flag.key, "the default for the flag of this name", type=kind, default=None)
 
 
 def fill_from_ini(config: pytest.Config, option: Namespace, flags: Iterable[Flag]) -> None:
     """Gives each of these flags the value of its key, unless the command line gave the flag."""
     for flag in flags:
-        if not flag.is_given(option) and (value := _ini_value(config, flag)):
+        if flag.has_key and not flag.is_given(option) and (value := _ini_value(config, flag)):
             setattr(option, flag.dest, value)
             config.stash.setdefault(_FROM_INI, []).append(flag)
 
@@ -153,5 +191,19 @@ def with_ini_sources(config: pytest.Config, message: str) -> str:
 def turning_off_keys(config: pytest.Config, kept: Iterable[str]) -> list[str]:
     """Returns the arguments that turn off each ini key in use, except those of the flags in `kept`."""
     overridden = {text.partition("=")[0] for text in config.option.override_ini or ()}  # the file may still have them
-    flags = [flag for flag in FLAGS if flag.name not in kept and (flag.key in overridden or config.getini(flag.key))]
+    flags = [flag for flag in FLAGS if flag.has_key and flag.name not in kept]
+    flags = [flag for flag in flags if flag.key in overridden or config.getini(flag.key)]
     return [word for flag in flags for word in ("-o", f"{flag.key}={'' if flag.metavar else 'false'}")]
+
+
+def only_lists_tests(option: Namespace) -> bool:
+    return any(getattr(option, name, False) for name in _LISTS_ONLY)
+
+
+def refuse_gate_without_devices(config: pytest.Config) -> None:
+    asked = [flag.name for flag in FLAGS if flag.asks_for_a_gate and flag.is_typed(config)]
+    if asked and not (config.option.help or config.option.version or only_lists_tests(config.option)):
+        raise pytest.UsageError(
+            f"{' and '.join(asked)} would check nothing, because --devices is missing. Add --devices=all for every"
+            " phone, or --devices=host for this machine."
+        )

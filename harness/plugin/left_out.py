@@ -7,7 +7,6 @@ from collections.abc import Sequence
 import pytest
 
 from harness.plugin.stash import NO_MATCH
-from harness.plugin.workers import plain_id
 from harness.report.notices import some, without_device
 
 
@@ -23,7 +22,7 @@ class LeftOut:
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_xdist_node_collection_finished(self, ids: Sequence[str]) -> None:
-        self._collected = [plain_id(nodeid) for nodeid in ids]
+        self._collected = list(ids)
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if report.failed:

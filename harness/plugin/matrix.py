@@ -32,7 +32,7 @@ def _slots(metafunc: pytest.Metafunc, run: Run) -> list[Slot]:
     where = f"{shown(metafunc.definition.path)}:{(metafunc.definition.location[1] or 0) + 1}"
     collector = metafunc.definition.parent
     assert isinstance(collector, pytest.Collector)
-    slots = run.slots
+    slots = run.expected_slots
     for mark in metafunc.definition.iter_markers("slo"):
         if mark.args or mark.kwargs.keys() - {"devices"}:
             refuse(collector, f"{where}: the slo mark takes only devices=[...].")

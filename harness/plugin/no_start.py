@@ -8,6 +8,7 @@ from contextlib import suppress
 import pytest
 
 from harness.errors import HarnessError
+from harness.plugin.flags import only_lists_tests
 from harness.plugin.stash import NO_START
 from harness.support.paths import absolute
 
@@ -23,7 +24,6 @@ def _report(config: pytest.Config, option: Namespace) -> None:
     if NO_START not in config.stash or hasattr(config, "workerinput"):
         return
     # Only now, so that a conftest.py still comes before our heavy imports, and can set their variables.
-    from harness.plugin.run import only_lists_tests
     from harness.report.reports import Reports
     from harness.report.results_file import ResultsFile
 

@@ -29,8 +29,8 @@ def outcome_word(report: pytest.TestReport) -> str:
 
 
 class Outcomes:
-    def __init__(self, is_strict: bool) -> None:
-        self._is_strict = is_strict
+    def __init__(self, is_strict: bool, is_bisecting: bool) -> None:
+        self._is_strict, self._is_bisecting = is_strict, is_bisecting
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)  # outermost, to see what xfail made of the report
     def pytest_runtest_makereport(
@@ -42,7 +42,7 @@ class Outcomes:
         if KEEPER not in item.stash or (call.when == "setup" and report.passed):
             return report
         keeper, error = item.stash[KEEPER], call.excinfo.value if call.excinfo else None
-        is_tests_own = error is not None and getattr(error, "result", None) is None
+        is_tests_own = error not in (None, keeper.ended_by) and getattr(error, "result", None) is None
         unkept = _keep(keeper, test_failed=is_tests_own and not report.skipped)
         results = keeper.results[item.stash.get(_REPORTED, 0) :]
         item.stash[_REPORTED] = len(keeper.results)
@@ -50,9 +50,11 @@ class Outcomes:
             report.longrepr = str(error)
         if isinstance(error, HarnessError):
             _make_error(report, str(error))
+        elif error is not None and error is keeper.ended_by:
+            _end_from_outside(report, keeper.results[-1])
         elif report.skipped and hasattr(report, "wasxfail"):
             _withdraw_excuse_for_errors(report, keeper.results)
-        elif report.passed and call.when == "call":
+        elif report.passed:
             self._mark_close_calls(report, item, results)
         if unkept and report.failed:
             report.longrepr = f"{report.longreprtext}\n{unkept}"
@@ -82,10 +84,15 @@ class Outcomes:
         message = printable("\n".join(result.message for result in results if result.verdict == "inconclusive"))
         if not message:
             return
-        vars(report).pop("wasxfail", None)
-        if self._is_strict:
+        is_excused = vars(report).pop("wasxfail", None) is not None  # at worst it hides the failure that is expected
+        blocks = any(result.verdict == "inconclusive" and result.decision.blocks for result in results)
+        if self._is_bisecting:
+            _make_error(report, f"inconclusive, so this commit is skipped: {message}")
+        elif blocks and not is_excused:
+            _make_error(report, f"inconclusive, with too much against it to pass: {message}")
+        elif self._is_strict:
             report.outcome, report.longrepr = "failed", f"inconclusive, which --slo-strict fails: {message}"
-        else:
+        elif report.when == "call":
             line = (item.reportinfo()[1] or 0) + 1
             report.outcome, report.longrepr = "skipped", (str(item.path), line, f"inconclusive: {message}")
             report.slo_inconclusive = True  # type: ignore[attr-defined]
@@ -97,6 +104,14 @@ class Outcomes:
         if getattr(report, "slo_inconclusive", False):
             return "inconclusive", "?", ("INCONCLUSIVE", {"yellow": True})
         return None
+
+
+def _end_from_outside(report: pytest.TestReport, result: Result) -> None:
+    """Nothing excuses such a test, and it is a failure only if one had been found by then."""
+    when = report.when
+    _make_error(report, printable(result.message))
+    if result.verdict == "fail":
+        report.when = when
 
 
 def _keep(keeper: Gatekeeper, test_failed: bool) -> str | None:

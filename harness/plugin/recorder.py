@@ -13,16 +13,20 @@ from typing import Any
 import pytest
 
 from harness.errors import HarnessError, as_harness_error
-from harness.plugin.gone_devices import gone_devices
+from harness.plugin.flags import BASELINE_RUNTIME, only_lists_tests
+from harness.plugin.gone_devices import gone_from_pools
 from harness.plugin.left_out import LeftOut
-from harness.plugin.run import Run, only_lists_tests
+from harness.plugin.pull_request import Loosened
+from harness.plugin.run import Run
 from harness.plugin.spool import Spool
 from harness.plugin.stash import NO_START
-from harness.plugin.workers import WorkerDeaths, plain_id
+from harness.plugin.workers import WorkerDeaths
+from harness.report.notices import loosened_lines
 from harness.report.reports import Reports
 from harness.report.results_file import PAGE_NAME, REPRODUCE, Record, ResultsFile
 from harness.report.serials import names_by_serial
 from harness.report.terminal import summary
+from harness.spec.warnings import Warn
 from harness.support.paths import absolute, shown
 from harness.support.printable import printable
 
@@ -31,7 +35,7 @@ _CUT_SHORT = (pytest.ExitCode.INTERRUPTED, pytest.ExitCode.INTERNAL_ERROR, pytes
 
 class Recorder:
     def __init__(self, config: pytest.Config, run: Run, exits: ExitStack) -> None:
-        self._run, self._selector = run, config.option.devices
+        self._run, self._config = run, config
         self._runs_tests = not only_lists_tests(config.option)
         self._reports = Reports()
         self._has_judged = False
@@ -41,18 +45,19 @@ class Recorder:
         """By test, the results of an attempt that pytest-rerunfailures may yet replace."""
         self._write_errors: list[str] = []
         self._report_errors: list[str] = []
-        self._deaths, self._left_out = WorkerDeaths(), LeftOut()
-        config.pluginmanager.register(self._deaths)
-        config.pluginmanager.register(self._left_out)
         folder = config.option.slo_results
         self._file = ResultsFile(absolute(folder) if folder else None)
         try:
             if self._runs_tests:
                 self._file.prepare()
             spool = exits.enter_context(tempfile.TemporaryDirectory(prefix="phonerack-", ignore_cleanup_errors=True))
+            self._loosened = Loosened(config, run.options.against(Path.cwd())) if run.options.against else None
         except (HarnessError, OSError) as error:
             raise pytest.UsageError(str(as_harness_error(error))) from None
         run.spool = self._spool = Spool(Path(spool))
+        self._deaths, self._left_out = WorkerDeaths(self._spool), LeftOut()
+        config.pluginmanager.register(self._deaths)
+        config.pluginmanager.register(self._left_out)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection(self, session: pytest.Session) -> None:
@@ -61,8 +66,6 @@ class Recorder:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        if plain_id(report.nodeid) != report.nodeid:  # --lf must know the test in a run with other groups, or none
-            report.nodeid = plain_id(report.nodeid)
         records = self._deaths.annotated(report, json.loads(vars(report).pop("slo_records", "[]")))
         self._has_judged |= getattr(report, "slo_judged", False)
         self._other_problems += report.failed and not records
@@ -76,7 +79,7 @@ class Recorder:
         self._spool.discard(vars(report).pop("slo_spooled", []))
 
     def pytest_runtest_logfinish(self, nodeid: str) -> None:
-        self._keep(self._attempts.pop(plain_id(nodeid), []))
+        self._keep(self._attempts.pop(nodeid, []))
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         self._other_problems += report.failed
@@ -98,9 +101,10 @@ class Recorder:
             self._reports.remarks = list(dict.fromkeys(self._run.remarks))
             return
         lost = [record | {"git": self._run.options.git.of(Path.cwd())} for record in self._deaths.never_run_again()]
-        self._keep(lost)
+        self._keep([*self._deaths.standing, *lost])
         self._keep_unreported()
-        if lost or self._write_errors:
+        run_errors = [*self._write_errors[:1], *self._unmet_demands()]
+        if lost or run_errors:
             session.exitstatus = session.exitstatus or pytest.ExitCode.TESTS_FAILED
         if not self._has_judged and session.exitstatus in (0, pytest.ExitCode.NO_TESTS_COLLECTED):
             self._measured_nothing = not self._run.unchanged_tests
@@ -108,9 +112,13 @@ class Recorder:
         # Under xdist, -x and --maxfail end the run with the exit code of an interruption.
         has_failed_enough = 0 < (session.config.option.maxfail or 0) <= session.testsfailed
         was_cut_short = session.exitstatus in _CUT_SHORT and not has_failed_enough
-        self._reports.other_problems = self._other_problems + len(self._write_errors) or int(was_cut_short)
+        self._reports.other_problems = self._other_problems + len(run_errors) or int(was_cut_short)
         why_stopped = "-x or --maxfail stopped the run" if has_failed_enough else "the run was cut short"
-        self._reports.remarks = self._remarks(why_stopped)
+        remarks = [*(f"error: {message}" for message in run_errors), *self._left_out.remarks(why_stopped)]
+        if self._loosened:
+            remarks += self._loosened.remarks()
+            remarks += loosened_lines(self._loosened.cases_without_a_line(self._reports.records))
+        self._reports.remarks = list(dict.fromkeys(remarks + self._run.remarks))
         self._write_reports()
 
     def _keep_unreported(self) -> None:
@@ -119,30 +127,40 @@ class Recorder:
             self._keep(attempt)
         reported = {record["id"] for record in self._reports.records}
         with _noting_failure(self._write_errors):
-            records = self._spool.left_over()
+            records = list(self._spool.left_over().values())
             for record in reversed(records):  # of several attempts, the latest counts
                 record["outcome"] = "rerun" if record["id"] in reported else "interrupted"
                 reported.add(record["id"])
             self._keep(records)
 
-    def _remarks(self, why_stopped: str) -> list[str]:
-        lines = [f"error: {message}" for message in self._write_errors[:1]]
-        lines += self._left_out.remarks(why_stopped)
-        if history := self._run.options.history:
-            tests_run = {record["id"] for record in self._reports.records}
-            try:
-                gone = gone_devices(history, self._run.lab.inventory, self._selector, tests_run)
-            except Exception as error:
-                gone = [f"it is not known whether a device is missing: {as_harness_error(error)}"]
-            lines += [f"warning: {sentence}" for sentence in gone]
-        return list(dict.fromkeys(lines + self._run.remarks))
+    def _unmet_demands(self) -> list[str]:
+        """Returns an error for each thing that the run as a whole was asked for, and did not do."""
+        run, records = self._run, self._reports.records
+        used = {
+            (record["device"], side["serial"])
+            for record in records
+            for side in (record, record.get("second_phone"))
+            if side and side["metrics"]
+        }
+        errors = list(gone_from_pools(run.lab.inventory, run.slots, used))
+        if not run.options.writes_history:
+            run.remarks += [f"warning: {Warn.GONE_DEVICE.of(text)}" for text in errors]
+            errors = []
+        sources = {one["source"] for record in records for one in record["comparisons"]}
+        is_green = self._has_judged and not any(record["blocks"] for record in records)
+        if BASELINE_RUNTIME.is_typed(self._config) and is_green and "baseline" not in sources:
+            errors.append(
+                "--slo-baseline-runtime compared nothing. It applies to tests that name no runtime. Phones take aar,"
+                " apk or litert, and other devices take python."
+            )
+        return errors
 
     def _write_reports(self) -> None:
         """The verdicts stand without their reports, so a failure here is only a note."""
         self._reports.names_by_serial = self._run.lab.inventory.names_by_serial()
         if history := self._run.options.history:
             with _noting_failure([]):  # a history that cannot be read gave no message with a serial
-                nights = (night.result for test in history.accepted_tests() for night in history.nights(test, 1))
+                nights = (night.result for night in history.expected_nights())
                 self._reports.names_by_serial = names_by_serial(nights) | self._reports.names_by_serial
         with _noting_failure(self._report_errors):
             if step_summary := os.environ.get("GITHUB_STEP_SUMMARY"):
@@ -163,7 +181,10 @@ class Recorder:
         if not self._write_errors:
             lines += [f"note: a report could not be written: {message}" for message in self._report_errors[:1]]
         if self._measured_nothing:
-            lines.append("nothing was measured: no *.slo.yaml file or on_device test ran on the selected devices")
+            lines.append(
+                "nothing was measured: on the selected devices, no *.slo.yaml file ran, and no test called check,"
+                " measure or run"
+            )
         if folder and (records or self._run.unchanged_tests):
             lines.append(f"results: {shown(folder)}")
             if self._reports.has_reproductions:

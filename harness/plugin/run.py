@@ -16,20 +16,23 @@ from harness.devices.inventory import Inventory
 from harness.devices.slots import Slot, Unit
 from harness.errors import InputError
 from harness.gate.keeper import Gatekeeper
-from harness.gate.old_cases import removed_cases
 from harness.gate.options import Options, allowed_problems
 from harness.gate.which_commit import TestCommand
 from harness.history.git import merge_base
 from harness.history.store import History
 from harness.lab.lab import Lab
+from harness.plugin.flags import ACCEPT, RUNTIME
+from harness.plugin.gone_devices import GoneDevice, gone_devices
+from harness.plugin.pull_request import with_old_runtime
 from harness.plugin.spool import Spool
 from harness.report.progress_lines import progress_lines
 from harness.spec.runtime import Runtime, default_runtime, parse_runtime
+from harness.spec.warnings import Warn
 from harness.support.paths import absolute
 from harness.support.printable import printable
 from harness.support.progress import Progress, silent
 
-_LISTS_ONLY = ("collectonly", "setuponly", "setupplan", "showfixtures", "show_fixtures_per_test", "markers")
+GROUP_PREFIX = "phonerack-"
 
 
 @dataclass(eq=False)
@@ -45,8 +48,16 @@ class Run:
     """Lines for the reports about the run as a whole."""
     unchanged_tests: int = 0
     """How many tests --slo-changed left out."""
+    gone: dict[str, GoneDevice] = field(default_factory=dict)
+    """By name. Only a run that writes the history has any."""
+    base_files: set[Path] = field(default_factory=set)
+    """The files that the collected SLO files extend."""
     _turns: Counter[str] = field(default_factory=Counter)
     _groups: dict[tuple[str, Unit], int] = field(default_factory=dict)
+
+    @property
+    def expected_slots(self) -> list[Slot]:
+        return [*self.slots, *(device.slot for device in self.gone.values())]
 
     def assign(self, slot: Slot) -> tuple[Slot, list[pytest.MarkDecorator]]:
         """A pool's tests go to its phones in turn. Every worker collects in the same order, and so agrees."""
@@ -54,7 +65,7 @@ class Run:
         self._turns[slot.name] += 1
         # By number: xdist stumbles over some characters that a name may have.
         group = self._groups.setdefault((slot.name, slot.units[0]), len(self._groups))
-        return slot, [pytest.mark.xdist_group(f"slot{group}")] if self.has_xdist else []
+        return slot, [pytest.mark.xdist_group(f"{GROUP_PREFIX}{group}")] if self.has_xdist else []
 
     def keeper(self, slot: Slot, command: TestCommand) -> Gatekeeper:
         return Gatekeeper(self.lab, slot, self.options, progress_lines(slot.name, self.say), command)
@@ -67,16 +78,13 @@ class Run:
             "git": self.options.git.by_root,
             "inventory": self.lab.inventory.dump(),
             "runtime": asdict(self.options.runtime),
+            "gone": list(map(asdict, self.gone.values())),
             "spool": self.spool and str(self.spool.folder),
         }
 
     def pytest_report_header(self) -> list[str]:
         names = ", ".join(slot.name for slot in self.slots)
         return [f"phonerack devices: {names}"]
-
-
-def only_lists_tests(option: Namespace) -> bool:
-    return any(getattr(option, name, False) for name in _LISTS_ONLY)
 
 
 def start_run(config: pytest.Config) -> Run:
@@ -91,21 +99,21 @@ def start_run(config: pytest.Config) -> Run:
         runtime = default_runtime(option.slo_runtime)
     options = Options(runtime, option.slo_quick, allowed_problems(option.slo_allow, "--slo-allow"))
     slots = inventory.select(option.devices)
-    options = _with_comparisons(options, option, say)
+    options = _with_comparisons(options, config, say)
     run = Run(Lab(inventory), slots, options, hasattr(option, "numprocesses"), say if option.verbose >= 0 else silent)
     run.remarks += [f"note: {note}" for note in inventory.notes]
-    if option.slo_baseline_runtime and not any(options.baseline_runtime.touches(slot.kind) for slot in slots):
-        run.remarks.append(
-            "warning: --slo-baseline-runtime compared nothing, because it names no runtime for the selected devices."
-            " Phones take aar, apk or litert, and other devices take python."
-        )
-    if options.against:
-        run.remarks += [f"loosened: {sentence}" for sentence in removed_cases(options.against(Path.cwd()))]
     if given:
         run.spool = Spool(Path(given["spool"]))
+        run.gone = {device["name"]: GoneDevice(**device) for device in given["gone"]}
         options.git.by_root.update(given["git"])
         option.loadgroup = True  # a worker parses the command line again, which does not say so
-    elif run.has_xdist:
+        return run
+    gone = gone_devices(options.history, inventory, option.devices) if options.history else []
+    if options.writes_history:
+        run.gone = {device.name: device for device in gone}
+    else:
+        run.remarks += [f"warning: {Warn.GONE_DEVICE.of(device.message)}" for device in gone]
+    if run.has_xdist:
         _one_worker_per_device(option, sum(len(slot.units) for slot in slots))
     return run
 
@@ -133,7 +141,12 @@ def _refuse_empty_flags(option: Namespace) -> None:
             raise InputError(f"{flag} is empty. Give it a value, or leave it out.")
 
 
-def _with_comparisons(options: Options, option: Any, say: Progress) -> Options:
+def _with_comparisons(options: Options, config: pytest.Config, say: Progress) -> Options:
+    option = config.option
+    if option.slo_accept and not ACCEPT.is_typed(config):
+        raise InputError(
+            "--slo-accept is in 'addopts', where it would turn every night's gate off. Type it when needed."
+        )
     if option.slo_accept and (not option.slo_history or option.slo_against or option.slo_quick):
         raise InputError("--slo-accept needs --slo-history, and goes with neither --slo-against nor --slo-quick.")
     if option.slo_accept_reason is not None and not option.slo_accept:
@@ -141,8 +154,9 @@ def _with_comparisons(options: Options, option: Any, say: Progress) -> Options:
     if option.slo_changed and not option.slo_against:
         raise InputError("--slo-changed needs a commit to compare with. Add a flag such as --slo-against=origin/main.")
     against = functools.partial(merge_base, ref=option.slo_against) if option.slo_against else None
-    if against:
-        against(Path.cwd())  # a bad ref fails now, and not in every test
+    options = replace(options, named_runtime=parse_runtime(option.slo_runtime, RUNTIME.name))
+    if against:  # a bad ref fails now, and not in every test
+        options = with_old_runtime(options, config, against(Path.cwd()))
     history = History(absolute(option.slo_history), option.slo_accept, say) if option.slo_history else None
     baseline = parse_runtime(option.slo_baseline_runtime, "--slo-baseline-runtime")
     return replace(

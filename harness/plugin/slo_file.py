@@ -53,9 +53,10 @@ class SloFile(pytest.File):
             cases = load_cases(self.path)
         except Exception as error:
             raise self.CollectError(printable(str(as_harness_error(error)))) from None
+        run.base_files.update(cases[0].origin.bases)
         for case in cases:
             marks = self._marks(case)
-            slots = slots_for(self, run, run.slots, case.keys.devices or ["all"], case.origin.where("devices"))
+            slots = slots_for(self, run, run.expected_slots, case.keys.devices or ["all"], case.origin.where("devices"))
             if not slots:
                 skip = pytest.mark.skip(reason=NO_MATCH)
                 yield self._test(f"{case.name}[no-device]", lambda: None, [skip, *marks], case)

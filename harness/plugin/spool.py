@@ -33,6 +33,6 @@ class Spool:
         for name in names:
             (self.folder / name).unlink(missing_ok=True)
 
-    def left_over(self) -> list[Record]:
-        """Returns the records that still wait, oldest first."""
-        return [json.loads(path.read_bytes()) for path in sorted(self.folder.glob("[0-9]*.json"))]
+    def left_over(self) -> dict[str, Record]:
+        """Returns the records that still wait, by their names, oldest first."""
+        return {path.name: json.loads(path.read_bytes()) for path in sorted(self.folder.glob("[0-9]*.json"))}

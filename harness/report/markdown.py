@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping, Sequence
 
 from harness.report.labels import short_names
-from harness.report.notices import notices
+from harness.report.notices import notices, waivers_first
 from harness.report.problems import Problem, counts_text, problems
 from harness.report.results_file import Record
 from harness.report.serials import SerialHider
@@ -106,12 +106,15 @@ def summary(
     ordered = sorted(counted, key=lambda record: (WORST_FIRST.index(standing(record)), record["id"]))
     names = short_names(ordered)
     parts = [f"## phonerack: {counts_text(ordered) or 'nothing was measured'}"]
+    waivers, lines = waivers_first([*run_remarks, *notices(records)])
+    if waivers:
+        parts.append(_bullets(waivers, MAX_BYTES // 12))
     if caveat:
         parts.append(f"**{caveat}**")
     if found := problems(ordered):
         parts.append(_fitting([_problem(problem) for problem in found], MAX_BYTES // 8))
-    if lines := [*run_remarks, *notices(records)]:
-        parts.append(_bullets(lines, MAX_BYTES // 6))
+    if lines:
+        parts.append(_bullets(lines, MAX_BYTES // (12 if waivers else 6)))
     attention = [record for record in ordered if standing(record) in NEEDS_ATTENTION]
     parts += _tables(tables(attention, names), MAX_BYTES // 5)
     if messages := _messages(attention):

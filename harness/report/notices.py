@@ -7,12 +7,27 @@ from collections.abc import Iterable
 from harness.report.results_file import Record
 from harness.report.standing import was_caught
 
+_WAIVED = "loosened by a waiver"
+
 
 def notices(records: list[Record]) -> list[str]:
-    lines = _by_sentence(records, "changed_outputs", "changed outputs") + _by_sentence(records, "loosened", "loosened")
+    lines = _by_sentence(records, "changed_outputs", "changed outputs") + loosened_lines(records)
     if caught := sorted(record["id"] for record in records if was_caught(record)):
         lines.append(f"caught ({some(caught)}): the test caught a check's exception, so pytest counts no failure")
     return lines
+
+
+def loosened_lines(records: list[Record]) -> list[str]:
+    others = [
+        one | {"loosened": [text for text in one.get("loosened", ()) if text not in one.get("added_waivers", ())]}
+        for one in records
+    ]
+    return _by_sentence(records, "added_waivers", _WAIVED) + _by_sentence(others, "loosened", "loosened")
+
+
+def waivers_first(lines: list[str]) -> tuple[list[str], list[str]]:
+    """Returns the lines about a new `accept`, `allow` or `off`, which a reviewer must read first, and the others."""
+    return [one for one in lines if one.startswith(_WAIVED)], [one for one in lines if not one.startswith(_WAIVED)]
 
 
 def _by_sentence(records: list[Record], field: str, label: str) -> list[str]:

@@ -6,6 +6,7 @@ import statistics
 from collections.abc import Iterator
 
 from harness.report.results_file import Record
+from harness.spec.warnings import Warn
 
 _MIN_PAIRS = 3
 _SLOWER = 1.15
@@ -21,7 +22,7 @@ def slow_phones(records: list[Record]) -> Iterator[str]:
             ratios.setdefault((record["device"], second["serial"]), []).append(there / here)
     for (pool, serial), seen in sorted(ratios.items()):
         if len(seen) >= _MIN_PAIRS and min(seen) >= _SLOWER:
-            yield (
-                f"warning: {serial} was slower than the rest of the pool {pool} in all {len(seen)} shared tests,"
+            yield "warning: " + Warn.SLOW_PHONE.of(
+                f"{serial} was slower than the rest of the pool {pool} in all {len(seen)} shared tests,"
                 f" typically {statistics.median(seen):.1f} times. Check its cooling and battery, or take it out."
             )

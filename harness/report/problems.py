@@ -56,10 +56,17 @@ def _places(devices_by_test: dict[str, list[str]]) -> list[str]:
 
 def _reason(record: Record) -> str:
     """Leaves out the figures that the tables show, so that several devices can share one reason."""
-    if set(record["causes"]) <= {"slo", "regression"} and (broken := _broken_bounds(record)):
-        return "; ".join(broken)
-    line = standing_message(record).partition("\n")[0].removeprefix(f"{record['device']}: ")
-    return line if len(line) <= _MOST_REASON_CHARACTERS else f"{line[:_MOST_REASON_CHARACTERS]}..."
+    if (
+        set(record["causes"]) <= {"slo", "regression"}
+        and not record.get("drift")
+        and (broken := _broken_bounds(record))
+    ):
+        reason = "; ".join(broken)
+    else:
+        line = standing_message(record).partition("\n")[0].removeprefix(f"{record['device']}: ")
+        reason = line if len(line) <= _MOST_REASON_CHARACTERS else f"{line[:_MOST_REASON_CHARACTERS]}..."
+    lines = " or ".join(f"'{line}'" for line in record.get("lines_to_add", ()))
+    return f"{reason.rstrip('.')}. If that is intended, add {lines}" if lines else reason
 
 
 def _broken_bounds(record: Record) -> list[str]:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from harness.errors import InputError
 from harness.report import markdown
-from harness.report.notices import notices
+from harness.report.notices import notices, waivers_first
 from harness.report.reproduce import reproduce_files
 from harness.report.results_file import PAGE_NAME, RUN_NAME, SUMMARY_NAME, Record, read_records, require_ours
 from harness.report.standing import was_rerun
@@ -83,8 +83,8 @@ class Reports:
         from harness.report.page import page
 
         self.write_summary(folder)
-        top_lines = self.remarks + notices(self.records)
-        _write(folder / PAGE_NAME, page(self._views, notes(self.records), self._caveat(), top_lines))
+        waivers, others = waivers_first(self.remarks + notices(self.records))
+        _write(folder / PAGE_NAME, page(self._views, notes(self.records), self._caveat(), waivers + others))
 
     def _caveat(self) -> str | None:
         if self.other_problems is None:

@@ -12,8 +12,15 @@ _AT_FAULT = {"input": "the test's set-up", "internal": "phonerack"}
 
 def standing(record: Record) -> str:
     """A test's own assertion can fail where its result passed, and the result then counts as its test does."""
+    if _is_blocked(record):
+        return "inconclusive"
     own = _STANDING_BY_OUTCOME.get(record.get("outcome", ""))
     return own if own and record["verdict"] in ("pass", "inconclusive") else str(record["verdict"])
+
+
+def _is_blocked(record: Record) -> bool:
+    """Whether it is inconclusive, and that alone made an error of its test."""
+    return (record["verdict"], record.get("outcome")) == ("inconclusive", "error") and "outcome_message" not in record
 
 
 def was_rerun(record: Record) -> bool:
@@ -32,7 +39,7 @@ def whose_fault(record: Record) -> str:
     if standing(record) not in ("fail", "error"):
         return ""
     if record["verdict"] == "fail":
-        return "the model"
+        return "the environment" if record.get("drift") and record["causes"] == ["regression"] else "the model"
     if record["verdict"] != "error":
         return "the test's own code"
     return " and ".join(dict.fromkeys(_AT_FAULT.get(cause, "the lab") for cause in record["causes"])) or "the lab"
@@ -56,6 +63,8 @@ def standing_message(record: Record) -> str:
 
 def _labelled(word: str, causes: list[str], record: Record) -> str:
     labels = list(causes)
+    if _is_blocked(record):
+        labels.append("counts as an error")
     if record.get("quick"):
         labels.append("quick")
     if record.get("outcome") == "xfailed":

@@ -7,7 +7,7 @@ import textwrap
 from collections.abc import Iterable, Mapping, Sequence
 
 from harness.report.labels import short_name, short_names
-from harness.report.notices import notices, some
+from harness.report.notices import notices, some, waivers_first
 from harness.report.pools import slow_phones
 from harness.report.problems import Problem, counts_text, problems
 from harness.report.results_file import Record
@@ -81,8 +81,8 @@ def summary(records: list[Record], colour: bool, is_verbose: bool = False) -> li
     ordered = sorted(records, key=lambda record: (record["id"].partition("[")[0], record["device"]))
     counted = [record for record in ordered if not was_rerun(record)]
     blocks = [[counts_text(counted)] if counted else []]
-    blocks += [_problem_lines(problem, colour) for problem in problems(counted)]
-    blocks.append([printable(line) for line in notices(ordered)])
+    waivers, others = waivers_first([printable(line) for line in notices(ordered)])
+    blocks += [waivers, *(_problem_lines(problem, colour) for problem in problems(counted)), others]
     blocks += [_table_lines(table, colour, is_verbose) for table in tables(counted, short_names(counted))]
     blocks.append([printable(line) for line in notes_beside_problems(ordered)])
     return [line for block in blocks if block for line in (*block, "")]

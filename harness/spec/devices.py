@@ -10,10 +10,11 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from harness.errors import InputError
-from harness.spec.file_names import DEVICES_NAMES, unread_devices_file
+from harness.spec.declaration import Key
+from harness.spec.file_names import DEVICES_NAMES, has_key, unread_devices_file
 from harness.spec.schema import BadKey, Count, Keys, Number, OneOrMore, Text, ZeroOrMore, validated
 from harness.spec.yaml_file import read_yaml
-from harness.support.paths import absolute
+from harness.support.paths import absolute, shown
 
 KINDS = ("android", "host", "linux")
 # The keys of which a kind needs exactly one, and the others that it may have.
@@ -44,30 +45,50 @@ Settle = Annotated[Number, Field(ge=0, le=600)]
 class Charging(Keys):
     """Commands that run on this machine, in the folder of devices.yaml."""
 
-    stop: OneOrMore[Text]
-    resume: OneOrMore[Text]
+    stop: Annotated[OneOrMore[Text], Key("The command that stops charging.")]
+    resume: Annotated[OneOrMore[Text], Key("The command that starts charging again.")]
 
 
 class Readiness(Keys):
-    min_battery_percent: Annotated[Number, Field(ge=0, le=100)] = 25
-    max_thermal_status: Annotated[Count, Field(le=6)] = 0
-    max_temperature_c: Number = 40
-    min_free_mb: Annotated[Number, Field(ge=0)] = 200
-    max_wait_s: Annotated[Number, Field(ge=0)] = 300
-    settle_s: Settle = 3
-    fixed_performance: bool = False
+    min_battery_percent: Annotated[
+        Number, Field(ge=0, le=100), Key("The lowest battery level at which a phone is measured.")
+    ] = 25
+    max_thermal_status: Annotated[
+        Count, Field(le=6), Key("The highest Android thermal status, from 0 to 6, at which a phone is measured.")
+    ] = 0
+    max_temperature_c: Annotated[
+        Number, Key("The highest temperature of a phone's skin, or else of its battery, at which it is measured.")
+    ] = 40
+    min_free_mb: Annotated[Number, Field(ge=0), Key("How many megabytes of storage must be free.")] = 200
+    max_wait_s: Annotated[Number, Field(ge=0), Key("How many seconds a test waits for a device to become ready.")] = 300
+    settle_s: Annotated[
+        Settle, Key("How many seconds the runner waits between coming to the front and loading the model.")
+    ] = 3
+    fixed_performance: Annotated[bool, Key("Whether to turn on Android's fixed performance mode while measuring.")] = (
+        False
+    )
 
 
 class DeviceKeys(Keys):
-    kind: Literal["android", "host", "linux"] = "android"
-    serial: Text | None = None
-    serials: OneOrMore[Text] | None = None
-    ssh: Text | None = None
-    python: Text | None = None
-    tags: ZeroOrMore[Word] = ()
-    battery_cells: Annotated[Count, Field(ge=1, le=4)] = 1
-    charging: Charging | None = None
-    settle_s: Settle | None = None
+    kind: Annotated[
+        Literal["android", "host", "linux"],
+        Key("The kind of device: android for a phone, linux for a board, or host for this machine."),
+    ] = "android"
+    serial: Annotated[Text | None, Key("The device's adb serial. `phonerack devices` lists serials.")] = None
+    serials: Annotated[OneOrMore[Text] | None, Key("The serials of several identical phones, which form a pool.")] = (
+        None
+    )
+    ssh: Annotated[Text | None, Key("The ssh destination of a Linux board, such as pi@board.local.")] = None
+    python: Annotated[Text | None, Key("The Python interpreter on the board.")] = None
+    tags: Annotated[ZeroOrMore[Word], Key("Words by which --devices and SLO files can select this device.")] = ()
+    battery_cells: Annotated[Count, Field(ge=1, le=4), Key("How many battery cells the phone has in series.")] = 1
+    charging: Annotated[
+        Charging | None,
+        Key("Commands that switch the phone's charger. They run on this machine, in the folder of this file."),
+    ] = None
+    settle_s: Annotated[
+        Settle | None, Key("How many seconds the runner waits between coming to the front and loading the model.")
+    ] = None
 
     @property
     def all_serials(self) -> tuple[str, ...]:
@@ -87,13 +108,29 @@ class DeviceKeys(Keys):
 
 
 class DevicesFile(Keys):
-    discover: bool | None = None
-    devices: dict[Word, DeviceKeys] = Field(default_factory=dict)
-    servers: dict[Word, Annotated[Text, AfterValidator(_server_address)]] = Field(default_factory=dict)
-    lease_wait_s: Annotated[Number, Field(ge=0)] = 1800
-    recovery_wait_s: Annotated[Number, Field(ge=0)] = 120
-    max_stored_mb: Annotated[Number, Field(ge=0)] = 4000
-    readiness: Readiness = Field(default_factory=Readiness)
+    discover: Annotated[
+        bool | None,
+        Key("Whether attached phones that are not listed here are used. By default, only if none is listed."),
+    ] = None
+    devices: Annotated[dict[Word, DeviceKeys], Key("The devices, by the names that --devices and the results use.")] = (
+        Field(default_factory=dict)
+    )
+    servers: Annotated[
+        dict[Word, Annotated[Text, AfterValidator(_server_address)]],
+        Key("More adb servers, by name, each as HOST:PORT."),
+    ] = Field(default_factory=dict)
+    lease_wait_s: Annotated[
+        Number, Field(ge=0), Key("How many seconds a test waits for a device that another run is using.")
+    ] = 1800
+    recovery_wait_s: Annotated[
+        Number, Field(ge=0), Key("How many seconds a test waits for a lost device to come back.")
+    ] = 120
+    max_stored_mb: Annotated[
+        Number, Field(ge=0), Key("How many megabytes of models and inputs are kept on each device.")
+    ] = 4000
+    readiness: Annotated[Readiness, Key("The state that a device must be in before it is measured.")] = Field(
+        default_factory=Readiness
+    )
 
     @model_validator(mode="before")
     @classmethod
@@ -125,10 +162,16 @@ def find_devices_file(given: str | os.PathLike[str] | None = None) -> Path | Non
 
 
 def unread_devices_files(in_use: Path | None) -> list[str]:
-    """Returns a sentence for each file that the search passed over, although it looks like a list of devices."""
+    """Returns a sentence for each file that the search passed over, although it is named like a list of devices.
+
+    Raises InputError if such a file is the only list, because nobody would miss its devices.
+    """
     sentences = []
     for folder in (Path.cwd(), *Path.cwd().parents):
-        sentences += [unread_devices_file(path, in_use) for path in sorted(folder.glob("*[dD][eE][vV]*"))]
+        for path in sorted(folder.glob("*[dD][eE][vV]*")):
+            sentences.append(unread_devices_file(path, in_use))
+            if sentences[-1] and in_use is None and has_key(path, "devices"):
+                raise InputError(f"{shown(path)} lists devices, but is not read. Rename it to {DEVICES_NAMES[0]}.")
         if (in_use and folder == in_use.parent) or (folder / ".git").exists():
             break
     return list(filter(None, sentences))

@@ -47,4 +47,5 @@ class Effort:
 
     @property
     def is_quick(self) -> bool:
+        """Whether its limits are judged on one launch. Only --slo-quick shortens its comparisons too."""
         return self.launches == 1

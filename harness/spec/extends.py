@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,9 +11,8 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from harness.errors import InputError
-from harness.spec.named_files import NAMED_BY_KEY, Names
-from harness.spec.runtime import is_path
-from harness.spec.schema import Text, validated
+from harness.spec.declaration import Key, Names, declared, inner_keys
+from harness.spec.schema import Keys, Text, validated
 from harness.spec.slo_keys import SloKeys
 from harness.spec.yaml_file import Origin, read_yaml
 from harness.support.paths import absolute, shown
@@ -22,14 +20,28 @@ from harness.support.paths import absolute, shown
 Locate = Callable[[Path], Path | None]
 """Returns the file to read in place of a path, such as its copy from an old commit, or None if there is none."""
 
-_MERGED_BY_METRIC = ("max", "min")
+_MERGED_BY_METRIC = [name for name in SloKeys.model_fields if declared(SloKeys, name).entry]
 
 
 class SloFileKeys(SloKeys):
     """The keys at the top of an SLO file or a base file."""
 
-    extends: Text | None = None
-    cases: Annotated[dict[Text, SloKeys], Field(min_length=1)] | None = None
+    extends: Annotated[
+        Text | None,
+        Key("A YAML file whose keys this file takes first. The paths in it are relative to its own folder."),
+    ] = None
+    cases: Annotated[
+        Annotated[dict[Text, SloKeys], Field(min_length=1)] | None,
+        Key("Several tests in one file, by name. Each case overrides the keys at the top of the file."),
+    ] = None
+
+
+class Merged(dict[str, Any]):
+    """A mapping by metric that was written in several places, such as a file's top and its case."""
+
+    def __init__(self, base: dict[str, Any], changes: dict[str, Any]) -> None:
+        super().__init__(base | changes)
+        self.written_last: list[str] = changes.written_last if isinstance(changes, Merged) else list(changes)
 
 
 @dataclass(frozen=True)
@@ -40,8 +52,8 @@ class _File:
 
 
 def overridden(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
-    """Each key of `changes` replaces the one of `base`, except that limits are merged metric by metric."""
-    limits = {key: {**base[key], **changes[key]} for key in _MERGED_BY_METRIC if key in base and key in changes}
+    """Each key of `changes` replaces the one of `base`, except that limits and thresholds merge metric by metric."""
+    limits = {key: Merged(base[key], changes[key]) for key in _MERGED_BY_METRIC if key in base and key in changes}
     return base | changes | limits
 
 
@@ -94,31 +106,22 @@ def _with_paths_moved(data: dict[str, Any], old_folder: Path, new_folder: Path) 
         path = absolute(text, old_folder)
         return Path(os.path.relpath(path, new_folder) if path.drive == new_folder.drive else path).as_posix()
 
-    def moved(key: str, value: Any) -> Any:
+    def moved(kind: type[Keys], mapping: dict[str, Any] | None) -> Any:
+        return mapping and {name: moved_value(kind, name, value) for name, value in mapping.items()}
+
+    def moved_value(kind: type[Keys], name: str, value: Any) -> Any:
+        if not value or name not in kind.model_fields:  # a baseline's keys are checked only later
+            return value
         if isinstance(value, list):
-            return [moved(key, item) for item in value]
-        if isinstance(value, dict) and key == "cases":
-            return {name: moved("", case) for name, case in value.items()}
-        if isinstance(value, dict) and (key == "baseline" or key not in NAMED_BY_KEY):
-            return {inner: moved(inner, item) for inner, item in value.items()}
-        return _moved_text(key, value, moved_path) if value and isinstance(value, str) else value
+            return [moved_value(kind, name, item) for item in value]
+        if name == "cases":
+            return {title: moved(SloKeys, case) for title, case in value.items()}
+        if isinstance(value, dict) and (inner := SloKeys if name == "baseline" else inner_keys(kind, name)):
+            return moved(inner, value)
+        names = declared(kind, name).names
+        if not (names and isinstance(value, str) and (path := names.path_in(value))):
+            return value
+        text = moved_path(path) + value.removeprefix(path)
+        return f"./{text}" if names is Names.PROGRAM and "/" not in text else text  # or PATH would be searched
 
-    return data if old_folder == new_folder else dict(moved("", data))
-
-
-def _moved_text(key: str, text: str, moved_path: Callable[[str], str]) -> str:
-    names = NAMED_BY_KEY.get(key)
-    if key == "python":  # a bare name is looked for on PATH, so a path must keep a slash
-        if not re.search(r"[/\\]", text):
-            return text
-        path = moved_path(text)
-        return path if "/" in path else f"./{path}"
-    if names is Names.SCORER:
-        file, _, function = text.rpartition(":")
-        return f"{moved_path(file)}:{function}" if file else text
-    is_file = (
-        names is Names.FILE
-        or (names is Names.MODEL and "://" not in text)
-        or (names is Names.LIBRARY and is_path(text))
-    )
-    return moved_path(text) if is_file else text
+    return data if old_folder == new_folder else dict(moved(SloFileKeys, data))

@@ -16,12 +16,25 @@ DEVICES_NAMES = ("devices.yaml", "devices.yml")
 # An editor may add a suffix of its own. Suffixes such as .bak or .disabled are left out, because they are meant.
 _YAML = r"\.(ya?ml|ymal|yam)(\.txt|\.ya?ml)?\s*"
 _LIKE_SLO = re.compile(rf"(.*[._ -])?(slos?|sol){_YAML}|.+\.slo(\.json|\.txt)?", re.IGNORECASE)
+_SNIFFED_BYTES = 1_000_000
 _LIKE_DEVICES = re.compile(rf"\.?devices?{_YAML}", re.IGNORECASE)
 
 
 def slo_stem(path: Path) -> str:
     """Returns `kws` for kws.slo.yaml."""
     return path.name.rpartition(".slo.")[0] if path.name.endswith(SLO_SUFFIXES) else path.name
+
+
+def has_key(path: Path, *keys: str) -> bool:
+    """Whether a file seems to have one of these keys at its top. It need not be valid."""
+    try:
+        with path.open("rb") as file:
+            text = file.read(_SNIFFED_BYTES).replace(b"\0", b"")  # which also makes ASCII of UTF-16
+    except OSError:
+        return False
+    return bool(
+        re.search(rf"""(^[^\w\s#]{{0,3}}|[{{,]\s*["']?)({"|".join(keys)})["']?\s*:""".encode(), text, re.MULTILINE)
+    )
 
 
 def misnamed_slo_file(path: Path) -> str | None:

@@ -14,13 +14,14 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 from pydantic.fields import FieldInfo
 
+from harness.spec.declaration import declared
 from harness.spec.devices import DevicesFile
+from harness.spec.doubts import DOUBT_IDS, READINESS_IDS, known_waiver
 from harness.spec.extends import SloFileKeys
-from harness.spec.key_help import DEVICES_HELP, SLO_HELP
 from harness.spec.metrics import METRICS, Metric
 from harness.spec.providers import PROVIDERS, known_provider
 from harness.spec.schema import Keys, listed
-from harness.spec.slo_keys import OtherKeys, SloKeys, known_metrics
+from harness.spec.slo_keys import OtherKeys, SloKeys, known_metrics, off_as_none
 
 Schema = dict[str, Any]
 
@@ -32,11 +33,11 @@ _WHOLE_NUMBER = r"^\s*[-+]?\d[\d_]*(\.0+)?\s*$"
 
 def schema_text(kind: str) -> str:
     """Returns the schema for `slo` or `devices`, as JSON."""
-    title, keys, sentences = {
-        "slo": ("An SLO file of pytest-phonerack", SloFileKeys, SLO_HELP),
-        "devices": ("The devices.yaml of pytest-phonerack", DevicesFile, DEVICES_HELP),
+    title, keys = {
+        "slo": ("An SLO file of pytest-phonerack", SloFileKeys),
+        "devices": ("The devices.yaml of pytest-phonerack", DevicesFile),
     }[kind]
-    builder = _Builder(sentences)
+    builder = _Builder()
     top = builder.mapping_of(keys)
     if keys is DevicesFile:  # its reader takes a bare `devices:` for an empty list of them
         top["properties"]["devices"]["type"] = ["object", "null"]
@@ -45,26 +46,25 @@ def schema_text(kind: str) -> str:
 
 
 class _Builder:
-    def __init__(self, sentences: dict[str, str]) -> None:
-        self._sentences = sentences
+    def __init__(self) -> None:
         self.definitions: dict[str, Schema] = {}
 
     def mapping_of(self, keys: Any) -> Schema:
         keys.model_rebuild()
-        return _mapping({name: self._key(name, field) for name, field in keys.model_fields.items()}, keys)
+        return _mapping({name: self._key(keys, name) for name in keys.model_fields}, keys)
 
-    def _key(self, name: str, field: FieldInfo) -> Schema:
+    def _key(self, keys: type[Keys], name: str) -> Schema:
+        field = keys.model_fields[name]
         schema = self._baseline() if name == "baseline" else self._value(field.annotation, field.metadata)
         if "$ref" in schema:  # whatever stands beside a $ref is ignored
             schema = {"allOf": [schema]}
-        return {"description": self._sentences[name]} | schema
+        return {"description": declared(keys, name).help} | schema
 
     def _baseline(self) -> Schema:
         """A baseline has a case's keys, but no baseline of its own, and it may say `provider` as a Python call does."""
         if "Baseline" not in self.definitions:
-            fields = SloKeys.model_fields | {"provider": OtherKeys.model_fields["provider"]}
-            keys = {name: self._key(name, field) for name, field in fields.items() if name != "baseline"}
-            self.definitions["Baseline"] = _mapping(keys)
+            keys = {name: self._key(SloKeys, name) for name in SloKeys.model_fields if name != "baseline"}
+            self.definitions["Baseline"] = _mapping(keys | {"provider": self._key(OtherKeys, "provider")})
         return _reference("Baseline")
 
     def _value(self, annotation: Any, notes: Sequence[Any] = ()) -> Schema:
@@ -74,6 +74,9 @@ class _Builder:
         validators = [getattr(note, "func", None) for note in notes]
         if origin is Annotated:
             return self._value(arguments[0], [*arguments[1:], *notes])
+        if off_as_none in validators:
+            off = {"type": "string", "pattern": f"^({_in_any_case(['off', 'false', 'no', 'f', 'n'])})$"}
+            return {"anyOf": [self._value(arguments[0]), off, {"const": False}]}
         if origin in (Union, UnionType):
             (given,) = (argument for argument in arguments if argument is not NoneType)
             return _or_nothing(self._value(given, notes))
@@ -84,12 +87,14 @@ class _Builder:
             return {"anyOf": [item, {"type": "array", "items": item}]}
         if known_metrics in validators:
             limit = self._value(arguments[1])
-            name = "Thresholds" if "minimum" in limit else "Limits"
+            name = "Thresholds" if "anyOf" in limit else "Limits"
             metrics = {metric.name: {"description": _metric_help(metric)} | limit for metric in METRICS.values()}
             self.definitions[name] = _mapping(metrics) | {"type": "object"}
             return _reference(name)
         if origin is dict:
             return {"type": "object", "additionalProperties": self._value(arguments[1])}
+        if known_waiver in validators:
+            return {"enum": [*DOUBT_IDS, *READINESS_IDS]}
         if known_provider in validators:
             spelt = rf"^\s*({_in_any_case(PROVIDERS)})({_in_any_case(['executionprovider'])})?\s*$"
             return {"anyOf": [{"enum": list(PROVIDERS)}, {"type": "string", "pattern": spelt}]}

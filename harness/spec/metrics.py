@@ -173,6 +173,9 @@ _ROWS = (
 METRICS = {metric.name: metric for metric in _ROWS}
 PERCENTILES = {metric.name: metric.percentile for metric in _ROWS if metric.percentile}
 
+TIMES = frozenset(metric.name for metric in _ROWS if metric.topic is Topic.INFERENCE or metric.name.endswith("_ms"))
+"""The times, and the metrics that follow from how much work a call does, such as its energy."""
+
 
 def metrics_needing(key: str) -> list[str]:
     return [metric.name for metric in _ROWS if metric.needs == key]

@@ -10,12 +10,13 @@ import zipfile
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 from pydantic import model_validator
 
 from harness.errors import InputError
 from harness.spec.backends import BACKENDS, BackendRow
+from harness.spec.declaration import Key, Names, is_path, is_version
 from harness.spec.schema import Keys, Text, ZeroOrMore, validated
 from harness.spec.yaml_file import Origin
 from harness.support.paths import absolute
@@ -27,21 +28,9 @@ _WORD_BREAK = re.compile(r",(?=\w+=)")
 _LISTS = ("plugins", "litert")
 
 
-def is_coordinates(text: str) -> bool:
-    return bool(re.fullmatch(r"[\w.-]+:[\w.-]+:[\w.-]+", text))
-
-
-def is_version(text: str) -> bool:
-    return bool(re.fullmatch(r"\d+(\.\d+)+(-[\w.-]+)?", text)) and not text.endswith((".aar", ".apk"))
-
-
-def is_path(text: str) -> bool:
-    return not (is_version(text) or is_coordinates(text))
-
-
 @dataclass(frozen=True)
 class Runtime:
-    """A choice of runtimes, with absolute paths. RUNTIME_HELP explains the fields."""
+    """A choice of runtimes, with absolute paths. `RuntimeKeys` explains the fields."""
 
     aar: str | None = None
     apk: str | None = None
@@ -55,6 +44,10 @@ class Runtime:
     @property
     def prebuilt_apk(self) -> str | None:
         return self.apk or next((name for name in self.litert if name.endswith(".apk")), None)
+
+    def files(self) -> list[str]:
+        """Returns the path of each AAR and APK."""
+        return [name for name in (self.aar, self.apk, *self.plugins, *self.litert) if name and is_path(name)]
 
     def with_files(self, change: Callable[[str], str]) -> Runtime:
         """Returns a copy in which the path of each AAR and APK has been passed through `change`."""
@@ -93,23 +86,26 @@ class Runtime:
         )
 
 
-RUNTIME_HELP = {
-    "aar": "ONNX Runtime for phones, as a version or the path of an AAR.",
-    "apk": "The path of a prebuilt runner for phones.",
-    "plugins": "More AARs, as paths or Maven coordinates, whose native libraries go into the runner.",
-    "litert": "LiteRT for phones: a version, AARs as paths or Maven coordinates, or a prebuilt runner.",
-    "python": "The Python interpreter that runs models on this machine and on boards.",
-    "benchmark_model": "The path of TensorFlow Lite's benchmark_model tool, which profiles a .tflite model.",
-}
-
-
 class RuntimeKeys(Keys):
-    aar: Text | None = None
-    apk: Text | None = None
-    plugins: ZeroOrMore[Text] = ()
-    litert: ZeroOrMore[Text] = ()
-    python: Text | None = None
-    benchmark_model: Text | None = None
+    aar: Annotated[Text | None, Key("ONNX Runtime for phones, as a version or the path of an AAR.", Names.LIBRARY)] = (
+        None
+    )
+    apk: Annotated[Text | None, Key("The path of a prebuilt runner for phones.", Names.LIBRARY)] = None
+    plugins: Annotated[
+        ZeroOrMore[Text],
+        Key("More AARs, as paths or Maven coordinates, whose native libraries go into the runner.", Names.LIBRARY),
+    ] = ()
+    litert: Annotated[
+        ZeroOrMore[Text],
+        Key("LiteRT for phones: a version, AARs as paths or Maven coordinates, or a prebuilt runner.", Names.LIBRARY),
+    ] = ()
+    python: Annotated[
+        Text | None, Key("The Python interpreter that runs models on this machine and on boards.", Names.PROGRAM)
+    ] = None
+    benchmark_model: Annotated[
+        Text | None,
+        Key("The path of TensorFlow Lite's benchmark_model tool, which profiles a .tflite model.", Names.TOOL),
+    ] = None
 
     @model_validator(mode="after")
     def _one_for_phones(self) -> Self:
@@ -124,7 +120,7 @@ class RuntimeKeys(Keys):
     def resolved(self, folder: Path, locate: Callable[[str], Path]) -> Runtime:
         """`locate` finds AARs and APKs. Programs are relative to `folder`, and a bare name is left for PATH."""
         python = self.python
-        if python and re.search(r"[/\\]", python):
+        if python and Names.PROGRAM.path_in(python):
             python = str(absolute(python, folder))
         benchmark_model = self.benchmark_model and str(absolute(self.benchmark_model, folder))
         runtime = Runtime(self.aar, self.apk, self.plugins, self.litert, python, benchmark_model)
@@ -161,7 +157,7 @@ def split_settings(settings: Iterable[str], source: str) -> Iterator[tuple[str, 
 
 def names_a_file(key: str, value: str) -> bool:
     """Whether a `KEY=VALUE` setting holds a path. A bare name for `python` is looked for on PATH."""
-    return bool(re.search(r"[/\\]", value)) if key == "python" else bool(value) and is_path(value)
+    return bool((Names.PROGRAM if key == "python" else Names.LIBRARY).path_in(value))
 
 
 def with_absolute_paths(setting: str, folder: Path) -> str:

@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import json
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from harness.errors import InputError, suggest
-from harness.spec.extends import Locate, overridden, read_with_bases
+from harness.spec.declaration import Key, Names, given_values
+from harness.spec.extends import Locate, Merged, overridden, read_with_bases
 from harness.spec.file_names import slo_stem
-from harness.spec.metrics import DEFAULT_THRESHOLD_PERCENT, metrics_needing
+from harness.spec.metrics import metrics_needing
+from harness.spec.policy import default_time_thresholds
 from harness.spec.providers import NNAPI_OPTIONS, default_providers
 from harness.spec.runtime import Runtime
 from harness.spec.schema import validated
-from harness.spec.slo_keys import SloKeys
-from harness.spec.yaml_file import Origin
+from harness.spec.slo_keys import SloKeys, SubjectKeys
+from harness.spec.yaml_file import KeyPath, Origin
 from harness.support.paths import absolute
 
 _NEEDED_KEYS = {
@@ -23,6 +26,23 @@ _NEEDED_KEYS = {
     "period_ms": ("calls at a pace", "33.3"),
     "cache": ("a load from the compiled cache", "true"),
 }
+
+
+@dataclass(frozen=True)
+class NamedFile:
+    """A value of a key that names a file. It may also be a version, or a model on the hub."""
+
+    place: KeyPath
+    key: Key
+    names: Names
+    text: str
+    path: Path | None
+    """None unless it is a file or a folder on this machine."""
+
+    @property
+    def is_run(self) -> bool:
+        """Whether it is a part of what runs, and not of what judges that."""
+        return self.place[0] in SubjectKeys.model_fields
 
 
 @dataclass(frozen=True)
@@ -37,6 +57,8 @@ class Case:
     """Its SLO file. A call has none."""
     redirect: Callable[[Path], Path] | None = None
     """For a case at an old commit: from the path of a file to the copy of it as it was then."""
+    last_thresholds: tuple[str, ...] | None = None
+    """The metrics of the `regression` key that is nearest to the case, if there is one."""
 
     def providers(self, device_kind: str) -> tuple[str, ...]:
         return self.keys.providers or default_providers(device_kind, self.keys.model or "")
@@ -45,6 +67,29 @@ class Case:
         """Finds a file that one of its keys names."""
         path = absolute(text, self.origin.folder)
         return self.redirect(path) if self.redirect else path
+
+    def files(self) -> list[NamedFile]:
+        """Returns every file that its keys name. Its `baseline` is a case with files of its own."""
+        return [
+            NamedFile(place, key, key.names, text, self.path(path) if (path := key.names.path_in(text)) else None)
+            for place, key, text in given_values(self.keys)
+            if key.names
+        ]
+
+    def stored_thresholds(self) -> dict[str, float | None]:
+        """Returns the thresholds that go into the names of detached jobs and of remembered A/Bs.
+
+        Those names are stored, so this must stay as it is whatever happens to the defaults.
+        """
+        if self.last_thresholds is None:
+            return dict(default_time_thresholds(self.keys))
+        return {metric: self.keys.regression[metric] for metric in self.last_thresholds}
+
+    def line(self, key: str, values: Sequence[str]) -> str:
+        """Returns a key with a list of words, as the user would write it in this case's file or call."""
+        if self.file:
+            return f"{key}: {values[0] if len(values) == 1 else '[' + ', '.join(values) + ']'}"
+        return f"{key}={json.dumps(values[0] if len(values) == 1 else list(values))}"
 
     def others(self) -> list[Case]:
         """Returns a case for each entry of `alongside`."""
@@ -61,8 +106,7 @@ class Case:
 
 
 def make_case(name: str, data: dict[str, Any], origin: Origin, file: Path | None = None) -> Case:
-    compared = metrics_needing("generate") if data.get("generate") is not None else ["latency_p50_ms"]
-    keys = validated(SloKeys, {"regression": dict.fromkeys(compared, DEFAULT_THRESHOLD_PERCENT)} | data, origin)
+    keys = validated(SloKeys, data, origin)
     if keys.generate and keys.outputs:
         raise InputError(f"{origin.where('outputs')}: with 'generate' the outputs are the tokens. Remove 'outputs'.")
     if keys.generate and keys.values:
@@ -88,18 +132,24 @@ def make_case(name: str, data: dict[str, Any], origin: Origin, file: Path | None
         where = origin.where("provider_options")
         raise InputError(f"{where}: each provider has its own options. Add 'providers' to say whose these are.")
     baseline = None if keys.baseline is None else _baseline(name, data, keys.baseline, origin.within("baseline"))
-    case = Case(name, keys, origin, baseline, file)
+    written = data.get("regression")
+    last = written.written_last if isinstance(written, Merged) else written
+    case = Case(name, keys, origin, baseline, file, last_thresholds=None if last is None else tuple(last))
     case.others()  # so that a fault in one of them is found as the file is read
     return case
 
 
+def gates_on(keys: SloKeys, metrics: Sequence[str]) -> list[tuple[str, str]]:
+    """Returns the key and the metric of each limit and threshold that is written for one of these metrics."""
+    written: dict[str, Mapping[str, float | None]] = {"max": keys.max, "min": keys.min, "regression": keys.regression}
+    return [(key, name) for key, bounds in written.items() for name in metrics if bounds.get(name) is not None]
+
+
 def _check_needed_keys(keys: SloKeys, origin: Origin) -> None:
     for needed, (what, example) in _NEEDED_KEYS.items():
-        for key, by_metric in {"max": keys.max, "min": keys.min, "regression": keys.regression}.items():
-            for metric in by_metric.keys() & metrics_needing(needed):
-                if not getattr(keys, needed):
-                    where = origin.where(key, metric)
-                    raise InputError(f"{where}: this limit needs {what}. Add a line such as '{needed}: {example}'.")
+        if not getattr(keys, needed) and (places := gates_on(keys, metrics_needing(needed))):
+            where = origin.where(*places[0])
+            raise InputError(f"{where}: this limit needs {what}. Add a line such as '{needed}: {example}'.")
 
 
 def _check_accuracy_keys(keys: SloKeys, origin: Origin) -> None:
@@ -114,9 +164,8 @@ def _check_accuracy_keys(keys: SloKeys, origin: Origin) -> None:
         raise InputError(f"{origin.where('scorer')}: a scorer needs samples to score. {add_one}")
     if keys.reference and not keys.check_outputs:
         raise InputError(f"{origin.where('reference')}: with 'check_outputs: false' nothing would use it. {add_one}")
-    for key, by_metric in {"max": keys.max, "min": keys.min, "regression": keys.regression}.items():
-        for metric in by_metric.keys() & metrics_needing("dataset"):
-            raise InputError(f"{origin.where(key, metric)}: {metric} is measured on a dataset. {add_one}")
+    if places := gates_on(keys, metrics_needing("dataset")):
+        raise InputError(f"{origin.where(*places[0])}: {places[0][1]} is measured on a dataset. {add_one}")
 
 
 def _baseline(name: str, data: dict[str, Any], changes: dict[str, Any], origin: Origin) -> Case:

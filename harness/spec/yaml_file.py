@@ -42,6 +42,8 @@ class Origin:
     """The files that `extends` leads to, the nearest first."""
     inherited: dict[KeyPath, str] = field(default_factory=dict, repr=False)
     """The file and line of each key that comes from one of those."""
+    caller: Path | None = None
+    """The Python file of a call."""
 
     def where(self, *keys: str | int) -> str:
         for length in range(len(keys), -1, -1):

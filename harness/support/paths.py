@@ -20,7 +20,11 @@ def shown(path: Path) -> str:
 
 def stable_name(path: Path) -> str:
     """A test file's name in result ids. It depends on where the file is, and not on how pytest was started."""
-    for folder in path.parents:
-        if (folder / "devices.yaml").exists() or (folder / ".git").exists():
-            return path.relative_to(folder).as_posix()
-    return Path(shown(path)).as_posix()
+    root = project_root(path.parent)
+    return (path.relative_to(root) if path.is_relative_to(root) else path).as_posix()
+
+
+def project_root(folder: Path) -> Path:
+    """The nearest folder that has devices.yaml or .git, or else the current one."""
+    marked = (one for one in (folder, *folder.parents) if (one / "devices.yaml").exists() or (one / ".git").exists())
+    return next(marked, Path.cwd())

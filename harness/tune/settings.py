@@ -10,17 +10,19 @@ from typing import Any
 
 from harness.backends.models import find_model
 from harness.errors import InputError, suggest
-from harness.spec.metrics import METRICS, metrics_needing
+from harness.spec.declaration import declared
+from harness.spec.metrics import AGREEMENT, DROP, METRICS, metrics_needing
 from harness.spec.schema import validated
-from harness.spec.slo import Case, make_case
+from harness.spec.slo import Case, gates_on, make_case
 from harness.spec.slo_keys import SloKeys
 from harness.spec.yaml_file import Origin
 from harness.support.progress import Progress, silent
 from harness.tune.race import Goal
 
 MAX_SETTINGS = 200
-_PLAIN_KEYS = ("model", "providers", "provider", "threads")
-_MAPPINGS = ("session_config", "provider_options")
+_TUNABLE = [name for name in SloKeys.model_fields if declared(SloKeys, name).is_tunable]
+_MAPPINGS = [name for name in _TUNABLE if SloKeys.model_fields[name].default_factory is dict]
+_PLAIN_KEYS = [*(name for name in _TUNABLE if name not in _MAPPINGS), "provider"]
 
 Value = str | int | None
 
@@ -105,7 +107,7 @@ def _with(data: dict[str, Any], key: str, value: Value) -> dict[str, Any]:
 
 def _case_with(case: Case, tried: dict[str, Value]) -> Case:
     keys = case.keys
-    data = keys.model_dump(exclude_unset=True, exclude={"baseline"})
+    data = keys.model_dump(exclude_unset=True, exclude={"baseline", "regression"})
     data["providers"] = tried.get("provider") or tried.get("providers") or _provider_of(keys)
     if data["providers"] not in (keys.providers or ()):  # options belong to their provider
         data.pop("provider_options", None)
@@ -114,7 +116,9 @@ def _case_with(case: Case, tried: dict[str, Value]) -> Case:
             data = _with(data, key, value)
     if data["model"] != keys.model:
         _require_a_check(case)
-        if not (keys.expected or keys.reference):
+    if "model" in tried and not (keys.expected or keys.reference):
+        needs_original = bool(gates_on(keys, [DROP, AGREEMENT])) if keys.dataset else data["model"] != keys.model
+        if needs_original:
             data["reference"] = keys.model
     return make_case(case.name, data, case.origin, case.file)
 
@@ -123,7 +127,7 @@ def _require_a_check(case: Case) -> None:
     """Raises InputError if another model would win just by being fast, because nothing could show it to be wrong."""
     keys, where = case.keys, case.origin.where
     has_accuracy_limit = bool({*keys.max, *keys.min} & set(metrics_needing("dataset")))
-    if has_accuracy_limit or (keys.check_outputs and (keys.expected or not keys.dataset)):
+    if has_accuracy_limit or (keys.check_outputs and (keys.expected or keys.reference or not keys.dataset)):
         return
     if keys.dataset:
         raise InputError(

@@ -38,7 +38,7 @@ class Tuned:
     rejected: dict[Setting, Decision] = field(default_factory=dict)
     errors: dict[Setting | None, Decision] = field(default_factory=dict)
     """Why nothing is known of a setting. Under None is an error that ended the device's whole race."""
-    warnings: dict[Setting, list[str]] = field(default_factory=dict)
+    warnings: dict[Setting, Sequence[str]] = field(default_factory=dict)
 
 
 def tune_on(
@@ -83,7 +83,7 @@ class _Trial:
 
     def _test(self, setting: Setting, connect: Connect, is_own: bool) -> None:
         test = DeviceTest.of(setting.case.name, setting.case, self._slot, setting.provider, self._options)
-        policy = replace(test.policy, asks_second_phone=False)
+        policy = replace(test.policy, raced_metric=self._goal.metric)
         has_vote = any(METRICS[limit.metric].sampling is Sampling.PER_LAUNCH for limit in policy.limits)
         effort = replace(test.effort, launches=test.effort.launches if has_vote else 1, wants_profile=False)
         attempt = Attempt(replace(test, effort=effort, policy=policy), self._lab, self._progress).run(connect)

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 _Z_95 = 1.96
+_CHANCE_ERRORS = 3
 
 
 @dataclass(frozen=True)
@@ -51,3 +52,9 @@ def _interval(values: list[float], weight: float, extra: int) -> tuple[float, fl
     variance = statistics.fmean([(value - mean) ** 2 for value in values], weights)
     margin = _Z_95 * math.sqrt(variance / sum(weights))
     return 100 * (mean - margin), 100 * (mean + margin)
+
+
+def is_chance(scores: Sequence[float], chance: float) -> bool:
+    """Whether guessing, which scores `chance`, could well do as much. Halfway to perfect never counts as that."""
+    margin = min(_CHANCE_ERRORS * math.sqrt(chance * (1 - chance) / len(scores)), (1 - chance) / 2)
+    return statistics.fmean(scores) <= chance + margin

@@ -9,6 +9,7 @@ from harness.spec.metrics import METRICS, is_exact
 from harness.spec.policy import OLD_SIDE_NAMES, Threshold
 from harness.support.json_type import Json
 from harness.verdict.evidence import Finding
+from harness.verdict.limits import Verdict
 from harness.verdict.numbers import change_text, number_text
 from harness.verdict.regression import (
     RegressionJudgement,
@@ -16,6 +17,8 @@ from harness.verdict.regression import (
     against_level_by_difference,
     by_difference,
     exactly,
+    leans_to_fail,
+    worsening,
 )
 
 
@@ -39,7 +42,8 @@ class Change:
             record["pairs"],
             record.get("could_miss_percent"),
         )
-        threshold = next((one for one in thresholds if one.metric == record["metric"]), None)
+        gated = (one for one in thresholds if one.metric == record["metric"] and record["verdict"])
+        threshold = next(gated, None)
         return cls(record["metric"], record["old"], record["new"], judgement, threshold)
 
     @property
@@ -51,23 +55,33 @@ class Change:
     def has_failed(self) -> bool:
         return self.threshold is not None and self.judgement.verdict == "fail"
 
-    def passed(self) -> Change:
-        return replace(self, judgement=replace(self.judgement, verdict="pass"))
+    @property
+    def worsening(self) -> float:
+        row = METRICS[self.metric]
+        return worsening(self.judgement.change_percent, row.higher_is_better, bool(row.difference_unit))
+
+    def judged_as(self, verdict: Verdict) -> Change:
+        return replace(self, judgement=replace(self.judgement, verdict=verdict))
 
     def text(self, source: str) -> str:
         assert self.threshold is not None
         unit = METRICS[self.metric].difference_unit
         change = change_text(self.judgement.change_percent, self.judgement.interval_percent, unit)
         threshold = f"{self.threshold.percent:g}" + ("" if unit else " %")
+        if self.threshold.floor:
+            threshold += f" and {self.threshold.floor:g} MB"
         numbers = f"{number_text(self.old)} to {number_text(self.new)}, threshold {threshold}"
         return f"{self.metric} is {change} against {OLD_SIDE_NAMES[source]}: {numbers}"
 
     def finding(self, source: str) -> Finding:
         """For a change that is suspect."""
+        assert self.threshold is not None
         if self.has_failed:
             return Finding("fail", "regression", self.text(source))
         why = "too close to call" if self.judgement.pairs else "one quick launch cannot tell"
-        return Finding("inconclusive", "noise", f"{why}: {self.text(source)}")
+        row, percent = METRICS[self.metric], self.threshold.percent_from(self.old)
+        blocks = leans_to_fail(self.judgement, percent, row.higher_is_better, bool(row.difference_unit))
+        return Finding.undecided(f"{why}: {self.text(source)}", blocks)
 
     def record(self, source: str) -> Json:
         judged, unit = self.judgement, METRICS[self.metric].difference_unit
@@ -106,6 +120,8 @@ def changes_between(
             amounts = as_amount(name, new[name]), as_amount(name, old[name])
             if METRICS[name].difference_unit:
                 judge = by_difference if is_exact(name) else against_level_by_difference
-            judgement = judge(*amounts, threshold.percent if threshold else 0, METRICS[name].higher_is_better)
+            judgement = judge(
+                *amounts, threshold.percent_from(old[name]) if threshold else 0, METRICS[name].higher_is_better
+            )
             changes.append(Change(name, old[name], new[name], judgement, threshold))
     return changes

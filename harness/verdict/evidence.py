@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from harness.spec.doubts import INCONCLUSIVE
 from harness.spec.policy import Check
 
 WORST_FIRST = ("fail", "error", "inconclusive", "pass", "skip")
@@ -22,6 +23,15 @@ class Finding:
     verdict: str
     cause: str
     message: str
+    waiver: str | None = None
+    """The ID under which the user may waive it. An inconclusive finding has one only if it blocks the run."""
+    is_change: bool = False
+    """Whether `accept` would make a note of it."""
+
+    @classmethod
+    def undecided(cls, message: str, leans_to_fail: bool) -> Finding:
+        """It blocks the run if its best estimate is on the wrong side, or if it has none."""
+        return cls("inconclusive", "noise", message, INCONCLUSIVE if leans_to_fail else None)
 
 
 @dataclass(frozen=True)
@@ -65,6 +75,11 @@ class Decision:
     @property
     def verdict(self) -> str:
         return self.findings[0].verdict if self.findings else "pass"
+
+    @property
+    def blocks(self) -> bool:
+        """Whether it makes the run exit 1."""
+        return self.verdict in ("fail", "error") or any(finding.waiver for finding in self.findings)
 
     @property
     def causes(self) -> list[str]:

@@ -51,12 +51,17 @@ class JudgedLimit:
         if self.judgement.verdict == "fail":
             return Checked((Finding("fail", "slo", str(self)),))
         if self.judgement.verdict == "inconclusive":
-            return Checked((Finding("inconclusive", "noise", f"too close to call: {self}"),))
+            is_beyond = _is_beyond(self.judgement.value, self.limit.value, self.limit.is_minimum)
+            return Checked((Finding.undecided(f"too close to call: {self}", is_beyond),))
         return Checked()
 
     def record(self) -> Json:
         bound = "min" if self.limit.is_minimum else "max"
         return {"metric": self.limit.metric, bound: self.limit.value, **asdict(self.judgement)}
+
+
+def _is_beyond(value: float, limit: float, higher_is_better: bool) -> bool:
+    return value < limit if higher_is_better else value > limit
 
 
 def dissent_allowed(launches: int) -> int:
@@ -73,7 +78,7 @@ def dissent_allowed(launches: int) -> int:
 def vote(values: Sequence[float], limit: float, higher_is_better: bool, may_fail: bool = True) -> LimitJudgement:
     if math.isnan(limit) or any(map(math.isnan, values)):
         raise ValueError("a limit cannot be judged on NaN")
-    over = sum(1 for value in values if (value < limit if higher_is_better else value > limit))
+    over = sum(1 for value in values if _is_beyond(value, limit, higher_is_better))
     allowed = dissent_allowed(len(values))
     verdict: Verdict = "inconclusive"
     if over <= allowed:

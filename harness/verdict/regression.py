@@ -19,6 +19,8 @@ FALSE_ALARM_CHANCE = 0.0002  # at each look
 GLARING_PERCENT = 25
 LARGE_TO_THRESHOLD = 2.5
 """A pass must rule out a worsening of this many times the threshold."""
+BLOCKING_TO_THRESHOLD = 2
+"""An undecided A/B blocks the run from this many times the threshold. At once it, too many equal models would."""
 _ONE_SIDED_95, _MAD_TO_SD, _NIGHTS_FOR_SCATTER = 1.645, 1.4826, 5
 
 
@@ -32,6 +34,23 @@ class RegressionJudgement:
     pairs: int = 0
     could_miss_percent: float | None = None
     """The largest worsening that the values leave possible. It is None where they rule nothing out."""
+
+
+def worsening(change: float, higher_is_better: bool, is_difference: bool = False) -> float:
+    """Turns a change into how much worse the value got. Half the speed is 100 % worse, as twice the time is."""
+    if not higher_is_better:
+        return change
+    return -change if is_difference else _worsening_percent(_log(1 + change / 100), higher_is_better)
+
+
+def leans_to_fail(
+    judged: RegressionJudgement, threshold: float, higher_is_better: bool = False, is_difference: bool = False
+) -> bool:
+    """Whether an undecided comparison blocks the run. One that was made of single launches needs a glaring change."""
+    least = BLOCKING_TO_THRESHOLD * threshold
+    if not judged.pairs and not is_difference:
+        least = max(least, GLARING_PERCENT)
+    return not _is_under(worsening(judged.change_percent, higher_is_better, is_difference), least)
 
 
 def accepted_level(history: Sequence[float]) -> float | None:
@@ -73,15 +92,14 @@ def screened(
 def exactly(new: float, old: float, threshold_percent: float, higher_is_better: bool) -> RegressionJudgement:
     """For a metric without noise."""
     shift = _log(new) - _log(old)
-    worsening = round(_worsening_percent(shift, higher_is_better), 9)
-    has_failed = worsening > 0 and worsening >= threshold_percent
+    has_failed = not _is_under(round(_worsening_percent(shift, higher_is_better), 9), threshold_percent)
     return RegressionJudgement("fail" if has_failed else "pass", _percent(shift), could_miss_percent=0)
 
 
 def by_difference(new: float, old: float, threshold: float, higher_is_better: bool) -> RegressionJudgement:
     """For a metric without noise that can be zero or negative. The change is in the metric's own unit."""
-    worsening = round(old - new if higher_is_better else new - old, 9)
-    return RegressionJudgement("fail" if worsening > threshold else "pass", new - old, could_miss_percent=0)
+    loss = round(worsening(new - old, higher_is_better, is_difference=True), 9)
+    return RegressionJudgement("fail" if loss > threshold else "pass", new - old, could_miss_percent=0)
 
 
 def against_level_by_difference(
@@ -135,9 +153,9 @@ def _by_ranks(worsenings: Sequence[float], pairs: int, threshold: float, is_last
     return "pass" if is_small and _is_under(upper, LARGE_TO_THRESHOLD * threshold) else "inconclusive"
 
 
-def _is_under(worsening: float, bound: float) -> bool:
+def _is_under(loss: float, bound: float) -> bool:
     """No change at all is within even a bound of 0."""
-    return worsening <= 0 or worsening < bound
+    return loss <= 0 or loss < bound
 
 
 def _log(value: float) -> float:

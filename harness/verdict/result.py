@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, field
 
 from harness.errors import HarnessError, MetricUnavailable, suggest
 from harness.spec.metrics import METRICS
+from harness.spec.warnings import Warned
 from harness.support.json_type import Json
 from harness.verdict.evidence import Decision, Finding
 from harness.verdict.limits import JudgedLimit
@@ -36,9 +37,11 @@ class Result:
     decision: Decision
     explanation: list[str] = field(default_factory=list, repr=False)
     """Lines that follow the findings in the message."""
+    lines_to_add: dict[str, str] = field(default_factory=dict, repr=False)
+    """Each `accept` or `allow` line that would let the test go on, with the sentence that introduces it."""
     metrics: dict[str, float] = field(default_factory=dict)
     unavailable: dict[str, str] = field(default_factory=dict, repr=False)
-    warnings: list[str] = field(default_factory=list)
+    warnings: list[Warned] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     serial: str | None = field(default=None, repr=False)
     limits: list[JudgedLimit] = field(default_factory=list, repr=False)
@@ -66,7 +69,8 @@ class Result:
     @property
     def message(self) -> str:
         messages = [finding.message for finding in self.decision.findings]
-        return "\n".join(messages + self.explanation) if messages else ""
+        advice = [f"{sentence}\n  {line}" for line, sentence in self.lines_to_add.items()]
+        return "\n".join(messages + self.explanation + advice) if messages else ""
 
     def __getattr__(self, name: str) -> float:
         if name not in METRICS:
@@ -87,7 +91,9 @@ class Result:
             "provider": self.provider,
             "verdict": self.verdict,
             "causes": self.causes,
+            "blocks": self.decision.blocks,
             "message": self.message,
+            "lines_to_add": list(self.lines_to_add),
             "metrics": self.metrics,
             "unavailable": self.unavailable,
             "warnings": self.warnings,

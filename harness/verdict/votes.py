@@ -101,7 +101,8 @@ class InTurn:
         """Judges one metric on the launches so far."""
         metric = threshold.metric
         old, new = ([values[metric] for values in side] for side in (self.olds, self.news))
-        return confirm(old, new, threshold.percent, threshold.higher_is_better, _is_difference(metric), is_last)
+        percent = threshold.percent_from(statistics.median(old))
+        return confirm(old, new, percent, threshold.higher_is_better, _is_difference(metric), is_last)
 
     def _launch_pair(self) -> None:
         if len(self.olds) % 2 == 0:

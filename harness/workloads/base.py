@@ -17,8 +17,10 @@ from harness.model.source import Model
 from harness.protocol.request import Staged
 from harness.protocol.samples import Samples
 from harness.protocol.values import ValueSet
+from harness.spec.doubts import Doubt
 from harness.spec.slo import Case
 from harness.spec.slo_keys import Tolerance
+from harness.spec.warnings import Warned
 from harness.support.cache import cache_dir, code_sha256, digest, file_sha256
 from harness.support.json_type import Json
 from harness.workloads.custom_ops import CustomOps
@@ -42,7 +44,10 @@ class RunSize:
 class Differences:
     problems: dict[str, str] = field(default_factory=dict)
     """What is wrong with each output that is wrong."""
-    warnings: list[str] = field(default_factory=list)
+    warnings: list[Warned] = field(default_factory=list)
+    doubts: list[Doubt] = field(default_factory=list)
+    is_empty: bool = False
+    """Whether no output had an element."""
 
 
 @dataclass(frozen=True)
@@ -69,7 +74,7 @@ class Workload(ABC):
     outputs: tuple[str, ...]
     constant: tuple[str, ...] = field(default=(), kw_only=True)
     """The inputs that come from `values`."""
-    warnings: tuple[str, ...] = field(default=(), kw_only=True)
+    doubts: tuple[Doubt, ...] = field(default=(), kw_only=True)
     """Why it may be other work than the user means to time."""
 
     encoder: Model | None = field(default=None, kw_only=True)
@@ -187,6 +192,11 @@ class Workload(ABC):
     def has_state(self) -> bool:
         """Whether a sample's outputs depend on the samples before it."""
         return False
+
+    @property
+    def state_outputs(self) -> frozenset[str]:
+        """The outputs that only feed the next call."""
+        return frozenset()
 
     # Checking outputs
 

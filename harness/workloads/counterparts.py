@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from harness.errors import InputError
-from harness.model.arrays import to_array
+from harness.model.arrays import to_array, to_tensor
 from harness.model.facts import Facts
+from harness.model.inputs.channels import transposition
 from harness.model.inputs.fitting import as_inputs, fitted
 from harness.model.scaling import as_real
 from harness.model.source import Model
 from harness.protocol.steps import each_step
-from harness.protocol.values import Tensor, ValueSet, read_values, write_values
+from harness.protocol.types import ValueType
+from harness.protocol.values import Tensor, Value, ValueSet, read_values, write_values
 from harness.support.cache import file_sha256, made_once
 from harness.workloads.base import Workload, values_path
 
@@ -22,12 +25,18 @@ def paired_inputs(ours: Facts, theirs: Facts) -> dict[str, str]:
     return _paired(list(ours.inputs), ours.input_aliases, list(theirs.inputs), theirs.input_aliases)
 
 
+def paired_outputs(source: Workload, target: Workload) -> dict[str, str]:
+    """For each output that `target` fetches, its counterpart among those of `source`, if it has one."""
+    aliases = target.model.facts.output_aliases, source.model.facts.output_aliases
+    return _paired(target.outputs, aliases[0], source.outputs, aliases[1])
+
+
 def _paired(
     names: Sequence[str], aliases: Mapping[str, str], others: Sequence[str], other_aliases: Mapping[str, str]
 ) -> dict[str, str]:
-    """Pairs by the signatures' names, then by the tensors' own, and then by position if as many are left of each."""
-    pairs = {aliases[alias]: other_aliases[alias] for alias in aliases.keys() & other_aliases.keys()}
-    pairs = {name: other for name, other in pairs.items() if name in names and other in others}
+    """Pairs by the names that a user knows, then by the tensors' own, and then by position if as many are left."""
+    by_label = {_label(other, other_aliases): other for other in others}
+    pairs = {name: by_label[label] for name in names if (label := _label(name, aliases)) in by_label}
     pairs |= {name: name for name in names if name in others and name not in pairs and name not in pairs.values()}
     left, others_left = [n for n in names if n not in pairs], [n for n in others if n not in pairs.values()]
     if len(left) == len(others_left):
@@ -35,10 +44,17 @@ def _paired(
     return {name: pairs[name] for name in names if name in pairs}
 
 
+def _label(name: str, aliases: Mapping[str, str]) -> str:
+    """A converter keeps the original's name in the signature, or wraps it as in `serving_default_image:0`."""
+    wrapped = re.fullmatch(r"serving_default_(.+):0", name)
+    return next((alias for alias, tensor in aliases.items() if tensor == name), wrapped[1] if wrapped else name)
+
+
 def inputs_for(model: Model, like: Workload, where: str) -> Path:
     """Returns a values file with the inputs of `like`, as `model` takes them. Raises InputError if it cannot."""
     ours, theirs = model.facts, like.model.facts
-    if ours.inputs == theirs.inputs and all(ours.scales.get(name) == theirs.scales.get(name) for name in ours.inputs):
+    is_same = ours.inputs == theirs.inputs and ours.input_aliases == theirs.input_aliases
+    if is_same and all(ours.scales.get(name) == theirs.scales.get(name) for name in ours.inputs):
         return like.inputs
 
     def write(target: Path) -> None:
@@ -53,17 +69,24 @@ def inputs_for(model: Model, like: Workload, where: str) -> Path:
 
 def as_expected(outputs: ValueSet, source: Workload, target: Workload) -> ValueSet:
     """Returns the outputs of `source` under the names of `target`'s, with quantised ones as real numbers."""
-    is_alike = source.outputs == target.outputs and not source.model.facts.scales
-    if is_alike or source.model.sha256 == target.model.sha256:
+    if source.model.sha256 == target.model.sha256:
         return outputs
-    aliases = target.model.facts.output_aliases, source.model.facts.output_aliases
-    pairs = _paired(target.outputs, aliases[0], source.outputs, aliases[1])
+    ours, theirs = target.model.facts, source.model.facts
+    is_alike = (source.outputs, theirs.outputs, theirs.layout) == (target.outputs, ours.outputs, ours.layout)
+    if is_alike and not theirs.scales:
+        return outputs
+    pairs = paired_outputs(source, target)
 
     def renamed(values: ValueSet) -> ValueSet:
-        real = as_real(values, source.model.facts)
-        return {name: real[other] for name, other in pairs.items() if other in real}
+        real = as_real(values, theirs)
+        return {name: _laid_out(real[other], ours.outputs.get(name)) for name, other in pairs.items() if other in real}
 
     return each_step(outputs, renamed)
+
+
+def _laid_out(value: Value, kind: ValueType | None) -> Value:
+    axes = transposition(value.shape, kind.shape) if kind and isinstance(value, Tensor) else None
+    return to_tensor(to_array(value).transpose(axes)) if axes and isinstance(value, Tensor) else value
 
 
 def outputs_for(model: Model, like: Workload, known: Sequence[str], where: str) -> tuple[str, ...]:

@@ -8,7 +8,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from harness.errors import InputError
-from harness.spec.runtime import Runtime, is_coordinates
+from harness.spec.declaration import is_coordinates
+from harness.spec.runtime import Runtime
 from harness.spec.slo import Case
 from harness.support import elf
 from harness.support.files import check_file, opened_zip

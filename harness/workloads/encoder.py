@@ -14,9 +14,11 @@ from harness.model.inputs.user_data import UserData
 from harness.model.source import Model
 from harness.protocol.types import shape_text
 from harness.protocol.values import Tensor, ValueSet
+from harness.spec.doubts import Doubt
 from harness.spec.slo import Case
 from harness.support.json_type import Json
 from harness.workloads.decoder import ENCODED, can_feed
+from harness.workloads.feeds import guesses
 
 PREFIX = "encoder/"
 """What the names of its files begin with among the attachments, and those of its inputs in a values file."""
@@ -97,6 +99,12 @@ class EncoderInputs:
     def added_to(self, decoders: Shapes) -> Shapes:
         own = {f"{PREFIX}{name}": shape for name, shape in self.shapes.by_input.items()}
         return Shapes(decoders.by_input | own)
+
+    def doubts(self) -> tuple[Doubt, ...]:
+        facts = self.encoder.facts
+        return (
+            () if self.given else guesses(facts, self.shapes, tuple(facts.inputs), seeded_lengths(facts, self.shapes))
+        )
 
     def values(self) -> ValueSet:
         from harness.model.inputs.seeded import seeded_inputs  # here, because it needs numpy

@@ -14,6 +14,7 @@ from harness.model.inputs.shapes import Shape, Shapes, making_inputs, resolve_sh
 from harness.model.inputs.user_data import UserData
 from harness.model.source import Model
 from harness.protocol.values import Tensor, read_values, write_values
+from harness.spec.doubts import Doubt, made_up
 from harness.spec.slo import Case
 from harness.support.cache import file_sha256, made_once
 from harness.workloads.base import values_path
@@ -29,7 +30,7 @@ class Feeds:
     shapes: Shapes
     seeded: tuple[str, ...]
     constant: tuple[str, ...]
-    warnings: tuple[str, ...]
+    doubts: tuple[Doubt, ...]
 
 
 def feeds_for(case: Case, model: Model, stored: Facts) -> Feeds:
@@ -52,9 +53,12 @@ def _given(case: Case, model: Model, data: UserData, constants: Constants | None
     types, required = facts.inputs | facts.defaults, [name for name in facts.inputs if name not in constant]
 
     def write(target: Path) -> None:
-        from harness.model.scaling import quantised
+        from harness.model.arrays import to_array
+        from harness.model.scaling import quantised, refuse_clipping
 
         values = data.read(types, required, scaled=facts.scales, aliases=facts.input_aliases)
+        scaled = {name: one for name, one in values.items() if name in facts.scales and isinstance(one, Tensor)}
+        refuse_clipping({name: to_array(one) for name, one in scaled.items()}, facts, data.where)
         write_values(target, [quantised(values, facts)])
 
     key = model.sha256, model.signature, data.identity(), "input", required, list(map(str, types.values()))
@@ -71,7 +75,7 @@ def _first_sample(case: Case, facts: Facts, constants: Constants | None) -> Path
     def write(target: Path) -> None:
         with contextlib.closing(dataset.samples()) as samples:
             first = next(samples)
-        arrays = fitted(first.arrays, facts, constant, f"{dataset.where}: {first.name}", {})
+        arrays = fitted(first.arrays, facts, constant, f"{dataset.where}: {first.name}")
         write_values(target, [as_inputs(arrays, facts)])
 
     return made_once(values_path(facts.model_dump_json(), dataset.sha256(), constant, "first sample"), write)
@@ -112,8 +116,12 @@ def _seeded(case: Case, facts: Facts, stored: Facts, constants: Constants | None
     if constants:
         path = _with_constants(path, constants, shapes)
     seeded = tuple(name for name in facts.inputs if name not in constant)
-    warnings = (*doubtful_batches(facts, shapes.assumed), *_made_up(facts, seeded, lengths))
-    return Feeds(path, shapes, seeded, constant, warnings)
+    return Feeds(path, shapes, seeded, constant, guesses(facts, shapes, seeded, lengths))
+
+
+def guesses(facts: Facts, shapes: Shapes, seeded: tuple[str, ...], lengths: dict[str, Length]) -> tuple[Doubt, ...]:
+    """Returns a doubt for each guessed size and seeded value that may decide how much work the model does."""
+    return tuple(map(made_up, (*doubtful_batches(facts, shapes.assumed), *_made_up(facts, seeded, lengths))))
 
 
 def _with_constants(others: Path, constants: Constants, shapes: Shapes) -> Path:
@@ -124,7 +132,7 @@ def _with_constants(others: Path, constants: Constants, shapes: Shapes) -> Path:
 
 
 def _made_up(facts: Facts, seeded: tuple[str, ...], lengths: dict[str, Length]) -> Iterator[str]:
-    """Yields a warning for each seeded input that may make the model do other work than it does in an app."""
+    """Yields a sentence for each seeded input that may make the model do other work than it does in an app."""
     for name in seeded:
         shown = facts.input_label(name)
         fix = f"Give it under 'values', as in values: {{{yaml_key(shown)}: VALUE}}, or give real 'inputs'."

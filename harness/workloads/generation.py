@@ -8,7 +8,6 @@ from typing import Self
 
 from harness.backends.models import find_model
 from harness.backends.profile import Inference
-from harness.backends.registry import backend_of
 from harness.model.facts import Precision
 from harness.model.inputs.shapes import making_inputs
 from harness.model.inputs.user_data import UserData
@@ -17,6 +16,7 @@ from harness.protocol.samples import Samples
 from harness.protocol.values import ValueSet, encode
 from harness.spec.slo import Case
 from harness.spec.slo_keys import Generate, Tolerance
+from harness.spec.warnings import Warn
 from harness.support.cache import made_once
 from harness.support.json_type import Json
 from harness.workloads.base import Differences, RunSize, StoredWork, Workload, values_path
@@ -55,8 +55,8 @@ class Generation(Workload):
         with making_inputs(shapes, where("generate")):
             key = model.sha256, encoder and encoder.sha256, shapes.by_input, given and given.identity()
             inputs = made_once(values_path(*key), write)
-        warnings = tuple(backend_of(encoder).model_warnings(encoder)) if encoder else ()
-        return cls(model, inputs, not given, shapes, OUTPUTS, prompt_tokens, loop, encoder=encoder, warnings=warnings)
+        doubts = heard.doubts() if heard else ()
+        return cls(model, inputs, not given, shapes, OUTPUTS, prompt_tokens, loop, encoder=encoder, doubts=doubts)
 
     @classmethod
     def restore(cls, stored: StoredWork) -> Self:
@@ -125,7 +125,7 @@ class Generation(Workload):
         if tie is None:
             return Differences(problems)
         warning = f"token {tie + 1} was a near tie and fell the other way, so the later ones are unchecked"
-        return Differences(problems, [warning])
+        return Differences(problems, [Warn.NEAR_TIE.of(warning)])
 
     def gaps(self, outputs: ValueSet) -> Differences:
         """Any tokens are a fair prompt, so a seeded one is no excuse for logits that are not numbers."""

@@ -32,12 +32,12 @@ class SampleFiles:
 
     @classmethod
     def of(
-        cls, dataset: Dataset, facts: Facts, fixed: ValueSet, known_as: Mapping[str, str], progress: Progress
+        cls, dataset: Dataset, facts: Facts, fixed: ValueSet, known_as: Mapping[str, str] | None, progress: Progress
     ) -> SampleFiles:
         """Checks every sample against the model. `fixed` has the inputs that are the same for all of them."""
-        types = {name: [str(kind), facts.scales.get(name)] for name, kind in facts.inputs.items()}
+        types = {name: [str(kind), facts.scales.get(name)] for name, kind in (facts.inputs | facts.defaults).items()}
         # The model's weights are not in the key, so two versions of a model share their chunks.
-        key = digest(code_sha256(), dataset.sha256(), types, facts.input_aliases, _digest_of(fixed), dict(known_as))
+        key = digest(code_sha256(), dataset.sha256(), types, facts.input_aliases, _digest_of(fixed), known_as)
         folder = cache_dir("datasets") / key
         groups = functools.partial(_groups, dataset, facts, fixed, known_as)
 
@@ -83,7 +83,9 @@ def _write_group(group_at: Callable[[int], list[ValueSet]], number: int, target:
     write_values(target, group_at(number))
 
 
-def _groups(dataset: Dataset, facts: Facts, fixed: ValueSet, known_as: Mapping[str, str]) -> Iterator[list[ValueSet]]:
+def _groups(
+    dataset: Dataset, facts: Facts, fixed: ValueSet, known_as: Mapping[str, str] | None
+) -> Iterator[list[ValueSet]]:
     group: list[ValueSet] = []
     size_bytes = 0
     for sample in dataset.samples():

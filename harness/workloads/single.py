@@ -14,8 +14,11 @@ from harness.model.inputs.user_data import UserData
 from harness.model.source import Model
 from harness.protocol.types import ELEMENT_NAMES
 from harness.protocol.values import ValueSet, write_values
+from harness.spec.doubts import MADE_UP_INPUTS, Doubt
+from harness.spec.metrics import TIMES
 from harness.spec.slo import Case
 from harness.spec.slo_keys import Tolerance
+from harness.spec.warnings import Warn
 from harness.support.cache import cache_dir, code_sha256, digest, file_sha256, made_once
 from harness.support.json_type import Json
 from harness.workloads.base import Differences, StoredWork, Workload, values_path
@@ -50,9 +53,8 @@ class SingleInference(Workload):
                 " Give it under 'inputs' or 'values'."
             )
         is_seeded = bool(feeds.seeded) or not (keys.inputs or keys.values or keys.dataset)
-        return cls(
-            model, feeds.path, is_seeded, feeds.shapes, outputs, constant=feeds.constant, warnings=feeds.warnings
-        )
+        doubts = (*feeds.doubts, *_unchosen_signature(model))
+        return cls(model, feeds.path, is_seeded, feeds.shapes, outputs, constant=feeds.constant, doubts=doubts)
 
     @classmethod
     def restore(cls, stored: StoredWork) -> Self:
@@ -117,26 +119,45 @@ class SingleInference(Workload):
     def gaps(self, outputs: ValueSet) -> Differences:
         from harness.model.outputs.content import content_of
 
-        found = Differences()
+        contents = {name: content_of(value) for name, value in outputs.items()}
+        found = Differences(is_empty=not any(content.elements for content in contents.values()))
         fix = "Give real 'inputs'." if self.is_seeded else "Check the model, or give other 'inputs'."
-        for name, value in outputs.items():
-            content = content_of(value)
+        for name, content in contents.items():
             if not content.elements:
-                found.warnings.append(f"output '{name}' is empty on these inputs, so nothing was compared. {fix}")
+                text = f"output '{name}' is empty on these inputs, so nothing was compared. {fix}"
+                if found.is_empty:
+                    found.doubts.append(Doubt("input", text, MADE_UP_INPUTS))
+                else:
+                    found.warnings.append(Warn.WEAK_OUTPUT.of(text))
             elif not content.finite and not self.is_seeded:
                 found.problems[name] = f"has no finite value: all {content.elements} elements are NaN or infinite"
             elif not content.finite:
                 what = "NaN" if content.has_nan else "infinity"
-                found.warnings.append(
+                text = (
                     f"output '{name}' has {what} on these inputs, and no finite value, so nothing was compared. {fix}"
                 )
+                found.doubts.append(Doubt("input", text, MADE_UP_INPUTS))
             elif content.has_nan:
-                found.warnings.append(f"output '{name}' has NaN on these inputs, so its check is weak. {fix}")
+                text = f"output '{name}' has NaN on these inputs, so its check is weak. {fix}"
+                found.warnings.append(Warn.WEAK_OUTPUT.of(text))
         return found
 
     @property
     def has_searchable_layers(self) -> bool:
         return self.backend.intermediates(self.model) is not None
+
+
+def _unchosen_signature(model: Model) -> list[Doubt]:
+    measured = model.facts.layout.signature if model.facts.layout else ""
+    others = [key for key in model.facts.signatures if key != measured]
+    if model.signature or not others:
+        return []
+    what = f"its signature '{measured}'" if measured else "its first subgraph"
+    text = (
+        f"of {model.name}, only {what} is measured, and not {', '.join(map(repr, others))}. Choose with a line such as"
+        f" 'signature: {measured or others[0]}', in one case for each that your app calls."
+    )
+    return [Doubt("input", text, metrics=TIMES)]
 
 
 def _intermediate_names(model: Model) -> list[str]:

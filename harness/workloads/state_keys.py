@@ -8,9 +8,11 @@ from dataclasses import replace
 
 from harness.errors import InputError, suggest
 from harness.model.facts import Facts
+from harness.model.inputs.lengths import BATCH_DIMENSION
 from harness.model.inputs.shapes import Shape, yaml_key
 from harness.model.inputs.user_data import UserData
-from harness.protocol.types import STRING, Dimension, ValueType
+from harness.protocol.types import STRING, Dimension, ValueType, shape_text
+from harness.spec.doubts import Doubt, made_up
 from harness.spec.slo import Case
 
 _GROWS = re.compile(r"seq|past|len|time|cache|frame|hist", re.IGNORECASE)
@@ -63,19 +65,44 @@ def _is_numbers(kind: ValueType) -> bool:
     return kind.kind == "tensor" and kind.element != STRING
 
 
-def with_zeros(case: Case, facts: Facts, state: Collection[str]) -> Case:
-    """Returns the case with `values` and `shapes` that make zeros of each state which it does not give."""
+def with_zeros(case: Case, facts: Facts, state: Collection[str]) -> tuple[Case, list[Doubt]]:
+    """Returns the case with `values` and `shapes` that make zeros of each state which it does not give.
+
+    There is a doubt for each state whose first size is a guess.
+    """
     keys, aliases = case.keys, facts.input_aliases
     given = {aliases.get(key, key) for key in keys.values}
     if keys.inputs:
         data = UserData(case.path(keys.inputs), "input", case.origin.where("inputs"))
         given |= data.read(facts.inputs | facts.defaults, [], scaled=facts.scales, aliases=aliases).keys()
-    values, shapes = dict(keys.values), dict(keys.shapes)
+    values, shapes, guesses = dict(keys.values), dict(keys.shapes), list[Doubt]()
     for name in (name for name in state if name not in given):
         values[name] = 0.0 if name in facts.scales else 0  # a real zero, which is stored as the zero point
         if name not in {aliases.get(key, key) for key in keys.shapes}:
             shapes = _first_sizes(case, facts, name, state) | shapes
-    return replace(case, keys=keys.model_copy(update={"values": values, "shapes": shapes}))
+            guesses += _guesses(case, facts, name, state)
+    return replace(case, keys=keys.model_copy(update={"values": values, "shapes": shapes})), guesses
+
+
+def _starts_empty(name: str, size: Dimension) -> bool:
+    """An exporter may name an axis after its tensor, as in `cache_len_dynamic_axes_1`, which says nothing of it."""
+    return isinstance(size, str) and bool(_GROWS.search(size.removeprefix(f"{name}_dynamic_axes")))
+
+
+def _guesses(case: Case, facts: Facts, name: str, state: Collection[str]) -> list[Doubt]:
+    """A size is known if it is fixed, given, shared with another input, a batch, or a length that starts empty."""
+    shape, own = facts.inputs[name].shape or (), own_dimensions(facts, state)
+    free = [size for size in shape if not isinstance(size, int) and not _starts_empty(name, size)]
+    unknown = [size for size in free if size is None or (size in own and size not in case.keys.shapes)]
+    guessed = [size for size in unknown if not BATCH_DIMENSION.search(size or "")]
+    if not guessed or len(free) == 1:  # a lone free dimension is the batch, wherever an RNN has it
+        return []
+    sizes = shape_text(tuple(size if isinstance(size, int) else "SIZE" for size in shape))
+    text = (
+        f"the state '{name}' is {facts.inputs[name]}, and its free dimensions are guessed to be 1. Give its first"
+        f" shape, with 0 for a length that grows: shapes: {{{yaml_key(facts.input_label(name))}: {sizes}}}"
+    )
+    return [made_up(text)]
 
 
 def _first_sizes(case: Case, facts: Facts, name: str, state: Collection[str]) -> dict[str, int | Shape]:
@@ -91,7 +118,7 @@ def _first_sizes(case: Case, facts: Facts, name: str, state: Collection[str]) ->
         if isinstance(size, int):
             return size
         asked = case.keys.shapes.get(size or "")
-        return asked if isinstance(asked, int) else 0 if _GROWS.search(size or "") else 1
+        return asked if isinstance(asked, int) else 0 if _starts_empty(name, size) else 1
 
     if None in shape:
         return {name: tuple(map(first_size, shape))}

@@ -33,11 +33,13 @@ class Stream(SingleInference):
     @classmethod
     def prepare(cls, case: Case, model: Model) -> Self:
         state = state_pairs(case, model.facts)
-        first = super().prepare(with_zeros(case, model.facts, state), model)
+        with_state, guesses = with_zeros(case, model.facts, state)
+        first = super().prepare(with_state, model)
         growing = own_dimensions(model.facts, state)
         dimensions = {name: size for name, size in first.shapes.dimensions.items() if name not in growing}
         constant = tuple(dict.fromkeys([*first.constant, *state]))  # no sample of a dataset has to bring it
-        return replace(first, state=state, constant=constant, shapes=replace(first.shapes, dimensions=dimensions))
+        shapes = replace(first.shapes, dimensions=dimensions)
+        return replace(first, state=state, constant=constant, shapes=shapes, doubts=(*first.doubts, *guesses))
 
     @classmethod
     def restore(cls, stored: StoredWork) -> Self:
@@ -60,6 +62,10 @@ class Stream(SingleInference):
     @property
     def has_state(self) -> bool:
         return True
+
+    @property
+    def state_outputs(self) -> frozenset[str]:
+        return frozenset(self.state.values())
 
     def continued(self, last_outputs: ValueSet) -> Self:
         state = {name: last_outputs[output] for name, output in self.state.items()}
@@ -93,14 +99,17 @@ class Stream(SingleInference):
         return Differences()
 
     def gaps(self, outputs: ValueSet) -> Differences:
-        """A warning that several steps have is given once."""
-        warnings: list[str] = []
-        for step, values in by_step(outputs).items():
-            found = super().gaps(self._checked(values))
-            if found.problems:
-                return Differences({name: f"at step {step} {what}" for name, what in found.problems.items()}, warnings)
-            warnings += [warning for warning in found.warnings if warning not in warnings]
-        return Differences(warnings=warnings)
+        """A remark that several steps have is made once. Some steps may give nothing, as a recogniser's do."""
+        steps, each = by_step(outputs), []
+        for step, values in steps.items():
+            each.append(super().gaps(self._checked(values)))
+            if each[-1].problems:
+                return Differences({name: f"at step {step} {what}" for name, what in each[-1].problems.items()})
+        telling = [found for found in each if not found.is_empty] or each
+        warnings = dict.fromkeys(warning for found in telling for warning in found.warnings)
+        return Differences(
+            {}, list(warnings), list(dict.fromkeys(doubt for found in telling for doubt in found.doubts))
+        )
 
     @property
     def has_searchable_layers(self) -> bool:

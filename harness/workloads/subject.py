@@ -6,7 +6,8 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 from harness.errors import InputError
-from harness.spec.runtime import Runtime, is_path
+from harness.spec.declaration import is_path
+from harness.spec.runtime import Runtime
 from harness.spec.settings import Settings
 from harness.spec.slo import Case
 from harness.spec.yaml_file import Origin
@@ -71,6 +72,17 @@ class Subject:
         Histories store the description's digest. Any change to it makes every accepted test look changed, so a new
         field must be left out while it has its default.
         """
+        work, runtime, files = self._described(device_kind)
+        digests = {name: file_sha256(path) for name, path in files.items()}
+        return work | {"runtime": runtime, "files": digests}, files
+
+    def libraries(self, device_kind: str) -> list[Path]:
+        """Returns the AARs, APKs and shared libraries that its description has."""
+        files = self._described(device_kind)[2]
+        built_in = [path for name, path in files.items() if name.startswith("runtime/")]
+        return [*built_in, *self.workload.custom_ops.libraries]
+
+    def _described(self, device_kind: str) -> tuple[Json, Json, dict[str, Path]]:
         files = self._files()
 
         def keep(name: str, role: str) -> str:
@@ -86,8 +98,7 @@ class Subject:
         work = self._work()
         if ops := self.workload.custom_ops:
             work["settings"]["custom_ops"] = ops.describe(device_kind, keep)
-        digests = {name: file_sha256(path) for name, path in files.items()}
-        return work | {"runtime": runtime, "files": digests}, files
+        return work, runtime, files
 
     def _work(self) -> Json:
         others = [other._work() for other in self.others]

@@ -9,7 +9,7 @@ import pytest
 from harness.cli import main
 from harness.history.store import History
 from tests import models
-from tests.golden import RELEASE
+from tests.golden import FIRST
 from tests.project import BRIEF, BRIEF_YAML, PYTEST
 from tests.rack.virtual import wait_until
 
@@ -165,7 +165,7 @@ def test_sigterm_to_a_background_job_ends_its_test_and_keeps_the_finished_calls(
 
 @pytest.mark.parametrize(("flag", "said"), [("--devices=all", "finds no device"), ("--slo-typo", "did not start")])
 def test_a_run_that_does_not_start_replaces_the_last_runs_reports(project, flag, said):
-    project.write("out/results.jsonl", (RELEASE / "results.jsonl").read_bytes())
+    project.write("out/results.jsonl", (FIRST / "results.jsonl").read_bytes())
     assert main(["report", "out"]) == 0
     assert project.run(*PYTEST, "--devices=host", flag, "--slo-results=out").status == 4
     left = {path.name: path.read_text() for path in (project.dir / "out").rglob("*.*")}

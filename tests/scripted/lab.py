@@ -58,17 +58,21 @@ class ScriptedInventory(Inventory):
 
 
 class FolderCommit:
-    """Stands in for a merge base: a copy of the project's folder as it was."""
+    """Stands in for a merge base: a copy of the project's folder as it was, less the files named `ignored*`."""
 
     label = "0123456789"
 
     def __init__(self, root):
-        self._root, self._copy = root, Path(tempfile.mkdtemp(dir=root.parent))
+        self.root, self._copy = root, Path(tempfile.mkdtemp(dir=root.parent))
         shutil.copytree(root, self._copy, dirs_exist_ok=True)
 
     def export(self, path):
-        copy = self._copy / path.relative_to(self._root)
-        return copy if copy.exists() else None
+        copy = self._copy / path.relative_to(self.root) if path.is_relative_to(self.root) else None
+        return copy if copy and copy.exists() and not self.is_ignored(path) else None
+
+    def has_changed(self, path):
+        copy = self.export(path)
+        return bool(copy) and copy.is_file() and copy.read_bytes() != path.read_bytes()
 
     def renamed_from(self, path):
         return None
@@ -77,10 +81,10 @@ class FolderCommit:
         return {}
 
     def is_tracked_now(self, path):
-        return True
+        return not self.is_ignored(path)
 
     def is_ignored(self, path):
-        return False
+        return path.name.startswith("ignored")
 
 
 class ScriptedLab:

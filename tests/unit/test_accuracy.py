@@ -37,10 +37,11 @@ def sample_launches(device):
 
 @pytest.mark.parametrize("device", ["phone", "board", "host"])
 def test_the_three_metrics_are_exact(lab, device):
-    result = lab.check("blind.onnx", device, dataset="eval.npz", reference="right.onnx")
+    result = lab.check(
+        "blind.onnx", device, dataset="eval.npz", reference="right.onnx", max={"accuracy_drop_points": 6}
+    )
     assert (result.accuracy_percent, result.accuracy_drop_points, result.agreement_percent) == (93, 5, 95)
     assert (word(result), result.as_dict()["changed_samples"]["count"]) == ("pass", 10)
-    assert any("none of them has a limit" in warning for warning in result.warnings)
 
 
 def test_a_failed_limit_names_the_samples_and_the_first_wrong_layer(lab):
@@ -74,18 +75,42 @@ def test_a_limit_that_the_dataset_is_too_small_for_is_warned_of(lab):
     assert "too small to tell the limit of 97 from chance" in near.warnings[0]
 
 
-def test_a_limit_on_the_drop_without_a_reference_is_warned_of(lab):
-    result = lab.check("blind.onnx", dataset="eval.npz", max={"accuracy_drop_points": 10})
-    assert (result.accuracy_drop_points, "there is no 'reference'" in result.warnings[0]) == (0, True)
+@pytest.mark.parametrize("keys", [{}, {"min": {"accuracy_percent": 50}}], ids=["no limit", "a limit that ignores it"])
+def test_a_reference_always_gates(lab, keys):
+    keys = {"dataset": "eval.npz", "reference": "right.onnx"} | keys
+    result = lab.check("blind.onnx", **keys)
+    assert word(result) == "fail/slo"
+    assert "accuracy_drop_points is 5, limit 1" in result.message
+    assert word(lab.check("right.onnx", **keys)) == "pass"
+
+
+@pytest.mark.parametrize(
+    "gate",
+    [
+        {"max": {"accuracy_drop_points": 10}},
+        {"min": {"agreement_percent": 9}},
+        {"regression": {"agreement_percent": 1}},
+    ],
+)
+def test_a_model_is_compared_with_itself_only_if_that_is_asked_for(lab, gate):
+    result = lab.check("blind.onnx", dataset="eval.npz", **gate)
+    assert word(result) == "error/input"
+    assert "'reference: blind.onnx'" in result.message
+    assert lab.phone.launches == []
+    assert word(lab.check("blind.onnx", dataset="eval.npz", reference="blind.onnx", **gate)) == "pass"
 
 
 def test_without_labels_there_is_agreement_and_no_accuracy(lab, project):
     project.write("eval.npz", {"x": dataset()["x"]})
     keys = {"dataset": "eval.npz", "reference": "right.onnx"}
+    asked = lab.check("blind.onnx", **keys)
+    assert word(asked) == "error/input"
+    assert "'min: {agreement_percent: 99}'" in asked.message
+    keys["min"] = {"agreement_percent": 99}
     assert lab.check("blind.onnx", **keys).agreement_percent == 0  # no sample's outputs are within the tolerance
     assert lab.check("blind.onnx", scorer="top1", **keys).agreement_percent == 95
-    assert "accuracy is not measured" in lab.check(**keys).warnings[0]
-    result = lab.check(min={"accuracy_percent": 1}, **keys)
+    assert "accuracy is not measured" in lab.check(dataset="eval.npz").warnings[0]
+    result = lab.check(dataset="eval.npz", min={"accuracy_percent": 1})
     assert (word(result), "needs 'labels'" in result.message) == ("error/unavailable", True)
 
 
@@ -109,7 +134,7 @@ def test_an_int8_tflite_model_is_scored_from_floats_against_its_original(lab, pr
     images = np.random.default_rng(0).uniform(-4, 4, (50, 1, 1, 3))
     labels = [np.argmax(tflite_models.run(original, image[np.newaxis].astype("f4"))) for image in images]
     project.write("eval.npz", {"image": images, "labels": labels})
-    result = lab.check("int8.tflite", dataset="eval.npz", reference="float.tflite")
+    result = lab.check("int8.tflite", dataset="eval.npz", reference="float.tflite", max={"accuracy_drop_points": 20})
     assert (word(result), result.accuracy_percent + result.accuracy_drop_points) == ("pass", 100)
     assert result.accuracy_percent == result.agreement_percent > 80
 
@@ -163,7 +188,8 @@ def test_a_harder_dataset_is_no_loss_of_accuracy(lab, project):
     for flags in {"history": "h"}, {"against": base}:
         lab.new_run(**flags)
         result = only(lab.run_file())
-        assert (word(result), result.accuracy_percent, result.warnings) == ("pass", 75, [])
+        assert (word(result), result.accuracy_percent) == ("pass", 75)
+        assert result.warnings == (["eval.npz, the file of 'dataset', has changed"] if "against" in flags else [])
 
 
 def test_a_loss_of_accuracy_fails_every_night_until_it_is_accepted(lab, project):
@@ -181,9 +207,11 @@ def test_a_loss_of_accuracy_fails_every_night_until_it_is_accepted(lab, project)
 def test_an_old_side_that_cannot_take_the_dataset_is_an_error_with_a_way_out(lab, project):
     project.write("old.onnx", models.unary("Relu", (1, 7)))
     keys = {"dataset": "eval.npz", "baseline": {"model": "old.onnx", "dataset": None}}
-    result = lab.check(**keys, regression={"partitions": 1})
-    assert (word(result), "'accuracy_percent: 100'" in result.message) == ("error/input", True)
-    assert word(lab.check(**keys, regression={"accuracy_percent": 100})) == "pass"
+    result = lab.check(**keys, regression={"latency_p50_ms": "off"})
+    assert word(result) == "error/input"
+    assert "'regression: {accuracy_percent: off}'" in result.message
+    for off in "off", 100:
+        assert word(lab.check(**keys, regression={"latency_p50_ms": "off", "accuracy_percent": off})) == "pass"
 
 
 @pytest.mark.parametrize("number", range(1, 9))
@@ -199,11 +227,10 @@ def test_a_runner_that_cannot_run_samples_is_an_error(lab):
     assert (word(result), "lacks samples" in result.message) == ("error/unavailable", True)
 
 
-def test_changed_outputs_are_at_the_top_of_every_report_and_do_not_fail(lab):
+def test_changed_outputs_are_at_the_top_of_every_report_and_do_not_fail_against_a_baseline(lab):
     result = lab.check("blind.onnx", inputs={"x": dataset()["x"][:8]}, baseline={"model": "right.onnx"}, **BY_SIZE)
-    changed, advice = result.warnings
+    (changed,) = result.warnings
     assert (word(result), changed.startswith("against its baseline, output 'y' ")) == ("pass", True)
-    assert ("nothing checked" in advice, "'reference: " in advice) == (True, True)
     assert markdown.summary([result.as_dict()]).splitlines()[2].startswith("- changed outputs")
     assert sum(changed in line for line in terminal.summary([result.as_dict()], colour=False)) == 1
 
@@ -214,7 +241,8 @@ def test_changed_outputs_are_said_on_each_night_that_an_ab_is_remembered(lab, pr
     project.write("m.onnx", classifier(gain=2))
     lab.new_run(history="h")
     first, second = lab.check(**BY_SIZE), lab.check(**BY_SIZE)
-    assert (len(first.warnings), second.warnings, second.as_dict()["old_sides"]) == (2, first.warnings, [])
+    assert (len(first.warnings), second.warnings, second.as_dict()["old_sides"]) == (1, first.warnings, [])
+    assert word(first) == word(second) == "error/unavailable"
 
 
 def test_outputs_that_did_not_change_or_that_were_checked_get_no_advice(lab, project):

@@ -13,7 +13,7 @@ from tests.scripted.device import RESTED
 from tests.scripted.faults import on_model
 
 OLD, SLOWER, FASTER = (models.layers(count, 16) for count in (2, 4, 1))
-BY_SIZE = {"regression": {"model_size_mb": 3}}
+BY_SIZE = {"regression": {"model_size_mb": 3, "latency_p50_ms": "off"}}
 
 
 @pytest.fixture(params=["baseline", "against", "history"])
@@ -42,7 +42,8 @@ def judged(result):
 
 def test_a_slower_model_fails_after_four_pairs_in_turn(lab, compare):
     result = compare(SLOWER)
-    assert (word(result), judged(result)) == ("fail/regression", [(compare.source, "latency_p50_ms", "fail")])
+    assert word(result) == "fail/regression"
+    assert [one for one in judged(result) if one[2] != "pass"] == [(compare.source, "latency_p50_ms", "fail")]
     assert (result.comparisons[0]["pairs"], result.comparisons[0]["change_percent"]) == (4, pytest.approx(97, abs=3))
     timed = [launch for launch in lab.phone.launches if launch.is_timed][1:]
     assert "".join("o" if one.model_bytes == OLD.SerializeToString() else "n" for one in timed) == "onno" * 2
@@ -51,7 +52,7 @@ def test_a_slower_model_fails_after_four_pairs_in_turn(lab, compare):
 
 
 def test_a_faster_model_passes(compare):
-    assert word(compare(FASTER)) == "pass"
+    assert word(compare(FASTER, allow="new-outputs")) == "pass"
 
 
 @pytest.mark.parametrize("fault", [faults.low_memory_kill, faults.crash, faults.hang])
@@ -67,7 +68,9 @@ def test_only_a_pull_request_may_go_without_an_old_side_that_never_runs(compare,
     result = compare(SLOWER, on_model(OLD, fault))
     verdicts = {"baseline": "error/input", "against": in_a_pull_request, "history": "error/unavailable"}
     assert word(result) == verdicts[compare.source]
-    assert compare.source != "against" or result.notes[0].startswith("no baseline: the merge base does not run")
+    if compare.source == "against":
+        assert (result.message or result.notes[0]).startswith("no baseline: the merge base does not run")
+        assert result.decision.blocks == (fault is faults.low_memory_kill)
 
 
 def test_an_old_side_that_ran_and_then_keeps_failing_is_an_error(lab, compare):
@@ -195,4 +198,4 @@ def test_a_quick_night_compares_a_metric_that_has_no_level_yet(lab, project):
     lab.check()
     lab.new_run(history="h", quick=True)
     project.write("m.onnx", SLOWER)
-    assert word(lab.check(regression={"energy_per_inference_mj": 3})) == "inconclusive/noise"
+    assert word(lab.check(regression={"energy_per_inference_mj": 3}, allow="new-outputs")) == "inconclusive/noise"

@@ -128,7 +128,7 @@ def test_a_bad_night_does_not_hide_a_slower_model(lab, night):
     ("model", "verdict"), [(SLOWER, "fail/regression"), (models.layers(1, 16), "pass")], ids=["slower", "faster"]
 )
 def test_a_changed_subject_gets_one_ab_whose_verdict_is_remembered(night, model, verdict):
-    results = [night(model) for _ in range(3)]
+    results = [night(model, allow="new-outputs") for _ in range(3)]
     assert [(word(one), len(one.as_dict()["old_sides"])) for one in results] == [
         (verdict, 1),
         (verdict, 0),
@@ -141,7 +141,9 @@ def test_a_changed_subject_gets_one_ab_whose_verdict_is_remembered(night, model,
 
 def test_a_test_that_is_not_stored_says_so(lab):
     lab.new_run(history="h", accept=True)
-    assert "not stored in the history, and no later night will be compared" in lab.check(launches=1).warnings[0]
+    assert lab.check(test="brief", launches=1).notes == ["it is new to the history, and was accepted"]
+    lab.new_run(history="h", quick=True)
+    assert "not stored in the history, and no later night will be compared" in lab.check().warnings[0]
 
 
 def test_the_history_keeps_the_model_that_was_measured_though_the_test_overwrites_it(lab, project):
@@ -223,4 +225,4 @@ def test_a_percentile_with_a_threshold_gets_as_many_runs_as_one_with_a_limit(lab
     keys = {"regression": {"latency_p99_ms": 3}, "baseline": {"threads": 2}}
     lab.check(**keys)
     assert {launch.request["timed"]["min_runs"] for launch in lab.phone.launches if launch.is_timed} == {1000}
-    assert "latency_p99_ms needs 1000 runs" in lab.check(**keys, runs=10).warnings[0]
+    assert "latency_p99_ms needs 1000 runs" in lab.check(**keys, runs=100).warnings[0]

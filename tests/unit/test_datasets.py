@@ -45,7 +45,7 @@ def test_ordinary_data_just_works(lab, arrays, save):
 
 def test_a_folder_may_hold_stray_files(lab, project):
     as_folder(project, ({"x": x, "labels": label} for x, label in zip(X, LABELS, strict=True)))
-    for stray in ".DS_Store", "._00.npz", "README.md", "notes/old.npz":
+    for stray in ".DS_Store", "._00.npz", "README.md", "notes/old.txt", ".checkpoints/0.npz", "__MACOSX/0.npz":
         project.write(f"samples/{stray}", "junk")
     result = lab.check(dataset="samples")
     assert (result.accuracy_percent, result.as_dict()["inputs"]["seeded"]) == (95, False)
@@ -171,10 +171,10 @@ def test_run_refuses_bad_samples_and_leaves_a_record(lab, samples, said):
     ],
 )
 def test_top1_finds_the_class_among_the_outputs(outputs, label, score):
-    assert TopK("top1").score(outputs, Sample(0, "sample 0", {"labels": np.array(label)})) == score
+    assert TopK("top1", (), False).score(outputs, Sample(0, "sample 0", {"labels": np.array(label)})) == score
 
 
 def test_a_label_that_a_scikit_learn_model_lacks_is_refused():
     outputs = {"label": np.array([1]), "scores": [{0: 0.1, 1: 0.9}]}
     with pytest.raises(BadSample, match="has the label 2"):
-        TopK("top1").score(outputs, Sample(0, "sample 0", {"labels": np.array(2)}))
+        TopK("top1", (), False).score(outputs, Sample(0, "sample 0", {"labels": np.array(2)}))

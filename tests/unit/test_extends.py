@@ -8,9 +8,10 @@ from harness.cli import main
 from harness.errors import InputError
 from harness.gate.options import Options
 from harness.lab.lab import Lab
-from harness.spec.named_files import NAMED_BY_KEY, Names
-from harness.spec.runtime import Runtime
+from harness.spec.declaration import declared
+from harness.spec.runtime import Runtime, RuntimeKeys
 from harness.spec.slo import load_cases
+from harness.spec.slo_keys import Generate, SloKeys
 from harness.tune import summary
 from harness.tune.settings import goal_of, settings_of
 from harness.tune.trial import tune_on
@@ -50,7 +51,8 @@ cases:
 
 
 def test_every_path_of_a_base_is_relative_to_the_base(project):
-    assert all(f"{key}:" in EVERY_FILE for key, names in NAMED_BY_KEY.items() if names is not Names.NOTHING)
+    kinds = SloKeys, Generate, RuntimeKeys
+    assert all(f"{key}:" in EVERY_FILE for kind in kinds for key in kind.model_fields if declared(kind, key).names)
     project.write("common/base.yaml", EVERY_FILE.replace("@", ""))
     inherited = load_cases(project.write("gates/a.slo.yaml", "extends: ../common/base.yaml"))
     written = load_cases(project.write("gates/b.slo.yaml", EVERY_FILE.replace("@", "../common/")))

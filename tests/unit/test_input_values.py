@@ -43,7 +43,8 @@ def case_of(**keys):
 def fed(project, model, **keys):
     project.write("m.onnx", model)
     workload = prepare(case_of(**keys))
-    return {name: to_array(one).tolist() for name, one in read_values(workload.inputs)[0].items()}, workload.warnings
+    inputs = {name: to_array(one).tolist() for name, one in read_values(workload.inputs)[0].items()}
+    return inputs, tuple(doubt.text for doubt in workload.doubts)
 
 
 def test_a_seeded_rate_is_named_and_a_constant_chooses_the_branch(lab, project):

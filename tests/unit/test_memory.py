@@ -63,8 +63,12 @@ def test_only_the_sustained_run_pays_for_reading_memory(lab):
 def test_growth_is_compared_by_difference(lab, project, threshold_mb, verdict):
     project.write("old.onnx", OLD)
     lab.phone.leak_bytes = leaking_unless_old
-    result = lab.check(**AT_PACE, baseline={"model": "old.onnx"}, regression={"memory_growth_mb": threshold_mb})
-    (judged,) = [one for one in result.comparisons if one["verdict"]]
+    result = lab.check(
+        **AT_PACE,
+        baseline={"model": "old.onnx"},
+        regression={"memory_growth_mb": threshold_mb, "latency_p50_ms": "off"},
+    )
+    (judged,) = [one for one in result.comparisons if one["metric"] == "memory_growth_mb"]
     assert (word(result), judged["unit"], judged["change_percent"]) == (verdict, "MB", pytest.approx(5, abs=0.01))
 
 
@@ -79,7 +83,10 @@ def test_a_history_finds_a_new_leak_and_a_slower_start(lab, project):
     lab.new_run(history="h")
     result = lab.check(**keys)
     assert word(result) == "fail/regression"
-    assert {one["metric"] for one in result.comparisons if one["verdict"] == "fail"} == set(keys["regression"])
+    assert {one["metric"] for one in result.comparisons if one["verdict"] == "fail"} == {
+        *keys["regression"],
+        "latency_p50_ms",
+    }
 
 
 @pytest.mark.parametrize("metric", ["startup_ms", "memory_growth_mb"])

@@ -58,13 +58,13 @@ def test_an_output_with_some_nan_warns_without_asking_for_the_inputs_that_it_has
     ("op", "other", "said"),
     [("Add", np.float32(np.nan), "has NaN"), ("Add", np.float32(np.inf), "has infinity"), ("Tile", [0], "is empty")],
 )
-def test_seeded_inputs_that_leave_nothing_to_compare_warn(lab, project, op, other, said):
+def test_seeded_inputs_that_leave_nothing_to_compare_are_a_doubt(lab, project, op, other, said):
     project.write("m.onnx", models.model([node(op, ["x", "k"], ["y"])], [value("x")], [value("y", None)], {"k": other}))
     result = lab.check(**BRIEF)
-    (warning,) = result.warnings
-    assert word(result) == "pass"
-    assert said in warning
-    assert warning.endswith("nothing was compared. Give real 'inputs'.")
+    assert word(result) == "error/input"
+    assert said in result.message
+    assert "nothing was compared. Give real 'inputs'." in result.message
+    assert word(lab.check(**BRIEF, allow="made-up-inputs")) == "pass"
 
 
 @pytest.mark.parametrize("expected", [None, "out.npz"])

@@ -12,10 +12,10 @@ import harness
 from harness.cli import main
 from harness.history.store import History
 from harness.report.results_file import ResultsFile
-from tests.golden import RELEASE
+from tests.golden import FIRST
 
 REFUSAL = "exists, and nothing shows that phonerack wrote it"
-LINES = (RELEASE / "results.jsonl").read_text()
+LINES = (FIRST / "results.jsonl").read_text()
 
 
 def files_in(folder):

@@ -87,7 +87,7 @@ def test_lateness_is_compared_by_difference(lab, project):
     project.write("old.onnx", models.layers(1, 16))
     project.write("m.onnx", models.layers(8, 16))
     result = lab.check(period_ms=5, baseline={"model": "old.onnx"}, regression={"late_percent": 2})
-    (judged,) = [one for one in result.comparisons if one["verdict"]]
+    (judged,) = [one for one in result.comparisons if one["metric"] == "late_percent"]
     assert (word(result), judged["old"], judged["new"]) == ("fail/regression", 0, 100)
     assert "+100.00 points" in result.message
 

@@ -149,7 +149,8 @@ def test_each_comparison_says_what_it_could_have_missed(lab, project):
     assert latency["could_miss_percent"] == max(latency["interval_percent"][1], 0) < 3
     assert by_metric["model_size_mb"]["could_miss_percent"] == 0
     assert latency_row(result).endswith(f" {latency['could_miss_percent']:.1f} %")
-    quick = lab.check(**BASELINE, launches=1)
+    lab.new_run(quick=True)
+    quick = lab.check(**BASELINE)
     assert latency_row(quick).endswith(" any")
 
 

@@ -99,7 +99,7 @@ def test_a_device_that_the_history_knows_is_named_unless_it_was_left_out_on_purp
         record("a", device="since-renamed", serial="FIRST", **phone),
         record("a", device="gone", serial="GONE", **phone),
         record("b", device="gone", serial="GONE", **phone),
-        record("a", device="old-board", serial=None),
+        record("a", device="old-board", serial=None, device_info={"api_level": None}),
     ):
         history.add(night, {"files": {}}, {}, True, True, None)
-    assert [sentence.split()[0] for sentence in gone_devices(history, lab.inventory, selector, ())] == named
+    assert [device.name for device in gone_devices(history, lab.inventory, selector)] == named

@@ -81,13 +81,15 @@ def test_a_model_with_state_is_checked_after_a_new_load_which_only_that_check_re
     assert word(lab.check("stream.tflite", check_outputs=False)) == "pass"
 
 
-def test_an_empty_output_is_a_warning(lab, project):
+def test_an_empty_output_is_a_doubt(lab, project):
     result = lab.check(project.write("none.tflite", tflite_models.positives()), values={"x": [0, -1]})
-    assert (word(result), "output 'y' is empty" in result.warnings[0]) == ("pass", True)
+    assert word(result) == "error/input"
+    assert "output 'y' is empty" in result.message
 
 
 def test_samples_and_their_outputs_go_by_the_signatures_names(lab):
     with lab.open() as device:
-        (outputs,) = device.run("two.tflite", [{"x": ROWS}], signature="prefill", reference="two.tflite")
+        keys = {"signature": "prefill", "reference": "two.tflite", "min": {"agreement_percent": 99}}
+        (outputs,) = device.run("two.tflite", [{"x": ROWS}], **keys)
     assert (list(outputs), outputs["prefill_y:0"].tolist()) == (["y"], np.sign(ROWS).tolist())
     assert lab.results[0].agreement_percent == 100

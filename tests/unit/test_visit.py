@@ -68,9 +68,9 @@ def test_a_failed_limit_needs_a_second_phone_to_agree(lab):
     lab.pool[0].slowdown = 5
     disputed, agreed = (lab.check(device="pool", max={"latency_p50_ms": ms}) for ms in (9, 1e-6))
     assert (word(disputed), word(agreed)) == ("inconclusive/noise", "fail/slo")
-    assert "On FIRST: latency_p50_ms is" in disputed.message
-    assert "On SECOND: latency_p50_ms is" in disputed.message
-    assert "confirmed on SECOND" in agreed.message
+    assert "on FIRST: latency_p50_ms is" in disputed.message
+    assert "on SECOND: latency_p50_ms is" in disputed.message
+    assert "on SECOND, a second phone of the pool: latency_p50_ms is" in agreed.message
 
 
 def test_a_second_phone_that_disagrees_does_not_excuse_an_error(lab):

@@ -11,7 +11,8 @@ from harness.model.inputs.shapes import Shape
 from harness.model.source import Model
 from harness.protocol.transcript import brief
 from harness.protocol.types import shape_text
-from harness.spec.runtime import Runtime, is_version
+from harness.spec.declaration import is_version
+from harness.spec.runtime import Runtime
 from harness.support.json_type import Json
 
 DEFAULT_VERSION = "2.3.0"

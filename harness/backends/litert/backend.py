@@ -42,17 +42,6 @@ class LiteRt(Backend):
     def read_graph(self, path: Path, model_format: str, signature: str | None) -> Graph:
         return read_tflite(path, signature)
 
-    def model_warnings(self, model: Model) -> list[str]:
-        measured = model.facts.layout.signature if model.facts.layout else ""
-        others = [key for key in model.facts.signatures if key != measured]
-        if model.signature or not others:
-            return []
-        what = f"its signature '{measured}'" if measured else "its first subgraph"
-        return [
-            f"of {model.name}, only {what} is measured, and not {', '.join(map(repr, others))}."
-            " Choose with 'signature', in one case for each that your app calls."
-        ]
-
     def with_shapes(self, facts: Facts, shapes: dict[str, int | Shape]) -> Facts:
         """LiteRT can resize an input that the file gives as fixed. The file's output shapes then no longer hold."""
         shapes = {facts.input_aliases.get(name, name): shape for name, shape in shapes.items()}

@@ -10,7 +10,8 @@ from harness.backends.recipe import Artifact, Publisher, Recipe
 from harness.model.facts import Facts
 from harness.protocol.types import STRING, ValueType
 from harness.protocol.values import Tensor, read_values
-from harness.spec.runtime import Runtime, is_version
+from harness.spec.declaration import is_version
+from harness.spec.runtime import Runtime
 from harness.support.files import opened_zip
 from harness.support.json_type import Json
 

@@ -24,7 +24,7 @@ from harness.backends.onnxruntime.nnapi import nnapi_accelerators
 from harness.backends.onnxruntime.node_names import NodeNames
 from harness.backends.onnxruntime.promoted import PromotedOutputs
 from harness.backends.onnxruntime.qnn_options import refuse_unknown_options
-from harness.backends.onnxruntime.session_keys import setting_warnings
+from harness.backends.onnxruntime.session_keys import refuse_misspelt, setting_warnings
 from harness.backends.onnxruntime.sessions import session_for, with_kernel_times
 from harness.backends.onnxruntime.trace import read_trace
 from harness.backends.profile import Placement, Profiled, ProfileSource, placement
@@ -38,6 +38,7 @@ from harness.protocol.transcript import Transcript
 from harness.spec.runtime import Runtime
 from harness.spec.settings import Settings
 from harness.spec.slo import Case
+from harness.spec.warnings import Warned
 from harness.support.json_type import Json
 
 # Each is loaded in place of the model, so a load that succeeds has used it.
@@ -73,9 +74,9 @@ class OnnxRuntime(Backend):
     ) -> Inspection:
         return inspect_model(model, android.phone_version(runtime), ops_config)
 
-    def refuse_unfit(self, case: Case, provider: str) -> None:
-        super().refuse_unfit(case, provider)
-        if provider == "qnn":
+    def refuse_misspelt(self, case: Case) -> None:
+        refuse_misspelt(case)
+        if "qnn" in (case.keys.providers or ()):
             refuse_unknown_options(case)
 
     def session(self, provider: str, settings: Settings, dimensions: dict[str, int], cores: int | None) -> Session:
@@ -87,7 +88,7 @@ class OnnxRuntime(Backend):
         value = "1" if is_for_arm else settings.session_config.get(key)
         return Session(session_config={key: value}) if value and facts.precision == "quantised" else Session()
 
-    def setting_warnings(self, settings: Settings, device: str, cpu_features: Collection[str] | None) -> list[str]:
+    def setting_warnings(self, settings: Settings, device: str, cpu_features: Collection[str] | None) -> list[Warned]:
         return list(setting_warnings(settings.session_config, device, cpu_features))
 
     def stand_in(self, session: Session, device: str, abi: str) -> StandIn | None:

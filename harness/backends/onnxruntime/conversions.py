@@ -14,10 +14,10 @@ from harness.backends.onnxruntime.links import without_links
 from harness.backends.onnxruntime.targets import MARK, files_of, writing, writing_model
 from harness.backends.onnxruntime.tool_process import call_tool
 from harness.errors import InputError
-from harness.model.hub import HUB_PREFIX
 from harness.model.inputs.shapes import split_shapes
 from harness.model.inputs.user_data import UserData
 from harness.model.source import Model
+from harness.spec.declaration import HUB_PREFIX
 from harness.spec.file_names import SLO_SUFFIXES
 from harness.spec.schema import validated
 from harness.spec.slo import load_cases

@@ -12,7 +12,8 @@ from harness.devices.android.apk.libraries import libraries_by_abi
 from harness.devices.android.apk.maven import fetch
 from harness.devices.android.apk.runner_apk import RunnerApk
 from harness.errors import InputError
-from harness.spec.runtime import Runtime, is_coordinates
+from harness.spec.declaration import is_coordinates
+from harness.spec.runtime import Runtime
 from harness.support import elf
 from harness.support.files import opened_zip
 from harness.support.paths import shown

@@ -5,11 +5,12 @@ from __future__ import annotations
 import contextlib
 import functools
 import math
+import re
 import zipfile
 import zlib
 from collections.abc import Collection, Generator, Iterator
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import IO
 
 import numpy as np
@@ -22,6 +23,7 @@ from harness.support.files import check_file
 from harness.support.paths import shown
 
 LABELS = "labels"
+_LIKE_LABELS = re.compile(r"label|lable|^(y|y_\w+|gt|targets?|class(es)?|ground_?truth)$", re.IGNORECASE)
 _FIX = "Save it with numpy.savez(path, name=array)."
 _UNREADABLE = (ValueError, EOFError, OSError, RuntimeError, NotImplementedError, zipfile.BadZipFile, zlib.error)
 
@@ -39,17 +41,21 @@ class Dataset:
         self._path, self._is_from_call = path, is_from_call(path)
         self.where = f"{where}: the samples" if self._is_from_call else f"{where}: {shown(path)}"
         self._files = [path]
+        self._other_files: list[Path] = []
         if path.is_dir():
-            visible = (file for file in path.iterdir() if not file.name.startswith("."))
-            self._files = sorted(file for file in visible if file.suffix.lower() == ".npz")
+            visible = sorted(_visible_files(path), key=lambda file: _natural_order(self._name(file)))
+            self._files = [file for file in visible if file.suffix.lower() == ".npz"]
+            self._other_files = [file for file in visible if file.suffix.lower() != ".npz"]
             if not self._files:
                 raise InputError(f"{self.where} has no .npz file, so the dataset is empty. Put one in for each sample.")
+            if arrays := [file for file in self._other_files if file.suffix.lower() == ".npy"]:
+                raise InputError(f"{self.where} has {self._name(arrays[0])}, which would not be used. {_FIX}")
         for file in self._files:
             check_file(file, f"{where}: the dataset", "Save it again.")
 
     def sha256(self) -> str:
         if self._path.is_dir():
-            return digest([(file.name, file_sha256(file)) for file in self._files])
+            return digest(sorted((self._name(file), file_sha256(file)) for file in self._files))
         return file_sha256(self._path)
 
     def samples(self, only: Collection[str] | None = None) -> Generator[Sample]:
@@ -58,9 +64,9 @@ class Dataset:
             yield from self._rows(only)
             return
         for index, file in enumerate(self._files):
-            with _opened(file, f"{self.where}: {file.name}") as members:
+            with _opened(file, f"{self.where}: {self._name(file)}") as members:
                 arrays = {name: member.whole() for name, member in members.items() if only is None or name in only}
-            yield Sample(index, f"sample {index}" if self._is_from_call else file.name, arrays)
+            yield Sample(index, f"sample {index}" if self._is_from_call else self._name(file), arrays)
 
     @functools.cached_property
     def labelled(self) -> list[Sample]:
@@ -73,6 +79,14 @@ class Dataset:
         if 0 < len(lacking) < len(self.labelled):
             raise InputError(f"{self.where}: {lacking[0].name} has no '{LABELS}', though other samples do. Add them.")
         return not lacking
+
+    def besides(self, inputs: Collection[str]) -> list[str]:
+        """Names the first sample's arrays that are not among `inputs`, and the files that are no samples."""
+        with _opened(self._files[0], self.where) as members:
+            return [*(name for name in members if name not in inputs), *map(self._name, self._other_files)]
+
+    def _name(self, file: Path) -> str:
+        return file.relative_to(self._path).as_posix()
 
     def _rows(self, only: Collection[str] | None) -> Iterator[Sample]:
         with _opened(self._path, self.where) as members:
@@ -99,6 +113,26 @@ class Dataset:
         if not any(counts.values()):
             raise InputError(f"{self.where} has no samples, so the dataset is empty. Add some.")
         return next(iter(counts.values()))
+
+
+def looks_like_labels(name: str) -> bool:
+    return bool(_LIKE_LABELS.search(PurePosixPath(name).stem))
+
+
+def _visible_files(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
+    """Links to folders are followed, unless they lead in a circle."""
+    for path in folder.iterdir():
+        if path.name.startswith(".") or path.name == "__MACOSX":
+            continue
+        if not path.is_dir():
+            yield path
+        elif path.resolve() not in (inside := (*above, folder.resolve())):
+            yield from _visible_files(path, inside)
+
+
+def _natural_order(name: str) -> tuple[list[str | int], str]:
+    """Puts frame_2 before frame_10."""
+    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"([0-9]+)", name))], name
 
 
 class _Member:

@@ -9,33 +9,47 @@ import numpy as np
 from harness.errors import InputError
 from harness.model.arrays import Array, dtype_of, to_array, to_tensor
 from harness.model.facts import Facts
+from harness.model.inputs.channels import shape_advice, transposition
 from harness.model.inputs.dataset import LABELS
 from harness.model.inputs.shapes import fits
-from harness.model.scaling import quantised
+from harness.model.scaling import quantised, refuse_clipping
 from harness.protocol.types import STRING, ValueType, element_name, is_float, shape_text
 from harness.protocol.values import Tensor, ValueSet
 
 
 def fitted(
-    arrays: Mapping[str, Array], facts: Facts, fixed: Collection[str], what: str, known_as: Mapping[str, str]
+    arrays: Mapping[str, Array],
+    facts: Facts,
+    fixed: Collection[str],
+    what: str,
+    known_as: Mapping[str, str] | None = None,
 ) -> dict[str, Array]:
     """Returns an array for each input that is not `fixed`. Real numbers for a quantised input stay real.
 
-    Arrays that are not inputs, such as the labels, are left for the scorer. `known_as` has the name under which
-    the sample may have an input instead. Error messages begin with `what`.
+    Arrays that are not inputs, such as the labels, are left for the scorer. Error messages begin with `what`.
+    `known_as` is given if the arrays were made for another version of the model. It has that version's names for the
+    inputs, and the channels are then moved to where this version has them.
     """
     needed = {name: kind for name, kind in facts.inputs.items() if name not in fixed}
+    needed |= {name: kind for name, kind in facts.defaults.items() if name in arrays and name not in fixed}
     found = {}
     for name, kind in needed.items():
-        key = next((key for key in (name, facts.input_label(name), known_as.get(name)) if key and key in arrays), name)
+        keys = (known_as or {}).get(name), name, facts.input_label(name)
+        key = next((key for key in keys if key and key in arrays), name)
         if key in arrays:
             leaf = kind.item if kind.kind == "optional" and kind.item else kind
-            array = _shaped(arrays[key], leaf, f"{what}: '{key}'")
+            array = _shaped(arrays[key], leaf, f"{what}: '{key}'", may_transpose=known_as is not None)
             found[name] = typed(array, leaf, name in facts.scales, f"{what}: '{key}'")
         elif kind.kind != "optional":
             others = arrays.keys() - {LABELS, *needed}
             hint = f" It has {', '.join(map(repr, sorted(others)))}." if others else ""
             raise InputError(f"{what} lacks the input '{name}', {kind}.{hint} Add it, or give it under 'values'.")
+    if known_as is None:
+        refuse_clipping(found, facts, what)
+        if unused := [key for name in fixed for key in (name, facts.input_label(name)) if key in arrays]:
+            raise InputError(
+                f"{what} has '{unused[0]}', which 'values' or 'state' gives too, so it would not be used. Keep one."
+            )
     return found
 
 
@@ -47,7 +61,7 @@ def following(constants: ValueSet, arrays: Mapping[str, Array], facts: Facts) ->
     """Returns the constants for one sample. One that repeats a single value takes the sample's dimensions."""
     sizes: dict[object, int] = {}
     for name, array in arrays.items():
-        declared = zip(facts.inputs[name].leaf.shape or (), array.shape, strict=False)
+        declared = zip((facts.inputs | facts.defaults)[name].leaf.shape or (), array.shape, strict=False)
         sizes |= {dimension: size for dimension, size in declared if isinstance(dimension, str)}
     changed = dict(constants)
     for name, value in constants.items():
@@ -60,14 +74,18 @@ def following(constants: ValueSet, arrays: Mapping[str, Array], facts: Facts) ->
     return changed
 
 
-def _shaped(array: Array, kind: ValueType, what: str) -> Array:
+def _shaped(array: Array, kind: ValueType, what: str, may_transpose: bool) -> Array:
     if kind.kind != "tensor":
         raise InputError(f"{what} must be a {kind}, which a dataset cannot hold. Test this model with 'inputs'.")
-    if fits(array.shape, kind.shape):
-        return array
-    if fits((1, *array.shape), kind.shape):
-        return array[np.newaxis]
-    raise InputError(f"{what} has shape {shape_text(array.shape)}, but the model's input is {kind}. Reshape it.")
+    forms = array, array[np.newaxis]
+    for form in forms:
+        if fits(form.shape, kind.shape):
+            return form
+    for form in forms if may_transpose else ():
+        if axes := transposition(form.shape, kind.shape):
+            return np.ascontiguousarray(form.transpose(axes))
+    fix = shape_advice(array.shape, kind.shape)
+    raise InputError(f"{what} has shape {shape_text(array.shape)}, but the model's input is {kind}. {fix}")
 
 
 def typed(array: Array, kind: ValueType, is_quantised: bool, what: str) -> Array:

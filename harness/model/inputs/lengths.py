@@ -11,7 +11,7 @@ from harness.protocol.types import STRING, Dimension, is_float, shape_text
 
 _LENGTH_INPUT = re.compile(r"(^|_)len(s|gths?)?(:\d+)?$", re.IGNORECASE)
 _LENGTH_DIMENSION = re.compile(r"seq|len|time|frame|sample|token|step|^[tls]$", re.IGNORECASE)
-_BATCH_DIMENSION = re.compile(r"batch|^(n|b|bs|bsz)$", re.IGNORECASE)
+BATCH_DIMENSION = re.compile(r"batch|^(n|b|bs|bsz)$", re.IGNORECASE)
 _EXPORTERS_DIMENSION = re.compile(r"unk_|dynamic|dim|^[su]\d+$", re.IGNORECASE)
 
 
@@ -69,12 +69,12 @@ def _may_lead_with_length(shape: tuple[Dimension, ...]) -> bool:
     if any("batch" in str(dimension).lower() for dimension in shape[1:]):
         return True
     if first and not _EXPORTERS_DIMENSION.search(first):
-        return not _BATCH_DIMENSION.search(first)
+        return not BATCH_DIMENSION.search(first)
     return len(shape) == 3 and shape[1] == 1 and isinstance(shape[2], int)  # time, a batch of one, features
 
 
 def doubtful_batches(facts: Facts, assumed: list[str]) -> list[str]:
-    """Returns a warning for each leading dimension that was taken for a batch of 1, and may well be a length."""
+    """Returns a sentence for each leading dimension that was taken for a batch of 1, and may well be a length."""
     declared = {name: kind.leaf.shape for name, kind in facts.inputs.items() if kind.leaf.shape}
     leading_wider = {shape[0] for shape in declared.values() if len(shape) > 1} - {None}
     warnings: dict[str, str] = {}

@@ -10,6 +10,7 @@ from typing import Any
 
 from harness.errors import InputError, suggest
 from harness.model.inputs.aliases import by_tensor_name
+from harness.model.inputs.channels import shape_advice
 from harness.model.inputs.from_call import is_from_call
 from harness.model.inputs.shapes import fits
 from harness.protocol.types import ValueType, element_name, is_float, shape_text
@@ -29,7 +30,7 @@ class UserData:
 
     def __init__(self, path: Path, role: str, where: str) -> None:
         self._path, self._role = path, role
-        self._where = f"{where}: the dict of {role}s" if is_from_call(path) else f"{where}: {shown(path)}"
+        self.where = f"{where}: the dict of {role}s" if is_from_call(path) else f"{where}: {shown(path)}"
         self.files = sorted(path.glob(f"{role}_*.pb")) if path.is_dir() else [path]
         for file in self.files:
             check_file(file, f"{where}: the {role} data", "Save it again.")
@@ -47,16 +48,16 @@ class UserData:
     ) -> ValueSet:
         """`types` is in the model's order. `also` may be given too, with any type, and `scaled` as real numbers."""
         values = self._read_folder(types) if self._path.is_dir() else self.read_npz()
-        values = by_tensor_name(values, aliases or {}, self._where)
+        values = by_tensor_name(values, aliases or {}, self.where)
         types = dict.fromkeys(values.keys() & set(also), ValueType("other")) | types
         for name in values:
             if name not in types:
                 fix = suggest(name, [*types, *(aliases or ())])
-                raise InputError(f"{self._where} has '{name}', which is not an {self._role} of the model. {fix}")
+                raise InputError(f"{self.where} has '{name}', which is not an {self._role} of the model. {fix}")
         for name in required:
             if name not in values and types[name].kind != "optional":
                 other = _INSTEAD_OF_ADDING[self._role]
-                raise InputError(f"{self._where} lacks the {self._role} '{name}', {types[name]}. Add it{other}.")
+                raise InputError(f"{self.where} lacks the {self._role} '{name}', {types[name]}. Add it{other}.")
         for name, value in values.items():
             if name in scaled and isinstance(value, Tensor) and is_float(value.element):
                 types[name] = replace(types[name], element=value.element)
@@ -72,14 +73,14 @@ class UserData:
 
         if not isinstance(value, Tensor) or kind.kind != "tensor" or value.element == kind.element:
             return value
-        return to_tensor(typed(to_array(value), kind, False, f"{self._where}: '{name}'"))
+        return to_tensor(typed(to_array(value), kind, False, f"{self.where}: '{name}'"))
 
     def read_npz(self) -> ValueSet:
         from harness.model.inputs.npz_file import read_npz
 
         if self._path.is_dir():
-            raise InputError(f"{self._where} is a folder. Name an .npz file, as numpy.savez writes it.")
-        return read_npz(self._path, self._where)
+            raise InputError(f"{self.where} is a folder. Name an .npz file, as numpy.savez writes it.")
+        return read_npz(self._path, self.where)
 
     def _read_folder(self, types: dict[str, ValueType]) -> ValueSet:
         import onnx
@@ -95,7 +96,7 @@ class UserData:
             number = re.fullmatch(rf"{self._role}_(\d+)\.pb", file.name)
             if not number or int(number[1]) >= len(names):
                 last = f"{self._role}_{len(names) - 1}.pb"
-                raise InputError(f"{self._where} has {file.name}, but the model's last is {last}. Remove it.")
+                raise InputError(f"{self.where} has {file.name}, but the model's last is {last}. Remove it.")
             name = names[int(number[1])]
             try:
                 proto = kinds.get(types[name].kind, onnx.TensorProto).FromString(file.read_bytes())
@@ -103,12 +104,12 @@ class UserData:
                 values[proto.name if proto.name in types else name] = _from_proto(proto)
             except (DecodeError, IndexError, KeyError, OverflowError, TypeError, ValueError) as error:
                 raise InputError(
-                    f"{self._where}: {file.name} does not hold a whole {types[name]} ({error}). Save it again."
+                    f"{self.where}: {file.name} does not hold a whole {types[name]} ({error}). Save it again."
                 ) from None
         return values
 
     def _check(self, name: str, value: Value, kind: ValueType) -> None:
-        what = f"{self._where}: {self._role} '{name}'"
+        what = f"{self.where}: {self._role} '{name}'"
         if kind.kind == "optional" and kind.item:
             if value is not None:
                 self._check(name, value, kind.item)
@@ -122,7 +123,8 @@ class UserData:
             if seen != wanted and not comparable:
                 raise InputError(f"{what} is {seen}, but the model's is {wanted}. Convert it to {wanted}.")
             if not fits(value.shape, kind.shape):
-                raise InputError(f"{what} has shape {shape_text(value.shape)}, but the model's is {kind}. Reshape it.")
+                fix = shape_advice(value.shape, kind.shape)
+                raise InputError(f"{what} has shape {shape_text(value.shape)}, but the model's is {kind}. {fix}")
         elif not (isinstance(value, Map) and kind.kind == "map") and kind.kind != "other":
             raise InputError(f"{what} must be a {kind}, which only a folder of .pb files can hold.")
 

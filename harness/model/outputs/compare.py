@@ -14,6 +14,7 @@ from harness.model.outputs.elements import errors, finite_sizes, misplaced, offe
 from harness.model.outputs.labels import label_problem, look_like_labels
 from harness.model.outputs.moments import finite_peak, paired_blocks, real_pair, whole_moments, widened
 from harness.model.outputs.numbers import number_problem
+from harness.model.outputs.order import reorderings
 from harness.protocol.buffers import release
 from harness.protocol.types import STRING, element_name, is_float, shape_text
 from harness.protocol.values import Map, Tensor, Value, ValueSet
@@ -119,11 +120,17 @@ class _Check:
         if not are_floats and actual.element != expected.element:
             return f"is {element_name(actual.element)} where {element_name(expected.element)} was expected"
         with _arrays(actual, expected) as (got, wanted):
-            if are_floats or self._are_steps(got, wanted):
-                return self._numbers(got, wanted)
-            if self._is_elementwise:
-                return self._labels_within_tolerance(got, wanted)
-            return label_problem(got, wanted, self._precision)
+            judge = self._numbers if are_floats or self._are_steps(got, wanted) else self._labels
+            if (problem := judge(got, wanted)) is None:
+                return None
+            if axes := [axis for axis, moved in reorderings(got, wanted) if judge(moved, wanted) is None]:
+                return f"has the right items along axis {axes[0]}, and only their order differs: it {problem}"
+            return problem
+
+    def _labels(self, actual: Array, expected: Array) -> str | None:
+        if self._is_elementwise:
+            return self._labels_within_tolerance(actual, expected)
+        return label_problem(actual, expected, self._precision)
 
     def _are_steps(self, actual: Array, expected: Array) -> bool:
         """Whether these integers are quantised numbers, and not labels."""
