@@ -102,9 +102,10 @@ class AtMergeBase:
     def _as_it_was(self, path: Path) -> Path:
         if copy := self._base.export(self._path_then(path)):
             return copy
-        if not path.exists() and self._base.is_ignored(path):
+        if path.exists():
+            self._todays.add(path)
+        elif self._base.is_ignored(path):
             raise NotFetched(f"the old side needs {shown(path)}, which is gone, and is not in git. Put it back.")
-        self._todays.add(path)
         return path
 
     def _is_new(self, path: Path) -> bool:

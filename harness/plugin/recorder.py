@@ -148,7 +148,8 @@ class Recorder:
             errors = []
         sources = {one["source"] for record in records for one in record["comparisons"]}
         is_green = self._has_judged and not any(record["blocks"] for record in records)
-        if BASELINE_RUNTIME.is_typed(self._config) and is_green and "baseline" not in sources:
+        has_no_device = not any(run.options.baseline_runtime.touches(slot.kind) for slot in run.slots)
+        if BASELINE_RUNTIME.is_typed(self._config) and (has_no_device or (is_green and "baseline" not in sources)):
             errors.append(
                 "--slo-baseline-runtime compared nothing. It applies to tests that name no runtime. Phones take aar,"
                 " apk or litert, and other devices take python."

@@ -16,6 +16,7 @@ from tests.git import commit, git
 from tests.project import BRIEF_YAML, PYTEST
 
 SMALL, OTHER = models.layers(2, 16), models.layers(2, 16, seed=1)
+ANY_SPEED = "regression: {latency_p50_ms: off}"
 CASES = """
 model: m.onnx
 cases:
@@ -154,9 +155,9 @@ def test_what_git_cannot_decide_runs(project):
 def test_only_the_changed_model_runs_and_none_is_a_success(project, count, workers):
     for number in range(count):
         project.write(f"m{number}.onnx", models.layers(2, 16, seed=number))
-        project.write(f"m{number}.slo.yaml", f"{BRIEF_YAML}launches: 1\nmodel: m{number}.onnx\nregression: {{}}")
+        project.write(f"m{number}.slo.yaml", f"{BRIEF_YAML}model: m{number}.onnx\nallow: new-outputs\n{ANY_SPEED}")
     commit(project)
-    flags = "--devices=host", "--slo-against=main", "--slo-changed", workers
+    flags = "--devices=host", "--slo-against=main", "--slo-changed", "--slo-quick", workers
     run = project.run(*PYTEST, *flags)
     (summary,) = project.dir.glob("slo-results/*/summary.md")
     assert run.status == 0, run

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from harness.gate.loosened import loosened
-from harness.gate.old_cases import old_case, removed_cases
+from harness.gate.old_cases import changed_cases, old_case
 from harness.history.git import merge_base
 from harness.plugin.flags import FLAGS
 from harness.spec.slo import load_cases
@@ -27,17 +27,19 @@ SHOW_OPTIONS = """
 
 def test_the_manual_has_each_flags_key():
     page = (Path(__file__).parents[2] / "docs/configuration.md").read_text(encoding="utf-8")
-    assert re.findall(r"^\| `(\w+)` \| `(--[\w-]+)`", page, re.MULTILINE) == [(flag.key, flag.name) for flag in FLAGS]
+    assert re.findall(r"^\| `(\w+)` \| `(--[\w-]+)`", page, re.MULTILINE) == [
+        (flag.key, flag.name) for flag in FLAGS if flag.has_key
+    ]
 
 
 @pytest.mark.parametrize("args", [(), pytest.param(("-n1",), marks=pytest.mark.thorough)], ids=str)
 def test_keys_stand_for_flags_with_paths_from_the_ini_file(project, args):
-    keys = "slo_devices = here\nslo_devices_file = lab.yaml\nslo_results = out\nslo_history = h\nslo_accept = yes"
+    keys = "slo_devices = here\nslo_devices_file = lab.yaml\nslo_results = out\nslo_history = h"
     project.write("pytest.ini", f"[pytest]\n{keys}\nslo_against = no-such-commit")
     project.write("lab.yaml", "devices: {here: {kind: host}}")
     project.write("sub/m.onnx", models.square())
     project.write("sub/m.slo.yaml", f"{BRIEF_YAML}launches: 1\nmodel: m.onnx")
-    run = project.run(*PYTEST, "-o", "slo_against=", *args, cwd=project.dir / "sub")
+    run = project.run(*PYTEST, "-o", "slo_against=", "--slo-accept", *args, cwd=project.dir / "sub")
     assert (run.status, [record["verdict"] for record in project.records()]) == (0, ["pass"]), run
     assert (project.dir / "h/history.sqlite3").exists()
 
@@ -110,12 +112,12 @@ def test_only_the_cases_that_a_base_changed_are_run(shared):
 def test_what_a_base_loosened_or_removed_is_found_even_if_it_was_replaced(shared):
     shared.write("shared/base.yaml", "model: m.onnx\nmax: {load_ms: 9999}\ncases: {a: }")
     base = merge_base(shared.dir, "main")
-    assert removed_cases(base) == ["the case 'b' of m.slo.yaml was removed or renamed"]
+    assert [old.name for _, old, new in changed_cases(base) if new is None] == ["b"]
     (shared.dir / "shared/base.yaml").rename(shared.dir / "shared/new.yaml")
     shared.write("team.yaml", "extends: shared/new.yaml")
     (case,) = load_cases(shared.dir / "m.slo.yaml")
     old = old_case(case, base)
-    assert loosened(old.keys, case.keys) == ["the maximum of load_ms went from 9000 to 9999"]
+    assert loosened(old, case, base) == ["the maximum of load_ms went from 9000 to 9999"]
     assert old.origin.where("model") == f"{base.label}:shared/base.yaml:1"
 
 

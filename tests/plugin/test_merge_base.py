@@ -2,14 +2,18 @@
 
 import hashlib
 import shutil
+from functools import partial
 
 import pytest
 
-from harness.gate.old_cases import removed_cases
+from harness.errors import InputError
+from harness.gate.unchanged import Unchanged
 from harness.history.git import merge_base
+from harness.spec.runtime import Runtime
+from harness.spec.slo import load_cases
 from tests import models
 from tests.git import commit, git
-from tests.project import verdict_of, word
+from tests.project import Project, verdict_of, word
 
 SLO = "model: m.onnx\nproviders: cpu\nregression: {model_size_mb: 3}\n"
 SMALL, LARGE = models.layers(2, 16), models.layers(16, 16)
@@ -182,15 +186,16 @@ def test_what_a_pull_request_loosens_or_removes_is_named(lab, project):
     project.write("m.slo.yaml", SLO.replace("3", "300") + looser + "cases: {kept: {}}")
     shutil.rmtree(project.dir / "deleted")
     assert only(pull_request(lab)).as_dict()["loosened"] == [
+        "'tolerance' was added: atol 9",
         "the maximum of load_ms, 50, was removed",
         "the maximum of latency_p90_ms went from 30 to 40",
         "the minimum of partitions went from 1 to 0",
         "the regression threshold of model_size_mb went from 3 to 300",
-        "the tolerance went from the default to atol 9",
     ]
-    assert removed_cases(merge_base(project.dir, "main")) == [
-        "the case 'gate' of deleted/gate.slo.yaml was removed or renamed",
-        "the case 'dropped' of m.slo.yaml was removed or renamed",
+    changed = changed_cases(merge_base(project.dir, "main"))
+    assert [(file.name, old.name) for file, old, new in changed if new is None] == [
+        ("gate.slo.yaml", "gate"),
+        ("m.slo.yaml", "dropped"),
     ]
 
 
@@ -216,3 +221,44 @@ def test_a_call_with_arrays_is_compared_with_the_merge_base(lab, project):
         verdict_of(device.run, "m.onnx", [inputs], regression=by_size)
         verdict_of(device.check, "m.onnx", inputs=inputs, regression=by_size)
     assert list(map(word, lab.results)) == ["fail/regression"] * 2
+
+
+@pytest.mark.parametrize("name", ["m.slo.yaml", "models/m.slo.yaml"])
+def test_a_submodules_old_side_is_the_commit_that_was_pinned(lab, project, name):
+    models_repository = Project(project.dir / "models")
+    project.write("models/m.onnx", SMALL)
+    project.write(name, SLO.replace("m.onnx", "m.onnx" if "/" in name else "models/m.onnx"))
+    commit(models_repository)
+    git(project, "init", "-q", "-b", "main")
+    git(project, "submodule", "add", "./models")
+    commit(project)
+    assert "unchanged since the merge base" in only(pull_request(lab, name)).notes[0]
+    assert Unchanged(partial(merge_base, ref="main"), Runtime()).has(load_cases(project.dir / name)[0])
+    project.write("models/m.onnx", LARGE)
+    commit(models_repository)
+    assert word(only(pull_request(lab, name))) == "fail/regression"
+    assert not Unchanged(partial(merge_base, ref="main"), Runtime()).has(load_cases(project.dir / name)[0])
+
+    shutil.rmtree(project.dir / "models/.git")
+    commit(models_repository)
+    assert "pinned the submodule models at" in only(pull_request(lab, name)).message
+
+
+def test_a_history_follows_a_test_whose_file_and_model_were_both_renamed_and_changed(lab, project):
+    project.write("m.slo.yaml", f"# {'a long remark ' * 20}\n{SLO}")
+    commit(project)
+    lab.new_run(history="h", accept=True)
+    lab.run_file()
+    git(project, "mv", "m.slo.yaml", "new.slo.yaml")
+    project.write("new.onnx", LARGE)
+    lab.new_run(history="h")
+    text = f"# {'a long remark ' * 20}\n{SLO.replace('m.onnx', 'new.onnx')}"
+    assert word(only(lab.run_file(text, name="new.slo.yaml"))) == "fail/regression"
+
+
+def test_gits_own_reason_is_passed_on(project, monkeypatch):
+    commit(project)
+    monkeypatch.setenv("GIT_TEST_ASSUME_DIFFERENT_OWNER", "1")
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", "/dev/null")
+    with pytest.raises(InputError, match=r"dubious ownership.*safe\.directory"):
+        merge_base(project.dir, "main")

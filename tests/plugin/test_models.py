@@ -131,7 +131,7 @@ def test_shapes_that_cannot_work_are_refused(check, declared, shapes, said):
 
 def test_seeded_inputs_suit_their_operators(check):
     assert check(models.unary("Log", (500,))).warnings == []
-    assert "has NaN on these inputs" in check(models.unary("Acosh", (500,))).warnings[0]
+    assert "has NaN on these inputs" in check(models.unary("Acosh", (500,))).message
 
 
 def test_seeded_inputs_that_the_model_rejects_are_not_its_fault(check):

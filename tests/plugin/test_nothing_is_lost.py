@@ -24,8 +24,10 @@ def mounted(mounts):
 @pytest.mark.parametrize("workers", ["-n0", "-n1"])
 def test_a_bad_file_or_selector_costs_only_its_own_tests_and_no_test_vanishes(project, workers):
     project.write("broken.slo.yaml", "{{{")
-    project.write("short.slo.yml", ABSENT)
     project.write("vad.SLO.yaml", ABSENT)
+    project.write("slos.yaml", "service: another tool's")
+    project.write("base_slo.yaml", ABSENT)
+    project.write("short.slo.yml", "extends: base_slo.yaml")
     cases = "cases: {fine: {}, half: {devices: [host, R58GONE]}, boards: {devices: linux}, 唤醒词: {}}"
     project.write("mixed.slo.yaml", ABSENT + cases)
     for folder in "one", "two":
@@ -57,12 +59,14 @@ def test_a_bad_file_or_selector_costs_only_its_own_tests_and_no_test_vanishes(pr
     assert "mixed.slo.yaml:2: no device has the name, tag or serial 'R58GONE'" in run.stdout
     assert "test_it.py:3: no device has the name, tag or serial 'R58LOST'" in run.stdout
     assert "two/same.slo.yaml: the id same.slo.yaml::same[host-cpu] belongs to a test of one/" in run.stdout
+    assert "vad.SLO.yaml was not collected" in run.stdout
     summary = (project.dir / "out/summary.md").read_text(encoding="utf-8")
-    assert "4 problem(s) without a result" in summary
+    assert "6 problem(s) without a result" in summary
     for said in (
         "error (broken.slo.yaml, mixed.slo.yaml, ",
+        ", vad.SLO.yaml): tests could not be collected",
         "skipped (mixed.slo.yaml::boards, ",
-        "vad.SLO.yaml was not collected",
+        "warning: slos.yaml was not collected",
         "one/devices.yaml was not read",
         "--slo-baseline-runtime compared nothing",
     ):
@@ -225,4 +229,4 @@ def test_history_accept_finishes_when_its_reader_leaves_and_prints_any_name(proj
         history.add({"id": test, "metrics": {}}, {"files": {}}, {}, False, False, None)
     script = "import os, sys, harness.cli; r, w = os.pipe(); os.dup2(w, 1); os.close(r); sys.exit(harness.cli.main())"
     run = project.run(sys.executable, "-c", script, "history", "accept", "h", "::", env={"PYTHONIOENCODING": "ascii"})
-    assert (run.status, run.stderr, history.accepted_tests()) == (0, "", tests)
+    assert (run.status, run.stderr, [night.test for night in history.expected_nights()]) == (0, "", tests)

@@ -78,8 +78,18 @@ cases:
     properties = {item.get("name"): item.get("value") for item in project.junit()["slow[host-cpu]"].iter("property")}
     assert (properties["causes"], float(properties["load_ms"])) == ("slo", slow["metrics"]["load_ms"])
 
-    assert project.pytest("--devices=host", "-k", "close").status == 0
-    assert project.pytest("--devices=host", "-k", "close", "--slo-strict").status == 1
+    for loads, flags, status, outcome in (
+        ("5 15", [], 0, "skipped"),
+        ("5 15", ["--slo-strict"], 1, "failure"),
+        ("5 15", ["--slo-error-exit=125"], 125, "error"),
+        ("15 5", [], 1, "error"),
+    ):
+        project.write("loads", loads)
+        close = project.pytest("--devices=host", "-k", "close", *flags)
+        assert (close.status, close.record["verdict"]) == (status, "inconclusive"), close
+        assert junit_outcome(project.junit()["close[host-cpu]"]) == outcome
+    assert "inconclusive (noise, counts as an error)" in close.stdout
+    assert "allow: inconclusive" in close.stdout
     quick = project.pytest("--devices=host", "-k", "slow", "--slo-quick").record
     assert (quick["quick"], len(quick["launches"]), quick["verdict"]) == (True, 1, "fail")
     assert "quick" in quick["message"]
@@ -165,11 +175,11 @@ def test_without_devices_it_only_skips(project):
         """,
     )
     before = set(project.dir.iterdir())
-    run = project.run(*PYTEST, "-rs", "--slo-strict", "--slo-history=h", env={"PYTHONDONTWRITEBYTECODE": "1"})
+    run = project.run(*PYTEST, "-rs", "--slo-quick", "-o", "addopts=--slo-strict", env={"PYTHONDONTWRITEBYTECODE": "1"})
     assert "1 passed, 2 skipped" in run.stdout, run
     assert "needs --devices" in run.stdout
     assert "phonerack devices" not in run.stdout
-    assert "--slo-strict, --slo-history had no effect" in run.stdout
+    assert "--slo-strict, --slo-quick had no effect" in run.stdout
     assert set(project.dir.iterdir()) == before
     plain = project.run(*PYTEST, "-m", "not slo")
     assert ("1 passed, 2 deselected" in plain.stdout, "phonerack:" in plain.stdout) == (True, False)

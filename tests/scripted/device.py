@@ -46,6 +46,8 @@ class ScriptedDevice(Device):
         self.script = lambda launch: None
         """Returns the fault that a launch meets, if any."""
         self.slowdown, self.noise, self.random = 1.0, 0.01, random.Random(0)
+        self.time_follows_size = True
+        """Otherwise every model takes 1 ms."""
         self.providers = {"cpu": ()}
         """Each provider that it has, with the operators that the provider leaves to the CPU."""
         self.runtime_version, self.package = "1.29.0", PACKAGE
@@ -151,7 +153,7 @@ class ScriptedDevice(Device):
 
     def _inference_ms(self, request):
         files = request["model"], *request.get("attachments", {}).values()
-        size_kb = sum(Path(file).stat().st_size for file in files) / 1000
+        size_kb = sum(Path(file).stat().st_size for file in files) / 1000 if self.time_follows_size else 1
         return (
             size_kb * self.slowdown * (2 if request["threads"] == 1 else 1) * self.random.lognormvariate(0, self.noise)
         )
