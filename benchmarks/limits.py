@@ -10,34 +10,41 @@ import numpy as np
 import harness
 from benchmarks import Figure
 from benchmarks.noise import SimulatedTest, iteration_terms
+from harness.spec.policy import Limit
+from harness.verdict.evidence import Decision
+from harness.verdict.limits import JudgedLimit
 
 TESTS = 50_000
-# The true p90 over the limit, with the bars for passing and for failing, in percent.
+# The true p90 over the limit, with the bars for passing, for failing and for exiting 1, in percent.
 CASES = {
-    "10 % of headroom": (0.9, {"at_least": 95}, {"at_most": 2}),
-    "20 % of headroom": (0.8, {}, {"at_most": 0.1}),
-    "10 % over": (1.1, {}, {"at_least": 98}),
+    "10 % of headroom": (0.9, {"at_least": 95}, {"at_most": 2}, {}),
+    "20 % of headroom": (0.8, {}, {"at_most": 0.1}, {"at_most": 0.1}),
+    "10 % over": (1.1, {}, {"at_least": 98}, {}),
 }
 
 
 def run(folder: Path) -> Iterator[Figure]:
     p90s = np.percentile(iteration_terms(20_000), 90, axis=1)
     statistics = (p90s - np.median(p90s)).tolist()  # the truth is the p90 of a rested, typical launch
-    for name, (truth, passing, failing) in CASES.items():
+    for name, (truth, passing, failing, blocking) in CASES.items():
         chance = random.Random(1)
         verdicts: Counter[str] = Counter()
-        launches, single_failures = [], 0
+        launches, single_failures, red = [], 0, 0
         for _ in range(TESTS):
             test = SimulatedTest(chance, statistics)
             judged = harness.judge_limit(test.launch, 1 / truth)
             verdicts[judged.verdict] += 1
             launches.append(judged.launches)
+            red += Decision.of(
+                JudgedLimit(Limit("latency_p90_ms", 1 / truth, False), judged).evidence().findings
+            ).blocks
             test.new_night()
             single_failures += test.launch() > 1 / truth
         note = f"{np.mean(launches):.1f} launches on average, {max(launches)} at most"
         yield Figure(f"{name}, passed", 100 * verdicts["pass"] / TESTS, "%", **passing, note=note)
         note = f"one launch alone fails {100 * single_failures / TESTS:.2f} %"
         yield Figure(f"{name}, failed", 100 * verdicts["fail"] / TESTS, "%", **failing, note=note)
+        yield Figure(f"{name}, red", 100 * red / TESTS, "%", **blocking)
     chance = random.Random(1)
     judged_all = [harness.judge_limit(SimulatedTest(chance, statistics).launch, 3) for _ in range(TESTS)]
     launches = [judged.launches for judged in judged_all]

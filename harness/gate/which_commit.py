@@ -10,6 +10,7 @@ from pathlib import Path
 
 from harness.history.git_state import is_tracked, repository_of
 from harness.spec.declaration import HUB_PREFIX
+from harness.spec.doubts import NEW_OUTPUTS
 from harness.spec.slo import Case
 from harness.support.json_type import Json
 
@@ -33,7 +34,8 @@ def which_commit(then: Json | None, now: Json | None, case: Case, command: TestC
         return [f"{span}. Git does not track {model}, so it cannot search for the commit"]
     if command is None:
         return [span]
-    test = [*command(root), f"--slo-against={good}", f"--slo-error-exit={SKIP_COMMIT}"]
+    # Without the waiver, git would have to skip every commit after one that retrained the model.
+    test = [*command(root), f"--slo-against={good}", f"--slo-allow={NEW_OUTPUTS}", f"--slo-error-exit={SKIP_COMMIT}"]
     steps = [["git", "bisect", "start", bad, good], ["git", "bisect", "run", *test]]
     if root != Path.cwd():  # git bisects only from the top of the work tree
         steps.insert(0, ["cd", os.path.relpath(root)])

@@ -24,6 +24,7 @@ from harness.workloads.sample_metrics import seconds_per_run
 _ENERGY = frozenset(metrics_needing("energy"))
 _DRAIN = "battery_drain_percent_per_hour"
 _SAMPLE_MS = 100
+_MAX_UNJUDGED_FAILURES = 3
 _WHOLE_VOLTS_ERROR = 0.15
 _FIRST_WINDOW_MS = 3000
 _FIRST_DETACHED_WINDOW_MS = 6000  # enough for a gauge that updates each second, because a second job costs far more
@@ -58,8 +59,9 @@ class EnergyMeter:
     def __init__(self, effort: Effort, rig: Rig, period_ms: float = 0) -> None:
         self._period_ms = period_ms
         self._device, self._memory, self._is_detached = rig.device, rig.memory, effort.is_detached
-        self._is_wanted = effort.wants_energy or bool(_ENERGY & effort.judged_metrics)
-        self._is_asked = effort.wants_energy
+        self._is_asked, self._is_judged = effort.wants_energy, bool(_ENERGY & effort.judged_metrics)
+        self._is_wanted = self._is_asked or self._is_judged
+        self._failures = 0
         self._needs_battery = _DRAIN in effort.judged_metrics
         self._has_counters = False
         self._no_counters: str | None = None
@@ -116,12 +118,13 @@ class EnergyMeter:
             self.unavailable[_DRAIN] = "its gauge does not report the battery's charge"
         if self._readings and (not power or power.source != self.source or self._metrics - values.keys()):
             why = self._no_counters if self.source != "gauge" else None
-            raise Retry(f"its energy reading failed: {why or self.unavailable.get(_DRAIN, 'its source changed')}")
+            return self._after_failure(why or self.unavailable.get(_DRAIN, "its source changed"))
         if power is None:
             self._give_up(", and ".join(filter(None, (self._no_counters, self.unavailable[_DRAIN]))))
             return {}
         self._metrics = self._metrics or set(values)
         self._readings.append(power)
+        self._failures = 0
         return {name: values[name] for name in self._metrics}
 
     def details(self) -> Json:
@@ -169,6 +172,15 @@ class EnergyMeter:
             f"{self._device.name} gives its battery's voltage only in whole volts, so power and energy assume"
             f" {self._assumed_voltage_v()} V and may be off by {100 * _WHOLE_VOLTS_ERROR:.0f} %"
         )
+
+    def _after_failure(self, reason: str) -> dict[str, float]:
+        """Raises Retry. A test that only shows its energy goes on without it in the end, and has a doubt."""
+        self._failures += 1
+        if self._is_judged or self._failures < _MAX_UNJUDGED_FAILURES:
+            raise Retry(f"its energy reading failed: {reason}")
+        self._readings = []
+        self._give_up(reason)
+        return {}
 
     def _assumed_voltage_v(self) -> float | None:
         return next(filter(None, (power.assumed_voltage_v for power in self._readings)), None)

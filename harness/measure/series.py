@@ -111,7 +111,7 @@ class Series:
 
     def metrics(self) -> dict[str, float]:
         """The median over the launches that count, and the metrics that have one value for the whole series."""
-        names = self._counted[0] if self._counted else ()
+        names = [name for first in self._counted[:1] for name in first if all(name in one for one in self._counted)]
         medians = {name: statistics.median(values[name] for values in self._counted) for name in names}
         return self._with_sustained(medians | _temperature(self.launches))
 

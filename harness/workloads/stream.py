@@ -8,9 +8,11 @@ from typing import Self
 
 from harness.errors import InputError
 from harness.model.facts import Precision
+from harness.model.inputs.shapes import yaml_key
 from harness.model.source import Model
 from harness.protocol.steps import by_step
-from harness.protocol.values import ValueSet, encode, read_values
+from harness.protocol.values import Tensor, ValueSet, encode, read_values
+from harness.spec.doubts import Doubt, made_up
 from harness.spec.slo import Case
 from harness.spec.slo_keys import Tolerance
 from harness.support.cache import made_once
@@ -107,9 +109,18 @@ class Stream(SingleInference):
                 return Differences({name: f"at step {step} {what}" for name, what in each[-1].problems.items()})
         telling = [found for found in each if not found.is_empty] or each
         warnings = dict.fromkeys(warning for found in telling for warning in found.warnings)
-        return Differences(
-            {}, list(warnings), list(dict.fromkeys(doubt for found in telling for doubt in found.doubts))
-        )
+        doubts = dict.fromkeys(doubt for found in telling for doubt in found.doubts)
+        return Differences({}, list(warnings), [*doubts, *self._never_filled(steps[max(steps)] if steps else {})])
+
+    def _never_filled(self, last_step: ValueSet) -> list[Doubt]:
+        return [
+            made_up(
+                f"the state '{name}' is still empty after {CHECKED_STEPS} calls, so less work is timed than your app's."
+                f" Give its size: shapes: {{{yaml_key(name)}: [SIZE, ...]}}"
+            )
+            for name, output in self.state.items()
+            if isinstance(value := last_step.get(output), Tensor) and 0 in value.shape
+        ]
 
     @property
     def has_searchable_layers(self) -> bool:

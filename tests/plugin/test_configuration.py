@@ -117,7 +117,7 @@ def test_what_a_base_loosened_or_removed_is_found_even_if_it_was_replaced(shared
     shared.write("team.yaml", "extends: shared/new.yaml")
     (case,) = load_cases(shared.dir / "m.slo.yaml")
     old = old_case(case, base)
-    assert loosened(old, case, base) == ["the maximum of load_ms went from 9000 to 9999"]
+    assert loosened(old, case, base) == ["'warmup' was removed", "the maximum of load_ms went from 9000 to 9999"]
     assert old.origin.where("model") == f"{base.label}:shared/base.yaml:1"
 
 

@@ -7,6 +7,7 @@ from functools import partial
 import pytest
 
 from harness.errors import InputError
+from harness.gate.old_cases import changed_cases
 from harness.gate.unchanged import Unchanged
 from harness.history.git import merge_base
 from harness.spec.runtime import Runtime

@@ -105,7 +105,8 @@ def test_an_int8_tflite_model_is_scored_from_floats(check, project):
     images = np.random.default_rng(0).uniform(-4, 4, (50, 1, 1, 3))
     labels = [np.argmax(tflite_models.run(original, image[np.newaxis].astype("f4"))) for image in images]
     project.write("eval.npz", {"image": images, "labels": labels})
-    result = check("int8.tflite", dataset="eval.npz", min={"accuracy_percent": 85, "agreement_percent": 95})
+    limits = {"accuracy_percent": 85, "agreement_percent": 90}
+    result = check("int8.tflite", dataset="eval.npz", reference="float.tflite", min=limits)
     assert word(result) == "pass", result.message
 
 

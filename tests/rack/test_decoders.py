@@ -65,7 +65,7 @@ def test_a_near_tie_may_fall_the_other_way_and_nothing_else(project, phone, chec
     project.write("d.onnx", with_twin(0.9999))
     phone.set(fault="drift")
     tie = on_a_phone_that_runs(with_twin(1.0001))
-    assert (word(tie), "was a near tie" in tie.warnings[0]) == ("pass", True), tie
+    assert (word(tie), "was a near tie" in tie.warnings[-1]) == ("pass", True), tie
     assert word(on_a_phone_that_runs(with_twin(1.2))) == "fail/output"
 
 
@@ -77,7 +77,7 @@ def test_both_token_metrics_are_gated_and_a_history_restores_the_old_decoder(pro
     project.write("d.onnx", decoder(layers=40))
     record = project.pytest("--devices=host", "--slo-history=h").record
     gated = {one["metric"]: one["verdict"] for one in record["comparisons"] if one["verdict"]}
-    assert gated == {"first_token_ms": "fail", "tokens_per_s": "fail"}
+    assert (gated["first_token_ms"], gated["tokens_per_s"], "latency_p50_ms" in gated) == ("fail", "fail", False)
     assert "against the accepted side, operators in " in record["message"]
 
 

@@ -200,11 +200,13 @@ def test_linux_reads_rapl_or_a_battery(project, host, files, source):
     for folder, values in files.items():
         for name, value in values.items():
             project.write(f"class/{folder}/{name}", str(value))
-    result = host.measure("m.onnx", **BRIEF, energy=True, runtime={"python": "./python"})
+    keys = BRIEF | {"energy": True, "runtime": {"python": "./python"}}
     if source:
+        result = host.measure("m.onnx", **keys)
         assert (result.as_dict()["energy"]["source"], result.power_mw) == (source, pytest.approx(15_000, rel=0.2))
     else:
-        assert "no readable energy counters" in result.unavailable["power_mw"]
+        with pytest.raises(harness.HarnessError, match="no readable energy counters"):
+            host.measure("m.onnx", **keys)
 
 
 @pytest.mark.thorough

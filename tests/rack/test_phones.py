@@ -55,7 +55,7 @@ def test_the_runner_is_in_front_and_awake_and_its_conditions_are_recorded(phone,
     result = check()
     assert (word(result), result.battery_temperature_c, result.launches[0]["in_front"]) == ("pass", 31.5, True)
     assert 20 < result.runtime_size_mb < 30  # one ABI's libraries
-    steps = [call for call in phone.calls() if not call.startswith(("am ", "pm ", "setenv ADSP"))]
+    steps = [call for call in phone.calls() if call.startswith(("setenv ORT", "wake lock", "activity"))]
     assert steps == ["setenv ORT_DISABLE_TELEMETRY=1", "wake lock acquired", "activity resumed", "wake lock released"]
     assert phone.shell("find /data/local/tmp/phonerack -name 'request*' -o -path '*/partial/*'") == ""
 

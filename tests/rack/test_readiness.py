@@ -26,13 +26,15 @@ def launches(phone):
 
 def test_a_cool_phone_waits_no_time_and_a_hot_one_is_measured_once_it_has_cooled(project, phone):
     project.write("m.slo.yaml", ONE_CPU_TEST + "cases: {first: {}, second: {}}")
-    phone.set(on_exit="change on_exit= skin_c=44.5; (sleep 3; change skin_c=33.0) &")
-    run = project.pytest("--devices=a")
-    cool, hot = run.records
+    phone.set(on_exit="change on_exit= skin_c=44.5")
+    with project.start_pytest("--devices=a") as process:
+        assert any("waiting up to 300 s: its skin is at 44.5 C, over 40 C" in line for line in process.stdout)
+        phone.set(skin_c=33.0)
+        process.communicate(timeout=200)
+    cool, hot = project.records()
     assert (cool["verdict"], cool["waited_s"], hot["verdict"]) == ("pass", 0, "pass")
     assert hot["waited_s"] > 0
     assert hot["launches"][0]["before"]["thermal"]["skin_c"] == 33
-    assert "waiting up to 300 s: its skin is at 44.5 C, over 40 C" in run.stderr
 
 
 @pytest.mark.parametrize(

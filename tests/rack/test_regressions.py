@@ -5,9 +5,10 @@ import sys
 
 import pytest
 
+import harness
 from tests import models
 from tests.git import commit, git
-from tests.project import BRIEF, word
+from tests.project import BRIEF
 from tests.rack import assets
 
 SLO = "model: m.onnx\nproviders: cpu\nthreads: 1\nwarmup: 10\nruns: 30\n"
@@ -42,7 +43,8 @@ def test_more_layers_fail_through_baseline_git_and_history(project, rack, device
     )
     record = run.record
     assert (run.status, record["verdict"], record["causes"]) == (1, "fail", ["regression"])
-    assert gated(record) == [(source, "latency_p50_ms", "fail") for source in ("baseline", "against", "history")]
+    assert {(source, "latency_p50_ms", "fail") for source in ("baseline", "against", "history")} < set(gated(record))
+    assert {source for source, metric, _ in gated(record) if metric == "model_size_mb"} == {"against", "history"}
     latency, *others = (c for c in record["comparisons"] if c["source"] == "baseline")
     assert 3 < latency["interval_percent"][0] <= latency["change_percent"] <= latency["interval_percent"][1]
     shown = {c["metric"]: c["change_percent"] for c in others}
@@ -78,12 +80,12 @@ def test_two_real_runtimes_are_compared_and_each_reports_its_version(project, ph
 
 
 def test_settings_are_compared_and_doubtful_ones_are_warned_of(host):
-    config = {"mlas.enable_gemm_fastmath_arm64_bfloat16": 1, "session.disable_prepacknig": 1}
-    result = host.check("m.onnx", **BRIEF, session_config=config, baseline={"session_config": {}})
-    assert word(result) in ("pass", "inconclusive/noise")  # one quick launch a side can never fail
+    config = {"mlas.enable_gemm_fastmath_arm64_bfloat16": 1}
+    result = host.measure("m.onnx", **BRIEF, session_config=config, baseline={"session_config": {}})
     assert result.as_dict()["old_sides"][0]["session"]["session_config"] == {}
-    assert any("Did you mean 'session.disable_prepacking'?" in warning for warning in result.warnings)
     assert any("needs the CPU feature bf16" in warning for warning in result.warnings) or assets.ABI != "x86_64"
+    with pytest.raises(harness.HarnessError, match=r"Did you mean 'session\.disable_prepacking'"):
+        host.measure("m.onnx", **BRIEF, session_config={"session.disable_prepacknig": 1})
 
 
 def test_a_bad_baseline_names_its_own_line(project):

@@ -126,12 +126,12 @@ def test_a_plain_image_classifier_needs_no_waiver(change):
     [
         (("n_dynamic_axes_1",), [1], "pass"),
         ((2, "batch", 4), [2, 1, 4], "pass"),
-        (("batch", "past_length", 4), [1, 0, 4], "pass"),
+        (("batch", "past_length", 4), [1, 0, 4], "error/input"),  # it never grows
         (("batch", "window", 4), [1, 1, 4], "error/input"),
         ((None, None, 4), [1, 1, 4], "error/input"),
     ],
 )
-def test_a_states_first_size_is_a_batch_an_empty_length_or_a_doubt(lab, project, shape, first, verdict):
+def test_a_states_first_size_is_a_batch_or_a_doubt(lab, project, shape, first, verdict):
     shape = tuple(size.replace("n_", "cache_len_") if isinstance(size, str) else size for size in shape)
     nodes = [node("Identity", ["x"], ["y"]), node("Identity", ["cache_len"], ["next"])]
     ports = [value("x"), value("cache_len", shape, INT64)], [value("y"), value("next", shape, INT64)]
@@ -166,6 +166,15 @@ def test_energy_that_was_asked_for_must_be_measured(lab):
     assert 'allow="no-energy"' in result.message
     assert word(lab.check(energy=True, allow="no-energy")) == "pass"
     assert word(lab.check(energy=True, allow="no-energy", max={"power_mw": 9000})) == "error/unavailable"
+
+
+@pytest.mark.parametrize(("keys", "verdict"), [({}, "error/unavailable"), ({"allow": "no-energy"}, "pass")])
+def test_a_charger_that_comes_back_is_the_same_doubt(lab, keys, verdict):
+    lab.phone.script = lambda launch: lambda device, _: setattr(device.gauge, "is_plugged", launch.number > 1)
+    result = lab.check(energy=True, launches=4, **keys)
+    assert word(result) == verdict
+    assert "power_mw" not in result.metrics
+    assert ("no-energy" in result.message) == (not keys)
 
 
 @pytest.mark.parametrize(
