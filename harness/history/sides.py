@@ -135,4 +135,10 @@ def _unzipped(archive: Path) -> Path:
 
 
 def _extract(archive: zipfile.ZipFile, name: str, target: Path) -> None:
-    target.write_bytes(archive.read(name))
+    """Writes in small pieces, as pip does.
+
+    Linux caches a file that was written in one piece in larger blocks, and maps whole blocks into a process. The same
+    library would then count 9 MB more towards the old side's memory, and that would hide a growth of the new side's.
+    """
+    with archive.open(name) as member, target.open("wb") as file:
+        shutil.copyfileobj(member, file)

@@ -42,7 +42,7 @@ def paired_points(first: Sequence[float], second: Sequence[float]) -> Estimate:
     differences = [one - other for one, other in zip(first, second, strict=True)]
     value = 100 * math.fsum(differences) / len(differences)
     low, high = _interval([*differences, -1, 0, 0, 1], weight=0.5, extra=4)
-    return Estimate(value, min(low, value), max(high, value))
+    return Estimate(value, max(min(low, value), -100), min(max(high, value), 100))
 
 
 def _interval(values: list[float], weight: float, extra: int) -> tuple[float, float]:

@@ -79,6 +79,7 @@ def quantise(source: str, target: str, calibration: list[str], has_side_files: b
         if _has_attention(model.graph):  # 8 bits cannot hold a transformer's mask, nor the steps of its normalisation
             options["op_types_to_quantize"] = ["MatMul", "Gemm", "Conv", "Gather"]
             options["extra_options"] = {"OpTypesToExcludeOutputQuantization": ["MatMul", "Gemm"]}
+            options["activation_type"] = quantization.QuantType.QUInt8  # signed ones are not fused, and run as floats
         quantization.quantize_static(model, target, Samples(), use_external_data_format=has_side_files, **options)
     else:  # not Conv, for which the runtime's makers advise static quantisation
         ops = ["MatMul", "Gather", "Attention", "LSTM", "EmbedLayerNormalization"]
