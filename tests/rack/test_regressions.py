@@ -62,7 +62,7 @@ def test_more_layers_fail_through_baseline_git_and_history(project, rack, device
 
 @pytest.mark.parametrize("device", ["host", pytest.param("a", marks=pytest.mark.thorough)], ids=["host", "phone"])
 def test_two_real_runtimes_are_compared_and_each_reports_its_version(project, phone, device):
-    project.write("m.slo.yaml", SLO + "regression: {runtime_size_mb: 1000}")
+    project.write("m.slo.yaml", SLO + "regression: {runtime_size_mb: 1000, latency_p50_ms: 1000}")
     old = f"aar={assets.desktop_aar('1.20.0')},python={assets.python_with('1.20.0')}"
     run = project.pytest(
         f"--devices={device}",
