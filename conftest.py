@@ -1,1 +1,1 @@
-pytest_plugins = ["harness.plugin", "pytester"]
+pytest_plugins = ["phonerack.plugin", "pytester"]

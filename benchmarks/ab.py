@@ -13,11 +13,11 @@ from pathlib import Path
 
 import numpy as np
 
-import harness
+import phonerack
 from benchmarks import Figure
 from benchmarks.noise import SimulatedTest, iteration_terms
-from harness.spec.metrics import DEFAULT_THRESHOLD_PERCENT
-from harness.verdict.regression import LEVEL_NIGHTS, MAX_PAIRS, leans_to_fail
+from phonerack.spec.metrics import DEFAULT_THRESHOLD_PERCENT
+from phonerack.verdict.regression import LEVEL_NIGHTS, MAX_PAIRS, leans_to_fail
 
 UNCHANGED_TESTS, CHANGED_TESTS = 100_000, 10_000
 Launch = Callable[[float], float]
@@ -31,7 +31,7 @@ class Outcomes:
             launch = new_test()
             history = [sorted(launch(1) for _ in range(3))[1] for _ in range(nights)]
             sides = functools.partial(launch, slowdown), functools.partial(launch, 1)
-            judged = harness.judge_regression(*sides, history, max_pairs=MAX_PAIRS)
+            judged = phonerack.judge_regression(*sides, history, max_pairs=MAX_PAIRS)
             self._verdicts.append(judged.verdict)
             pairs.append(judged.pairs)
             is_blocking = judged.verdict == "inconclusive" and leans_to_fail(judged, DEFAULT_THRESHOLD_PERCENT)

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-import harness
+import phonerack
 from benchmarks import Figure
 from tests import models
 from tests.project import Project
@@ -23,7 +23,7 @@ def run(folder: Path) -> Iterator[Figure]:
         os.environ.update(rack.environment)
         (folder / "devices.yaml").write_text(f"devices: {{phone: {{serial: '{rack.phones[0].serial}', settle_s: 0}}}}")
         for name, (language, runtime) in runners.items():
-            with harness.Rack(folder / "devices.yaml").open(name) as device:
+            with phonerack.Rack(folder / "devices.yaml").open(name) as device:
                 result = device.check(model, "qnn", runtime=runtime, **KEYS)
             note = f"{result.cached_load_ms:.0f} of {result.load_ms:.0f} ms"
             share = 100 * result.cached_load_ms / result.load_ms

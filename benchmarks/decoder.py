@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-import harness
+import phonerack
 from benchmarks import Figure
 from tests.rack import assets
 from tests.rack.virtual import VirtualRack
@@ -51,7 +51,7 @@ def run(folder: Path) -> Iterator[Figure]:
         (folder / "devices.yaml").write_text(f"devices: {{phone: {{serial: '{rack.phones[0].serial}', settle_s: 0}}}}")
         peers = {"host": ("Python", sys.executable), "phone": ("Java, on a virtual phone", assets.python_with())}
         for name, (language, python) in peers.items():
-            with harness.Rack(folder / "devices.yaml").open(name) as device:
+            with phonerack.Rack(folder / "devices.yaml").open(name) as device:
                 sides = functools.partial(_ours, device, model, keys), functools.partial(_plain, python, model)
                 rounds = [{side: side() for side in order} for order in [sides, sides[::-1]] * (ROUNDS // 2)]
             ours, plain = ([one[side] for one in rounds] for side in sides)
@@ -63,7 +63,7 @@ def run(folder: Path) -> Iterator[Figure]:
             yield Figure(f"{language}: its speed", 100 * quick[0] / quick[1], "%", at_least=95, note=note)
 
 
-def _ours(device: harness.OnDevice, model: Path, keys: dict) -> tuple[list[int], float]:
+def _ours(device: phonerack.OnDevice, model: Path, keys: dict) -> tuple[list[int], float]:
     result = device.check(model, **keys)
     return result.as_dict()["generate"]["tokens"], result.tokens_per_s
 

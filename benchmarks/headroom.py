@@ -8,11 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
-import harness
+import phonerack
 from benchmarks import Figure
 from benchmarks.noise import SimulatedTest, iteration_terms
-from harness.cli.suggested_limits import Measured
-from harness.verdict.headroom import DEFAULT_HEADROOM_PERCENT
+from phonerack.cli.suggested_limits import Measured
+from phonerack.verdict.headroom import DEFAULT_HEADROOM_PERCENT
 
 TESTS = 10_000
 METRIC = "latency_p90_ms"
@@ -30,6 +30,6 @@ def run(folder: Path) -> Iterator[Figure]:
             suggested = night.suggestion(METRIC, DEFAULT_HEADROOM_PERCENT)
             headrooms.append(suggested.headroom_percent)
             test.new_night()
-            verdicts[harness.judge_limit(test.launch, suggested.limit).verdict] += 1
+            verdicts[phonerack.judge_limit(test.launch, suggested.limit).verdict] += 1
         note = f"{100 * verdicts['fail'] / TESTS:.2f} % failed; median headroom {statistics.median(headrooms):.0f} %"
         yield Figure(f"from {count} launches, passed", 100 * verdicts["pass"] / TESTS, "%", at_least=98, note=note)

@@ -9,7 +9,7 @@ from contextlib import closing
 from pathlib import Path
 
 from benchmarks import Figure
-from harness.history.store import FILE_NAME, History
+from phonerack.history.store import FILE_NAME, History
 
 TESTS = [f"suite/model{number}.slo.yaml::case[pixel8-cpu]" for number in range(500)]
 RESULT = json.dumps({"verdict": "pass", "metrics": {"latency_p50_ms": 10.0}, "the rest of a record": "x" * 2000})

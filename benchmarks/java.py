@@ -4,7 +4,7 @@ import json
 import os
 from pathlib import Path
 
-from harness.support.json_type import Json
+from phonerack.support.json_type import Json
 from tests.rack import assets
 
 

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
-import harness
+import phonerack
 from benchmarks import Figure
 from benchmarks.noise import SimulatedTest, iteration_terms
-from harness.spec.policy import Limit
-from harness.verdict.evidence import Decision
-from harness.verdict.limits import JudgedLimit
+from phonerack.spec.policy import Limit
+from phonerack.verdict.evidence import Decision
+from phonerack.verdict.limits import JudgedLimit
 
 TESTS = 50_000
 # The true p90 over the limit, with the bars for passing, for failing and for exiting 1, in percent.
@@ -32,7 +32,7 @@ def run(folder: Path) -> Iterator[Figure]:
         launches, single_failures, red = [], 0, 0
         for _ in range(TESTS):
             test = SimulatedTest(chance, statistics)
-            judged = harness.judge_limit(test.launch, 1 / truth)
+            judged = phonerack.judge_limit(test.launch, 1 / truth)
             verdicts[judged.verdict] += 1
             launches.append(judged.launches)
             red += Decision.of(
@@ -46,7 +46,7 @@ def run(folder: Path) -> Iterator[Figure]:
         yield Figure(f"{name}, failed", 100 * verdicts["fail"] / TESTS, "%", **failing, note=note)
         yield Figure(f"{name}, red", 100 * red / TESTS, "%", **blocking)
     chance = random.Random(1)
-    judged_all = [harness.judge_limit(SimulatedTest(chance, statistics).launch, 3) for _ in range(TESTS)]
+    judged_all = [phonerack.judge_limit(SimulatedTest(chance, statistics).launch, 3) for _ in range(TESTS)]
     launches = [judged.launches for judged in judged_all]
     note = f"{100 * launches.count(2) / TESTS:.1f} % take 2, and the mean is {np.mean(launches):.2f}"
     yield Figure("threefold headroom, launches of the median test", float(np.median(launches)), at_most=2, note=note)

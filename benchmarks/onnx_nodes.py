@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-import harness
+import phonerack
 from benchmarks import Figure
 from tests.rack import assets, onnx_nodes
 from tests.rack.virtual import VirtualRack
@@ -20,7 +20,7 @@ def run(folder: Path) -> Iterator[Figure]:
         runners = {"Python": ("host", sys.executable), "Java": (rack.phones[0].serial, assets.python_with())}
         for runner, (name, python) in runners.items():
             alone = onnx_nodes.alone(python, folder)
-            with harness.Rack(folder / "devices.yaml").open(name) as device:
+            with phonerack.Rack(folder / "devices.yaml").open(name) as device:
                 got = {case: onnx_nodes.through(device, folder, case, given) for case, given in tolerances.items()}
             differing = [
                 case for case, (verdict, _) in got.items() if verdict not in (alone[case], "error/unavailable")

@@ -12,7 +12,7 @@ from benchmarks import Figure
 from tests.slo.make_models import mobilenet
 
 PYTEST = (sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider")
-WITHOUT_US = ("-p", "no:harness.plugin")
+WITHOUT_US = ("-p", "no:phonerack.plugin")
 BARE = """
 import sys, time, numpy, onnxruntime
 options = onnxruntime.SessionOptions()

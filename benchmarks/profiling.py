@@ -4,7 +4,7 @@ import statistics
 from collections.abc import Iterator
 from pathlib import Path
 
-import harness
+import phonerack
 from benchmarks import Figure
 from tests import models
 from tests.slo.make_models import mobilenet
@@ -16,7 +16,7 @@ def run(folder: Path) -> Iterator[Figure]:
     for name, proto in {"a CNN": mobilenet(), "100 tiny nodes": models.layers(50, 16)}.items():
         path = folder / "m.onnx"
         path.write_bytes(proto.SerializeToString())
-        with harness.Rack().open("host") as host:
+        with phonerack.Rack().open("host") as host:
             order = [(False, True), (True, False)] * (PAIRS // 2)
             pairs = [{asks: host.measure(path, threads=1, launches=1, profile=asks) for asks in one} for one in order]
         ratio = statistics.median(pair[True].latency_p50_ms / pair[False].latency_p50_ms for pair in pairs)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-import harness
+import phonerack
 from benchmarks import Figure
 from benchmarks.noise import SimulatedTest, iteration_terms
 
@@ -31,7 +31,11 @@ def one_test(chance: random.Random, statistics: list[float], slowdown: float) ->
             test.begin_confirmation()
         return test.launch(factor)
 
-    return harness.judge_regression(lambda: launch(slowdown), lambda: launch(1), history).verdict, launches, peer_fails
+    return (
+        phonerack.judge_regression(lambda: launch(slowdown), lambda: launch(1), history).verdict,
+        launches,
+        peer_fails,
+    )
 
 
 def run(folder: Path) -> Iterator[Figure]:

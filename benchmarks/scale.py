@@ -83,7 +83,7 @@ def run(folder: Path) -> Iterator[Figure]:
     for tests in 500, 5000:
         for number in range(tests // 10):
             project.write(f"suite/m{number}.slo.yaml", SLO + "cases:\n" + "".join(f"  c{n}: {{}}\n" for n in range(10)))
-        argv = (sys.executable, "-m", "pytest", "-p", "harness.plugin", "--devices=host", "--collect-only", "-q")
+        argv = (sys.executable, "-m", "pytest", "-p", "phonerack.plugin", "--devices=host", "--collect-only", "-q")
         assert f"{tests} tests collected" in project.run(*argv).stdout
         times_s.append(seconds(lambda argv=argv: project.run(*argv)))
     yield Figure(

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-import harness
+import phonerack
 from benchmarks import Figure
 from tests import models
 from tests.project import verdict_of
@@ -22,7 +22,7 @@ def run(folder: Path) -> Iterator[Figure]:
     with VirtualRack(phones=1) as rack:
         os.environ.update(rack.environment)
         for label, name in {"host": "host", "a virtual phone": rack.phones[0].serial}.items():
-            with harness.Rack(folder / "devices.yaml").open(name) as device:
+            with phonerack.Rack(folder / "devices.yaml").open(name) as device:
                 verdicts = Counter(verdict_of(device.check, folder / "new.onnx", **keys).verdict for _ in range(TIMES))
             note = ", ".join(f"{count} {verdict}" for verdict, count in verdicts.items())
             yield Figure(

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import numpy as np
 
-import harness
+import phonerack
 from benchmarks import Figure
-from harness.backends.models import find_model
+from phonerack.backends.models import find_model
 from tests.rack import assets
 from tests.rack.virtual import VirtualRack
 
@@ -48,7 +48,7 @@ def run(folder: Path) -> Iterator[Figure]:
         (folder / "devices.yaml").write_text(f"devices: {{phone: {{serial: '{rack.phones[0].serial}', settle_s: 0}}}}")
         peers = {"host": ("Python", sys.executable), "phone": ("Java, on a virtual phone", assets.python_with())}
         for name, (language, python) in peers.items():
-            with harness.Rack(folder / "devices.yaml").open(name) as device:
+            with phonerack.Rack(folder / "devices.yaml").open(name) as device:
                 sides = (
                     functools.partial(_ours, device, decoder, keys),
                     functools.partial(_plain, python, encoder, decoder, inputs),
@@ -65,7 +65,7 @@ def run(folder: Path) -> Iterator[Figure]:
                 yield Figure(f"{language}: {unit}", 100 * quick[0] / quick[1], "%", at_least=95, note=note)
 
 
-def _ours(device: harness.OnDevice, decoder: Path, keys: dict) -> tuple[list[int], float, float]:
+def _ours(device: phonerack.OnDevice, decoder: Path, keys: dict) -> tuple[list[int], float, float]:
     result = device.check(decoder, **keys)
     return result.as_dict()["generate"]["tokens"], 1000 / result.first_token_ms, result.tokens_per_s
 

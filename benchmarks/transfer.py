@@ -11,17 +11,17 @@ from pathlib import Path
 import onnx
 
 from benchmarks import Figure
-from harness.devices.android.servers import Servers
-from harness.devices.remote.storage import Storage
-from harness.devices.slots import Unit
-from harness.support.progress import silent
+from phonerack.devices.android.servers import Servers
+from phonerack.devices.remote.storage import Storage
+from phonerack.devices.slots import Unit
+from phonerack.support.progress import silent
 from tests import models
 from tests.rack.virtual import VirtualRack
 
 ROWS, COLUMNS = 1_950_000, 256  # 2.0 GB of float32
 CHECK = """
-import re, sys, harness
-with harness.Rack().open(sys.argv[1]) as device:
+import re, sys, phonerack
+with phonerack.Rack().open(sys.argv[1]) as device:
     device.check(sys.argv[2], check_outputs=False, launches=1, runs=1, warmup=0)
 print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
 """

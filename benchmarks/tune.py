@@ -8,7 +8,7 @@ import numpy as np
 
 from benchmarks import Figure
 from benchmarks.noise import SimulatedTest, iteration_terms
-from harness.tune.race import Goal, Race
+from phonerack.tune.race import Goal, Race
 
 RACES, SETTINGS = 5_000, 12
 GOAL = Goal("latency_p50_ms")

@@ -46,9 +46,9 @@ def project(tmp_path, monkeypatch):
 
 @pytest.fixture
 def host(project):
-    import harness
+    import phonerack
 
-    with harness.Rack().open("host") as device:
+    with phonerack.Rack().open("host") as device:
         yield device
 
 

@@ -15,7 +15,7 @@ import onnx
 BRIEF = {"warmup": 1, "runs": 5, "launches": 1, "threads": 1}
 BRIEF_YAML = "warmup: 1\nruns: 5\nthreads: 1\n"
 # Only ours and xdist, so that whatever else is installed neither slows nor changes a run.
-PYTEST = (sys.executable, "-m", "pytest", "-p", "harness.plugin", "-p", "xdist.plugin", "-p", "no:cacheprovider")
+PYTEST = (sys.executable, "-m", "pytest", "-p", "phonerack.plugin", "-p", "xdist.plugin", "-p", "no:cacheprovider")
 
 
 @dataclass
@@ -101,11 +101,11 @@ def junit_outcome(case):
 
 def verdict_of(call, *args, **keys):
     """The result of a call, whether it returns or raises."""
-    import harness
+    import phonerack
 
     try:
         return call(*args, **keys)
-    except (harness.CheckFailed, harness.HarnessError) as error:
+    except (phonerack.CheckFailed, phonerack.HarnessError) as error:
         return error.result
 
 

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import yaml
 
-from harness.report.reports import Reports
+from phonerack.report.reports import Reports
 from tests.golden import scenes
 from tests.golden.surface import surface
 from tests.project import Project

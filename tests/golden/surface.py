@@ -5,12 +5,12 @@ import inspect
 
 import pytest
 
-import harness
-from harness import plugin
-from harness.cli import _parser as command_parser
-from harness.spec.devices import DevicesFile
-from harness.spec.metrics import METRICS
-from harness.spec.slo_keys import SloKeys
+import phonerack
+from phonerack import plugin
+from phonerack.cli import _parser as command_parser
+from phonerack.spec.devices import DevicesFile
+from phonerack.spec.metrics import METRICS
+from phonerack.spec.slo_keys import SloKeys
 
 _MEMBERS = {
     "OnDevice": ("check", "measure", "name", "kind", "tags"),
@@ -23,15 +23,15 @@ def surface():
     lines = [f"metric {name}" for name in METRICS]
     lines += _keys("slo", SloKeys) + _keys("devices", DevicesFile)
     lines += _pytest_flags() + _arguments("phonerack", command_parser())
-    for module in harness, harness.model:
+    for module in phonerack, phonerack.model:
         for name in module.__all__:
             lines += _callable(f"{module.__name__}.{name}", getattr(module, name))
     for owner, names in _MEMBERS.items():
         for name in names:
-            lines += _callable(f"harness.{owner}.{name}", getattr(getattr(harness, owner), name))
+            lines += _callable(f"phonerack.{owner}.{name}", getattr(getattr(phonerack, owner), name))
     for name in "CheckFailed", "HarnessError", "MetricUnavailable":
-        bases = [base.__name__ for base in getattr(harness, name).__mro__]
-        lines += [f"harness.{name} is {base}" for base in bases if base in (*harness.__all__, "AssertionError")]
+        bases = [base.__name__ for base in getattr(phonerack, name).__mro__]
+        lines += [f"phonerack.{name} is {base}" for base in bases if base in (*phonerack.__all__, "AssertionError")]
     return sorted(lines)
 
 

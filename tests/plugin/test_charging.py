@@ -8,9 +8,9 @@ import sys
 
 import pytest
 
-from harness.devices.charging import resume_abandoned
-from harness.devices.inventory import Inventory
-from harness.spec.devices import load_devices_file
+from phonerack.devices.charging import resume_abandoned
+from phonerack.devices.inventory import Inventory
+from phonerack.spec.devices import load_devices_file
 from tests.project import PYTEST
 from tests.rack.virtual import wait_until
 
@@ -21,7 +21,7 @@ echo $1 >>hub.log
 """
 MEASURE = """
 import threading, time
-from harness.devices.inventory import Inventory
+from phonerack.devices.inventory import Inventory
 
 def test_measure():
     with Inventory.open().chargers()[0].stopped(print):

@@ -2,10 +2,10 @@
 
 import pytest
 
-from harness.devices.inventory import Inventory
-from harness.doctor.durations import Durations
-from harness.doctor.examine import examine
-from harness.spec.runtime import Runtime
+from phonerack.devices.inventory import Inventory
+from phonerack.doctor.durations import Durations
+from phonerack.doctor.examine import examine
+from phonerack.spec.runtime import Runtime
 
 
 def test_this_machine_passes_what_applies_to_it(project):

@@ -5,8 +5,8 @@ import onnx
 import onnxruntime
 import pytest
 
-import harness
-from harness import model as edits
+import phonerack
+from phonerack import model as edits
 from tests import models
 from tests.project import BRIEF, word
 from tests.slo.make_models import write_digits
@@ -53,7 +53,7 @@ def test_outputs_are_kept_and_promoted_with_their_external_data(project):
     assert (project.dir / "kept.onnx.data").stat().st_size == 2 * 64 * 64 * 4
     for name in "mine.onnx", "other.onnx.data":
         mine = project.write(name, models.square())
-        with pytest.raises(harness.HarnessError, match=f"{name} exists, and nothing shows that phonerack wrote it"):
+        with pytest.raises(phonerack.HarnessError, match=f"{name} exists, and nothing shows that phonerack wrote it"):
             edits.promote("in/m.onnx", name.removesuffix(".data"), ["h2"])
         assert mine.read_bytes() == models.square().SerializeToString()
     assert not (project.dir / "other.onnx").exists()
@@ -64,7 +64,7 @@ def test_a_result_that_does_not_load_is_not_written_unless_its_source_does_not_l
     bias = onnx.numpy_helper.from_array(np.ones((3, 64), "f"), "bias")
     add = models.model([models.node("Add", ["x", "bias"], ["y"])], [x], [models.value("y", None)])
     add.graph.initializer.append(bias)
-    with pytest.raises(harness.HarnessError, match=r"new\.onnx was not written, because .*Incompatible dimensions"):
+    with pytest.raises(phonerack.HarnessError, match=r"new\.onnx was not written, because .*Incompatible dimensions"):
         edits.fix_dimensions(project.write("add.onnx", add), "new.onnx", {"rows": 5})
     assert not (project.dir / "new.onnx").exists()
     add.graph.node[0].domain = "com.example"
@@ -138,7 +138,7 @@ def test_one_config_covers_a_suite_and_inspect_names_what_it_lacks(project, monk
 )
 def test_no_edit_overwrites_its_input(project, edit):
     (project.dir / "link.onnx").symlink_to("m.onnx")
-    with pytest.raises(harness.HarnessError, match="is never overwritten"):
+    with pytest.raises(phonerack.HarnessError, match="is never overwritten"):
         edit("link.onnx")
     assert (project.dir / "m.onnx").read_bytes() == models.layers().SerializeToString()
 

@@ -4,12 +4,12 @@ import subprocess
 import sys
 import time
 
-from harness.history.store import History
+from phonerack.history.store import History
 
 WRITER = """
 import sys
 from pathlib import Path
-from harness.history.store import History
+from phonerack.history.store import History
 history = History(Path("h"), create=True)
 for night in range(int(sys.argv[2])):
     history.add({"id": sys.argv[1], "metrics": {}, "pad": "x" * 50000}, None, {}, True, night == 0, None)

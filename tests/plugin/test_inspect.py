@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 import pytest
 
-from harness import model as edits
+from phonerack import model as edits
 from tests import models
 
 

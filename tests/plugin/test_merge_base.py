@@ -6,12 +6,12 @@ from functools import partial
 
 import pytest
 
-from harness.errors import InputError
-from harness.gate.old_cases import changed_cases
-from harness.gate.unchanged import Unchanged
-from harness.history.git import merge_base
-from harness.spec.runtime import Runtime
-from harness.spec.slo import load_cases
+from phonerack.errors import InputError
+from phonerack.gate.old_cases import changed_cases
+from phonerack.gate.unchanged import Unchanged
+from phonerack.history.git import merge_base
+from phonerack.spec.runtime import Runtime
+from phonerack.spec.slo import load_cases
 from tests import models
 from tests.git import commit, git
 from tests.project import Project, verdict_of, word

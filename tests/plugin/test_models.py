@@ -8,7 +8,7 @@ import onnx
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
-import harness
+import phonerack
 from tests import models
 from tests.models import node, value
 from tests.project import BRIEF, verdict_of, word
@@ -38,7 +38,7 @@ def test_a_script_gets_metrics_and_reasons(project, host):
     counted = [launch for launch in result.launches if not launch["left_out"]]
     assert len(counted) == 3
     assert result.latency_p50_ms == pytest.approx(np.median([np.median(one["latencies_ns"]) for one in counted]) / 1e6)
-    with pytest.raises(harness.MetricUnavailable, match="no battery temperature"):
+    with pytest.raises(phonerack.MetricUnavailable, match="no battery temperature"):
         _ = result.battery_temperature_c
     with pytest.raises(AttributeError, match="Did you mean 'latency_p90_ms'"):
         _ = result.latency_p90

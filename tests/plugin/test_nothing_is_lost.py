@@ -6,8 +6,8 @@ import sys
 
 import pytest
 
-from harness.cli import main
-from harness.history.store import History
+from phonerack.cli import main
+from phonerack.history.store import History
 from tests import models
 from tests.golden import FIRST
 from tests.project import BRIEF, BRIEF_YAML, PYTEST
@@ -89,7 +89,7 @@ def test_reports_say_what_pytest_did_and_a_models_names_stay_text(project):
     project.write(
         "test_it.py",
         f"""
-        import harness, pytest
+        import phonerack, pytest
         BRIEF = {BRIEF | {"check_outputs": False}}
 
         @pytest.mark.xfail
@@ -100,7 +100,7 @@ def test_reports_say_what_pytest_did_and_a_models_names_stay_text(project):
             assert on_device.measure("m.onnx", **BRIEF).load_ms < 0, {name!r}
 
         def test_catches(on_device):
-            with pytest.raises(harness.HarnessError):
+            with pytest.raises(phonerack.HarnessError):
                 on_device.check("absent.onnx")
         """,
     )
@@ -140,11 +140,11 @@ def test_sigterm_to_a_background_job_ends_its_test_and_keeps_the_finished_calls(
     project.write(
         "test_it.py",
         """
-        import harness, pathlib, pytest, time
+        import phonerack, pathlib, pytest, time
 
         def test_it(on_device):
             for _ in range(2):
-                with pytest.raises(harness.HarnessError):
+                with pytest.raises(phonerack.HarnessError):
                     on_device.check("absent.onnx")
             try:
                 pathlib.Path("waiting").touch()
@@ -190,11 +190,11 @@ def test_a_disk_that_fills_up_is_said_once_and_fails_the_run_after_all_its_tests
     project.write(
         "test_it.py",
         f"""
-        import harness, pytest
+        import phonerack, pytest
 
         @pytest.mark.parametrize("number", range(30))
         def test_fills(on_device, number):
-            with pytest.raises(harness.HarnessError):
+            with pytest.raises(phonerack.HarnessError):
                 on_device.check("absent.onnx")
 
         def test_last(on_device):
@@ -227,6 +227,8 @@ def test_history_accept_finishes_when_its_reader_leaves_and_prints_any_name(proj
     tests = [f"唤醒词.slo.yaml::case{number}[phone-cpu]" for number in range(3)]
     for test in tests:
         history.add({"id": test, "metrics": {}}, {"files": {}}, {}, False, False, None)
-    script = "import os, sys, harness.cli; r, w = os.pipe(); os.dup2(w, 1); os.close(r); sys.exit(harness.cli.main())"
+    script = (
+        "import os, sys, phonerack.cli; r, w = os.pipe(); os.dup2(w, 1); os.close(r); sys.exit(phonerack.cli.main())"
+    )
     run = project.run(sys.executable, "-c", script, "history", "accept", "h", "::", env={"PYTHONIOENCODING": "ascii"})
     assert (run.status, run.stderr, [night.test for night in history.expected_nights()]) == (0, "", tests)

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from harness.history.store import History
+from phonerack.history.store import History
 from tests import models
 from tests.project import BRIEF, BRIEF_YAML, PYTEST, junit_outcome
 from tests.rack.virtual import wait_until
@@ -139,7 +139,7 @@ def test_the_fixture(project, workers):
         "-m",
         "pytest",
         "-p",
-        "harness.plugin",
+        "phonerack.plugin",
         *workers,
         "--devices=host",
         "--strict-markers",
@@ -229,7 +229,7 @@ def test_a_bad_file_is_a_collection_error_without_a_traceback(project, name, tex
     run = project.pytest("--devices=host", "--strict-markers")
     assert run.status == 2
     assert said in run.stdout
-    assert "harness/" not in run.output
+    assert "phonerack/" not in run.output
 
 
 def test_host_runs_without_adb_and_the_summary_says_how_to_get_it_and_which_phone_is_gone(project):
@@ -283,7 +283,7 @@ def test_launches_on_this_machine_never_overlap_even_across_runs(project):
 
 def test_the_plugin_loads_once_however_it_is_named(project, monkeypatch):
     monkeypatch.delenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD")
-    project.write("conftest.py", "pytest_plugins = ['harness.plugin']")
-    run = project.run(sys.executable, "-m", "pytest", "-p", "harness.plugin", "--help", "--devices=nowhere")
+    project.write("conftest.py", "pytest_plugins = ['phonerack.plugin']")
+    run = project.run(sys.executable, "-m", "pytest", "-p", "phonerack.plugin", "--help", "--devices=nowhere")
     assert run.status == 0
     assert run.stdout.count("--slo-quick") == 1

@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness.history.store import History
+from phonerack.history.store import History
 from tests import models
 from tests.git import commit, git
 from tests.project import BRIEF, BRIEF_YAML, PYTEST, junit_outcome

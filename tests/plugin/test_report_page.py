@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
-from harness.cli import main
+from phonerack.cli import main
 from tests import models
 from tests.browser import chromium, opened
 from tests.classifiers import classifier, dataset

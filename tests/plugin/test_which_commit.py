@@ -2,8 +2,8 @@
 
 import pytest
 
-from harness.history.git_state import GitStates
-from harness.history.store import History
+from phonerack.history.git_state import GitStates
+from phonerack.history.store import History
 from tests import models
 from tests.git import commit, git
 from tests.project import BRIEF_YAML

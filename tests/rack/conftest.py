@@ -3,7 +3,7 @@ import textwrap
 import pytest
 import yaml
 
-import harness
+import phonerack
 from tests import models
 from tests.project import BRIEF, Project, verdict_of
 from tests.rack.recording_aar import recording_aar
@@ -70,7 +70,7 @@ def phone(rack):
 
 @pytest.fixture
 def on_phone(rack):
-    with harness.Rack().open("a") as device:
+    with phonerack.Rack().open("a") as device:
         yield device
 
 

@@ -8,8 +8,8 @@ import pytest
 from onnx import numpy_helper
 from sklearn.metrics import accuracy_score
 
-import harness
-from harness.model import quantise
+import phonerack
+from phonerack.model import quantise
 from tests import models, tflite_models
 from tests.classifiers import classifier, dataset
 from tests.git import commit
@@ -129,7 +129,7 @@ def test_a_dataset_that_is_larger_than_the_storage_cap_stays_within_it(rack, pho
     x = np.zeros((12, 4, 250_000), "f4")
     x[np.arange(12), np.arange(12) % 4, np.arange(12)] = 1
     np.savez_compressed("eval.npz", x=x, labels=np.arange(12) % 4)
-    with harness.Rack().open("a") as device:
+    with phonerack.Rack().open("a") as device:
         result = verdict_of(device.check, "m.onnx", dataset="eval.npz", min={"accuracy_percent": 100}, **BRIEF)
     assert word(result) == "pass", result.message
     assert int(phone.shell("du -sk /data/local/tmp/phonerack/files").split()[0]) < 20_000

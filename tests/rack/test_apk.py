@@ -223,7 +223,9 @@ def test_installed_elsewhere_it_gates_a_model_and_builds_the_apk(project, source
     env = {"PYTHONPATH": str(target)}
     if source == "git":  # another key, so that no cached APK will do
         env["XDG_CONFIG_HOME"] = str(project.dir / "config")
-    assert str(target) in project.run(sys.executable, "-c", "import harness; print(harness.__file__)", env=env).stdout
+    assert (
+        str(target) in project.run(sys.executable, "-c", "import phonerack; print(phonerack.__file__)", env=env).stdout
+    )
     assert project.pytest("--devices=host", env=env).record["verdict"] == "pass"
     outcome = project.run(
         target / "bin/phonerack", "build-runner", "--aar", assets.desktop_aar(), "-o", "r.apk", env=env

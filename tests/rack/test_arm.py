@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-import harness
+import phonerack
 from tests import models, tflite_models
 from tests.project import verdict_of, word
 from tests.rack import arm, assets
@@ -71,7 +71,7 @@ def test_a_cpu_without_vnni_equals_arm_only_with_the_key_that_references_get(pro
 
 
 def test_quantised_cnns_are_exact_on_an_arm_phone(project, arm_phone):
-    with harness.Rack().open("arm") as device:
+    with phonerack.Rack().open("arm") as device:
         for per_channel in False, True:
             write_quantised_cnn(project, per_channel)
             result = device.check("int8.onnx", "cpu", **EXACT)
@@ -81,7 +81,7 @@ def test_quantised_cnns_are_exact_on_an_arm_phone(project, arm_phone):
 
 def test_litert_runs_its_arm_libraries_with_xnnpack(project, arm_phone):
     project.write("int8.tflite", tflite_models.cnn(is_int8=True))
-    with harness.Rack().open("arm") as device:
+    with phonerack.Rack().open("arm") as device:
         result = device.check("int8.tflite", "xnnpack", **ONCE)
     assert (result.partitions, result.cpu_fallback_nodes) == (1, 0)
     assert machines_installed(arm_phone, result) == {AARCH64}
@@ -97,7 +97,7 @@ def test_the_scale_that_bfloat16_drops_in_1_29_is_caught(project, arm_phone):
     project.write("plain.onnx", models.model([models.node("MatMul", ["x", "w"], ["y"])], *ends, {"w": weights["w"]}))
     keys = ONCE | {"runtime": {"aar": str(assets.desktop_aar("1.29.0"))}}
     bfloat16 = {"session_config": {"mlas.enable_gemm_fastmath_arm64_bfloat16": 1}}
-    with harness.Rack().open("arm") as device:
+    with phonerack.Rack().open("arm") as device:
         wrong = verdict_of(device.check, "scaled.onnx", **keys, **bfloat16)
         assert word(wrong) == "fail/output"
         assert "output 'y'" in wrong.message

@@ -3,7 +3,7 @@
 import onnx
 import pytest
 
-import harness
+import phonerack
 from tests import models, tflite_models
 from tests.project import BRIEF, verdict_of, word
 from tests.rack import assets
@@ -16,7 +16,7 @@ CACHED = BRIEF | {"cache": True, "launches": 1, "max": {"cached_load_ms": 60_000
 def device(request):
     if request.param != "host":
         request.getfixturevalue("rack")
-    with harness.Rack().open(request.param) as opened:
+    with phonerack.Rack().open(request.param) as opened:
         yield opened
 
 

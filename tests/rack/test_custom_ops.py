@@ -5,7 +5,7 @@ import sys
 import numpy as np
 import pytest
 
-import harness
+import phonerack
 from tests import operators
 from tests.project import BRIEF, BRIEF_YAML, verdict_of, word
 from tests.rack import assets, extensions
@@ -63,7 +63,7 @@ def test_a_board_gets_only_the_library_for_its_cpu(project, own_rack):
         "devices.yaml", f"devices: {{rk: {{kind: linux, serial: '{board.serial}', python: {sys.executable}}}}}"
     )
     project.write("arm/libops.so", operators.elf(operators.AARCH64))
-    with harness.Rack().open("rk") as device:
+    with phonerack.Rack().open("rk") as device:
         result = device.check("m.onnx", inputs="in.npz", custom_ops=["arm/libops.so", "libops.so"], **BRIEF)
     assert word(result) == "pass"
 

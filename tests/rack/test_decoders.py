@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from onnx import TensorProto, numpy_helper
 
-import harness
+import phonerack
 from tests.decoders import decoder, tokens_of
 from tests.project import BRIEF, verdict_of, word
 
@@ -22,7 +22,7 @@ def _decoder(project):
 @pytest.mark.parametrize("name", ["host", "a"], ids=["python", "java"])
 def test_the_tokens_are_those_of_a_plain_loop(project, rack, name):
     project.write("odd.onnx", decoder(ids=TensorProto.INT32, logits=TensorProto.FLOAT16, has_branch=True))
-    with harness.Rack().open(name) as device:
+    with phonerack.Rack().open(name) as device:
         results = {file: device.check(file, **KEYS) for file in ("d.onnx", "odd.onnx")}
         slow = verdict_of(device.check, "d.onnx", **KEYS | {"inputs": None}, min={"tokens_per_s": 1e9})
     for file, result in results.items():

@@ -11,11 +11,11 @@ from pathlib import Path
 import pytest
 import yaml
 
-from harness.devices.inventory import Inventory
-from harness.doctor.durations import Durations
-from harness.doctor.examine import examine
-from harness.doctor.probe_list import PROBES
-from harness.spec.runtime import Runtime, default_runtime
+from phonerack.devices.inventory import Inventory
+from phonerack.doctor.durations import Durations
+from phonerack.doctor.examine import examine
+from phonerack.doctor.probe_list import PROBES
+from phonerack.spec.runtime import Runtime, default_runtime
 from tests.rack import sshd
 from tests.rack.recording_aar import recording_aar
 

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-import harness
+import phonerack
 from tests.project import BRIEF, BRIEF_YAML, verdict_of, word
 from tests.rack import assets
 from tests.rack.virtual import wait_until
@@ -16,7 +16,7 @@ UNPLUGGED = {"usb_powered": "false", "battery_status": 3}
 
 def measured(project, phone, device_keys="", allow=(), **keys):
     project.write("devices.yaml", f"devices:\n  a: {{serial: '{phone.serial}', {device_keys}}}")
-    with harness.Rack(allow=allow).open("a") as device:
+    with phonerack.Rack(allow=allow).open("a") as device:
         return verdict_of(device.check, "m.onnx", **BRIEF | {"max": {"power_mw": 3000}} | keys)
 
 
@@ -142,7 +142,7 @@ def test_the_next_run_resumes_what_a_killed_one_stopped_before_it_looks_for_phon
     )
     with project.start_pytest("--devices=a", "-k", "power") as process:
         wait_until(lambda: phone.serial not in phone.rack.adb("devices"), "the stop", timeout_s=90)
-        harness.Rack()  # another run leaves a live owner's phone alone
+        phonerack.Rack()  # another run leaves a live owner's phone alone
         process.send_signal(signal.SIGKILL)
     assert hub_log(project) == ["off"]
     run = project.pytest("--devices=a", "-k", "plain")
@@ -205,7 +205,7 @@ def test_linux_reads_rapl_or_a_battery(project, host, files, source):
         result = host.measure("m.onnx", **keys)
         assert (result.as_dict()["energy"]["source"], result.power_mw) == (source, pytest.approx(15_000, rel=0.2))
     else:
-        with pytest.raises(harness.HarnessError, match="no readable energy counters"):
+        with pytest.raises(phonerack.HarnessError, match="no readable energy counters"):
             host.measure("m.onnx", **keys)
 
 

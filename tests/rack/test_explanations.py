@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 
-import harness
+import phonerack
 from tests import models
 from tests.project import BRIEF, BRIEF_YAML, verdict_of, word
 from tests.rack import assets
@@ -40,7 +40,7 @@ def test_a_passing_test_has_a_profile_only_if_it_asks(host):
 def test_a_regression_names_the_planted_node(project, rack, name):
     project.write("new.onnx", models.heavy_in_the_middle())
     project.write("old.onnx", models.heavy_in_the_middle(width=64))
-    with harness.Rack().open(name) as device:
+    with phonerack.Rack().open(name) as device:
         result = verdict_of(device.check, "new.onnx", **BRIEF | {"launches": 2}, baseline={"model": "old.onnx"})
     assert word(result) == "fail/regression"
     assert "against its baseline, operators: planted (MatMul) grew from" in result.message
@@ -72,7 +72,7 @@ def test_a_models_own_fault_is_found_against_its_baseline_or_given_tensors(proje
     project.write("m.onnx", fifty_layers(tanh_at=layer))
     feeds = {"x": np.linspace(-3, 3, 16, dtype="f")[None]}
     names = [f"{kind}{index}" for kind in "hm" for index in range(kind == "h", 50)]
-    session = onnxruntime.InferenceSession(harness.model.promote("right.onnx", "all.onnx", names))
+    session = onnxruntime.InferenceSession(phonerack.model.promote("right.onnx", "all.onnx", names))
     tensors = dict(zip(["y", *names], session.run(None, feeds), strict=True))
     for file, arrays in {"x": feeds, "y": {"y": tensors["y"]}, "all": tensors}.items():
         project.write(f"{file}.npz", arrays)
@@ -92,7 +92,7 @@ def test_a_models_own_fault_is_found_against_its_baseline_or_given_tensors(proje
 def test_outputs_may_name_an_intermediate(project, rack, name):
     project.write("x.npz", {"x": np.zeros((1, 64), "f")})
     project.write("h.npz", {"h2": np.ones((1, 64), "f")})
-    with harness.Rack().open(name) as device:
+    with phonerack.Rack().open(name) as device:
         assert word(device.check("m.onnx", **BRIEF, outputs=["h2"])) == "pass"
         wrong = verdict_of(device.check, "m.onnx", **BRIEF, outputs=["h2"], inputs="x.npz", expected="h.npz")
         unknown = verdict_of(device.check, "m.onnx", **BRIEF, outputs=["h22"])

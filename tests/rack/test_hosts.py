@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-import harness
+import phonerack
 from tests import models
 from tests.project import BRIEF, BRIEF_YAML, verdict_of, word
 from tests.rack import sshd
@@ -46,7 +46,7 @@ def test_one_run_spans_two_adb_servers_a_tx_worker_and_an_sshd(project, phone, b
 def test_a_board_reports_its_faults_and_can_be_cleaned(project, board):
     project.write("devices.yaml", f"devices: {{rk: {BOARD}}}")
     project.write("dies", "#!/bin/sh\nkill -ILL $$\n").chmod(0o755)
-    with harness.Rack().open("rk") as device:
+    with phonerack.Rack().open("rk") as device:
         crashed, lacking = (
             verdict_of(device.check, "m.onnx", **BRIEF, runtime={"python": p}) for p in ("./dies", "./absent")
         )
@@ -59,7 +59,7 @@ def test_a_board_reports_its_faults_and_can_be_cleaned(project, board):
 def test_a_wireless_phone_is_connected_and_reconnected(project, own_rack):
     phone = own_rack.add(wireless=True)
     project.write("devices.yaml", f"devices: {{wifi: {{serial: '{phone.serial}'}}}}")
-    with harness.Rack().open("wifi") as device:
+    with phonerack.Rack().open("wifi") as device:
         assert device.check("m.onnx", **BRIEF).as_dict()["retries"] == []
         own_rack.kill_server()
         own_rack.start_server()  # which knows of no phone
@@ -72,7 +72,7 @@ def test_a_phone_with_two_addresses_is_one_phone_and_an_unlisted_one_is_shown(pr
     for address in twice.serial, second_address:
         own_rack.adb("connect", address)
     assert own_rack.adb("devices").count("\tdevice") == 3
-    assert len(harness.Rack().select("all")) == 2
+    assert len(phonerack.Rack().select("all")) == 2
     project.write("devices.yaml", f"devices: {{wifi: {{serial: '{second_address}'}}}}")
     other.shell("mkdir /data/local/tmp/phonerack")
     listing = json.loads(project.phonerack("devices", "--json", "--clean").stdout)
@@ -87,7 +87,7 @@ def test_phones_of_a_server_that_is_down_do_not_quietly_vanish(project, rack):
         project.write(
             "devices.yaml", "servers:\n" + "".join(f"  {name}: 127.0.0.1:{port}\n" for name, port in ports.items())
         )
-        names = harness.Rack().select("all")
+        names = phonerack.Rack().select("all")
         project.write("m.slo.yaml", SLO)
         record = project.pytest("--devices=down").record
     assert names == ["down", "localfilesystem_phone-0-near", "localfilesystem_phone-0-twin", "localfilesystem_phone-1"]

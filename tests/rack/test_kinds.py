@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-import harness
+import phonerack
 from tests import models
 from tests.project import BRIEF, BRIEF_YAML, verdict_of, word
 from tests.rack.virtual import KINDS
@@ -17,7 +17,7 @@ SETTING = "Display pop-up windows while running in the background"
 
 
 def check_on(phone, allow=(), **keys):
-    with harness.Rack(allow=allow).open(phone.serial) as device:
+    with phonerack.Rack(allow=allow).open(phone.serial) as device:
         return verdict_of(device.check, "m.onnx", **BRIEF | keys)
 
 

@@ -6,7 +6,7 @@ import threading
 
 import pytest
 
-import harness
+import phonerack
 from tests import models
 from tests.project import BRIEF, BRIEF_YAML, Project, verdict_of, word
 from tests.rack.virtual import wait_until
@@ -66,7 +66,7 @@ def test_a_killed_runs_lease_lapses_and_its_runner_is_stopped(project, other, ph
 def test_a_wait_is_bounded_names_the_holder_and_is_not_repeated(project, phone):
     phone.shell(f"echo theirs $(($(date +%s) + 55)) ci@rack-b pid 7 >{LEASE}")
     project.write("devices.yaml", (project.dir / "devices.yaml").read_text() + "lease_wait_s: 1")
-    with harness.Rack().open("a") as device:
+    with phonerack.Rack().open("a") as device:
         first, second = (verdict_of(device.check, "m.onnx", **BRIEF) for _ in range(2))
     assert (word(first), word(second), phone.calls()) == ("error/device", "error/device", [])
     assert "in use by ci@rack-b pid 7" in first.message
@@ -119,7 +119,7 @@ def test_storage_has_a_cap_and_clean_removes_everything(project, own_rack):
     pushed = []
     for seed in 1, 2, 1, 3, 1, 2:
         project.write("m.onnx", models.layers(4, 256, seed=seed))  # 1.05 MB
-        with harness.Rack().open(phone.serial) as device:
+        with phonerack.Rack().open(phone.serial) as device:
             pushed.append(device.check("m.onnx", **BRIEF).as_dict()["pushed_bytes"] > 10**6)
     assert pushed == [True, True, False, True, False, True]
     assert len(phone.shell("ls /data/local/tmp/phonerack/installed").split()) == 6

@@ -6,16 +6,16 @@ import zipfile
 import numpy as np
 import pytest
 
-import harness
-from harness.backends.litert.tflite_file import read_tflite
-from harness.backends.litert.trace import read_atrace
-from harness.devices.inventory import Inventory
-from harness.measure.setup import Setup
-from harness.protocol.request import Session
-from harness.spec.runtime import Runtime
-from harness.spec.slo import make_case
-from harness.spec.yaml_file import Origin
-from harness.workloads.subject import Subject
+import phonerack
+from phonerack.backends.litert.tflite_file import read_tflite
+from phonerack.backends.litert.trace import read_atrace
+from phonerack.devices.inventory import Inventory
+from phonerack.measure.setup import Setup
+from phonerack.protocol.request import Session
+from phonerack.spec.runtime import Runtime
+from phonerack.spec.slo import make_case
+from phonerack.spec.yaml_file import Origin
+from phonerack.workloads.subject import Subject
 from tests import tflite_models
 from tests.project import BRIEF, BRIEF_YAML, verdict_of, word
 from tests.rack import assets
@@ -86,7 +86,7 @@ def test_a_float_and_an_int8_cnn_pass_an_slo_and_fail_a_tight_one(project, rack,
 def test_xnnpack_passes_only_when_it_took_nodes_and_no_absent_accelerator_does(project, rack, name, runtime):
     project.write("sign.tflite", unary("SIGN"))
     keys = BRIEF | {"runtime": runtime}
-    with harness.Rack().open(name) as device:
+    with phonerack.Rack().open(name) as device:
         split = device.check("split.tflite", "xnnpack", **keys, shapes={"image": [2, 5, 7, 3]})
         untaken = verdict_of(device.check, "sign.tflite", "xnnpack", **keys)
         absent = [verdict_of(device.check, "float.tflite", provider, **keys) for provider in ("gpu", "nnapi")]
@@ -103,7 +103,7 @@ def test_only_the_subgraph_that_is_called_is_proved_and_counted(project, rack, n
     project.write("two.tflite", tflite_models.two_signatures())
     project.write("stream.tflite", tflite_models.streaming())
     keys = BRIEF | {"runtime": runtime, "launches": 1}
-    with harness.Rack().open(name) as device:
+    with phonerack.Rack().open(name) as device:
         called = {"signature": "prefill", "shapes": {"x": [3, 4]}, "max": {"cpu_fallback_nodes": 2}}
         prefill = device.check("two.tflite", "xnnpack", **keys, **called)
         stream = device.check("stream.tflite", "xnnpack", **keys)
@@ -113,7 +113,7 @@ def test_only_the_subgraph_that_is_called_is_proved_and_counted(project, rack, n
 
 def test_a_gpu_that_silently_leaves_all_to_the_cpu_is_caught(project, rack):
     aars = [str(assets.jars() / name) for name in ("litert.aar", "litert-api.aar")]  # without the accelerator
-    with harness.Rack().open("a") as device:
+    with phonerack.Rack().open("a") as device:
         result = verdict_of(device.check, "float.tflite", "gpu", **BRIEF, runtime={"litert": aars})
         resized = verdict_of(
             device.check, "float.tflite", "gpu", runtime={"litert": aars}, shapes={"image": [1, 8, 8, 3]}
@@ -158,7 +158,7 @@ def test_inputs_are_seeded_validly_or_quantised_and_outputs_are_checked(project,
     project.write("right.npz", {"conv2": right})
     project.write("wrong.npz", {"conv2": right + 20 * ACTIVATION_SCALE})
     real = BRIEF | {"inputs": "real.npz", "tolerance": {"atol": 3 * ACTIVATION_SCALE}}
-    with harness.Rack().open(name) as device:
+    with phonerack.Rack().open(name) as device:
         assert word(device.check("two.tflite", **BRIEF, shapes={"ids": [1, 300]})) == "pass"
         assert word(device.check("two.tflite", **BRIEF, inputs="in.npz", expected="out.npz", outputs="y")) == "pass"
         assert word(device.check(project.write("rnn.tflite", tflite_models.recurrent()), **BRIEF)) == "pass"
@@ -173,7 +173,7 @@ def test_a_missing_operator_is_named(project, rack, name):
         unary("MyOp"): "which the runner does not register: MyOp.",
         unary("ABS", version=99): "lacks version 99 of the operator ABS",
     }
-    with harness.Rack().open(name) as device:
+    with phonerack.Rack().open(name) as device:
         for content, words in said.items():
             result = verdict_of(device.check, project.write("x.tflite", content), **BRIEF)
             assert (word(result), words in result.message) == ("fail/model", True), result.message
@@ -193,7 +193,7 @@ def test_a_benchmark_model_of_the_users_gives_the_kernels(project, rack, name):
     flags = "--enable_op_profiling=true*--use_xnnpack=true"
     script = f'#!/bin/sh\ntest -s "${{1#--graph=}}" && case "$*" in *{flags}) echo "{TABLE}";; esac\n'
     project.write("tool", script.encode()).chmod(0o755)
-    with harness.Rack().open(name) as device:
+    with phonerack.Rack().open(name) as device:
         result = device.check("split.tflite", "xnnpack", **BRIEF, profile=True, runtime={"benchmark_model": "tool"})
     assert [(entry["node"], entry["provider"], entry["time_ms"]) for entry in result.profile] == [
         ("Convolution (NHWC, F32) IGEMM:0", "xnnpack", 3),

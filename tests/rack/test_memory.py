@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-import harness
+import phonerack
 from tests import models, tflite_models
 from tests.project import verdict_of, word
 from tests.rack import assets
@@ -28,7 +28,7 @@ runpy.run_path(sys.argv[-1], run_name="__main__")
 
 @pytest.fixture(params=["host", "a"], ids=["python", "java"])
 def device(request, rack):
-    with harness.Rack().open(request.param) as opened:
+    with phonerack.Rack().open(request.param) as opened:
         yield opened
 
 

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-import harness
+import phonerack
 from tests.rack import assets, onnx_nodes
 
 
@@ -19,7 +19,7 @@ def cases(tmp_path_factory):
 def test_a_runner_gives_the_verdict_of_the_runtime_alone(rack, cases, name):
     folder, tolerances = cases
     expected = onnx_nodes.alone(sys.executable if name == "host" else assets.python_with(), folder)
-    with harness.Rack().open(name) as device:
+    with phonerack.Rack().open(name) as device:
         got = {case: onnx_nodes.through(device, folder, case, tolerance)[0] for case, tolerance in tolerances.items()}
     carried = {case: verdict for case, verdict in got.items() if verdict != "error/unavailable"}
     assert carried == {case: expected[case] for case in carried}

@@ -2,7 +2,7 @@
 
 import pytest
 
-import harness
+import phonerack
 from tests import models
 from tests.project import BRIEF, BRIEF_YAML, verdict_of, word
 from tests.rack import gpu
@@ -15,7 +15,7 @@ def test_the_webgpu_plugin_shows_real_partitions(project, phone, name):
     project.write("split.onnx", models.cnn(["Selu", "Relu", "Selu"]))
     project.write("selu.onnx", models.unary("Selu"))
     keys = BRIEF | {"provider": "webgpu", "runtime": runtime, "max": {"partitions": 1}}
-    with harness.Rack().open(name) as device:
+    with phonerack.Rack().open(name) as device:
         plain = device.check("plain.onnx", **keys)
         split = verdict_of(device.check, "split.onnx", **keys | {"launches": 2})
         untaken = verdict_of(device.check, "selu.onnx", **keys)
@@ -83,7 +83,7 @@ def test_creating_webgpus_device_is_part_of_the_load(phone, check, recording):
 
 @pytest.mark.thorough
 def test_an_ort_file_with_free_dimensions_is_warned_of(project, phone, check, recording):
-    harness.model.to_ort(project.write("free.onnx", models.square(("batch", 3))), "free.ort")
+    phonerack.model.to_ort(project.write("free.onnx", models.square(("batch", 3))), "free.ort")
     phone.set(takes=1)
     result = check("free.ort", provider="xnnpack", runtime=recording)
     assert word(result) == "pass"

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-import harness
+import phonerack
 from tests import models
 from tests.project import BRIEF, BRIEF_YAML, verdict_of, word
 from tests.rack import qnn
@@ -47,7 +47,7 @@ def test_qnn_passes_with_a_real_profile_and_is_labelled_as_a_simulator(project, 
 @RUNNERS
 def test_a_backend_that_cannot_start_is_never_measured(project, runtime, name):
     """The plugin takes the session all the same, and would leave every node to the CPU."""
-    with harness.Rack().open(name) as device:
+    with phonerack.Rack().open(name) as device:
         keys = BRIEF | {"runtime": runtime, "provider_options": {"backend_type": "gpu"}}
         result = verdict_of(device.check, "m.onnx", "qnn", **keys)
     assert (word(result), result.launches) == ("fail/fallback", [])
@@ -60,7 +60,7 @@ def test_a_precompiled_model_runs_from_its_context_file(project, runtime, name):
     project.write("other.onnx", models.cnn(["Sigmoid"] * 2))
     files = qnn.precompile(project, "cnn.onnx", "compiled.onnx")
     assert sorted(path.suffix for path in files) == [".bin", ".onnx"]
-    with harness.Rack().open(name) as device:
+    with phonerack.Rack().open(name) as device:
         right = device.check("compiled.onnx", "qnn", **BRIEF, runtime=runtime, reference="cnn.onnx")
         wrong = verdict_of(device.check, "compiled.onnx", "qnn", **BRIEF, runtime=runtime, reference="other.onnx")
     assert (right.partitions, right.cpu_fallback_nodes) == (1, 0)
@@ -71,7 +71,7 @@ def test_a_precompiled_model_runs_from_its_context_file(project, runtime, name):
 @RUNNERS
 def test_a_cached_load_comes_from_an_ep_context_that_stays_on_qnn(project, runtime, name):
     project.write("cnn.onnx", models.cnn(["Relu"] * 2))
-    with harness.Rack().open(name) as device:
+    with phonerack.Rack().open(name) as device:
         result = device.check("cnn.onnx", "qnn", **BRIEF | {"launches": 3}, runtime=runtime, cache=True)
     cache = result.as_dict()["cache"]
     assert (cache["kind"], cache["placement"]["provider_nodes"], cache["placement"]["cpu_nodes"]) == (

@@ -6,9 +6,9 @@ from shlex import quote
 
 import pytest
 
-from harness.devices.android.rail_trace import read_rails
-from harness.devices.android.rails import TRACE_PATH, discard_trace, trace_config
-from harness.devices.inventory import Inventory
+from phonerack.devices.android.rail_trace import read_rails
+from phonerack.devices.android.rails import TRACE_PATH, discard_trace, trace_config
+from phonerack.devices.inventory import Inventory
 from tests import models
 from tests.project import BRIEF_YAML, word
 from tests.rack import assets

@@ -6,7 +6,7 @@ import signal
 
 import pytest
 
-import harness
+import phonerack
 from tests.project import BRIEF, BRIEF_YAML, verdict_of, word
 from tests.rack.virtual import wait_until
 
@@ -52,11 +52,11 @@ def test_each_problem_has_an_id_a_fix_and_a_waiver(project, phone, problem, stat
     readiness(project, limits)
     phone.set(**state)
     assert json.loads(project.phonerack("devices", "--json").stdout)[0]["problems"] == [problem]
-    with harness.Rack().open("a") as device:
+    with phonerack.Rack().open("a") as device:
         refused = verdict_of(device.check, "m.onnx", **BRIEF)
     assert (word(refused), refused.as_dict()["waited_s"], launches(phone)) == ("error/not-ready", 0, 0)
     assert refused.message.endswith(f"--slo-allow={problem}")
-    with harness.Rack(allow=[problem, "throttled"]).open("a") as device:
+    with phonerack.Rack(allow=[problem, "throttled"]).open("a") as device:
         assert device.check("m.onnx", **BRIEF).as_dict()["waived"] == [problem]
 
 

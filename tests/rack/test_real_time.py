@@ -7,7 +7,7 @@ import zipfile
 import numpy as np
 import pytest
 
-import harness
+import phonerack
 from tests import models, tflite_models
 from tests.project import verdict_of, word
 from tests.rack import assets
@@ -19,7 +19,7 @@ LITERT = pytest.mark.skipif(assets.ABI != "x86_64", reason="only x86_64 Android 
 
 @pytest.fixture(params=["host", "a"], ids=["python", "java"])
 def device(request, rack):
-    with harness.Rack().open(request.param) as opened:
+    with phonerack.Rack().open(request.param) as opened:
         yield opened
 
 

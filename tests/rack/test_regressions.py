@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-import harness
+import phonerack
 from tests import models
 from tests.git import commit, git
 from tests.project import BRIEF
@@ -84,7 +84,7 @@ def test_settings_are_compared_and_doubtful_ones_are_warned_of(host):
     result = host.measure("m.onnx", **BRIEF, session_config=config, baseline={"session_config": {}})
     assert result.as_dict()["old_sides"][0]["session"]["session_config"] == {}
     assert any("needs the CPU feature bf16" in warning for warning in result.warnings) or assets.ABI != "x86_64"
-    with pytest.raises(harness.HarnessError, match=r"Did you mean 'session\.disable_prepacking'"):
+    with pytest.raises(phonerack.HarnessError, match=r"Did you mean 'session\.disable_prepacking'"):
         host.measure("m.onnx", **BRIEF, session_config={"session.disable_prepacknig": 1})
 
 

@@ -24,8 +24,12 @@ def released(project, tmp_path_factory):
     if subprocess.run(argv, capture_output=True, check=False).returncode:
         pytest.skip("this clone does not have the release's commit. Run `git fetch --unshallow`")
     shutil.unpack_archive(folder / "code.tar", folder)
+    # The tests load the plugin by today's name, which here stands for the release's.
+    (folder / "phonerack").mkdir()
+    (folder / "phonerack/__init__.py").touch()
+    (folder / "phonerack/plugin.py").write_text("pytest_plugins = ['harness.plugin']")
     environment = {"PYTHONPATH": str(folder)}
-    loaded = project.run(sys.executable, "-c", "import harness; print(harness.__file__)", env=environment)
+    loaded = project.run(sys.executable, "-c", "import phonerack; print(phonerack.__file__)", env=environment)
     assert str(folder) in loaded.stdout
     return environment
 

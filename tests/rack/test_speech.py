@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-import harness
+import phonerack
 from tests import models
 from tests.decoders import FEATURES, decoder, encoder, speech_decoder, tokens_of, transcribed, with_state
 from tests.project import BRIEF, verdict_of, word
@@ -24,7 +24,7 @@ def _files(project):
 
 @BOTH
 def test_the_tokens_are_those_of_a_plain_loop_and_the_profile_has_the_encoder(rack, name):
-    with harness.Rack().open(name) as device:
+    with phonerack.Rack().open(name) as device:
         result = device.check("d.onnx", **KEYS, profile=True)
     assert result.as_dict()["generate"]["tokens"] == transcribed("parts/e.onnx", "d.onnx", AUDIO, PROMPT, 12)
     heads = {(entry["phase"], entry["node"]) for entry in result.profile if entry["node"].endswith("head")}
@@ -37,7 +37,7 @@ def test_a_decoder_with_a_state_and_a_paced_pair_beside_it(project, rack, name):
     project.write("s.onnx", with_state(decoder()))
     project.write("prompt.npz", {"input_ids": np.array([PROMPT])})
     pair = {"model": "d.onnx", "generate": KEYS["generate"], "inputs": "speech.npz", "period_ms": 20}
-    with harness.Rack().open(name) as device:
+    with phonerack.Rack().open(name) as device:
         result = device.check("s.onnx", **BRIEF, generate=LENGTHS, inputs="prompt.npz", alongside=[pair])
     assert result.as_dict()["generate"]["tokens"] == tokens_of("s.onnx", PROMPT, 12)
     assert "late_percent" in result.as_dict()["alongside"][0]["metrics"]
@@ -50,7 +50,7 @@ def test_an_encoder_that_cannot_load_or_run_is_named(project, rack, name):
     unknown.graph.node[-1].op_type = "Telepathy"
     picky.graph.input[0].type.tensor_type.shape.dim[1].dim_param = "bins"
     keys = BRIEF | {"generate": LENGTHS | {"encoder": project.write("bad.onnx", unknown).name}}
-    with harness.Rack().open(name) as device:
+    with phonerack.Rack().open(name) as device:
         unloaded = verdict_of(device.check, "d.onnx", **keys, shapes={"frames": 6}, check_outputs=False)
         project.write("bad.onnx", picky)
         rejected = verdict_of(device.check, "d.onnx", **keys, shapes={"frames": 6, "bins": 3})

@@ -2,14 +2,14 @@
 
 import sys
 
-import harness
-from harness.devices.inventory import Inventory
-from harness.measure.plan import untimed_plan
-from harness.measure.setup import Setup
-from harness.spec.runtime import Runtime
-from harness.spec.slo import make_case
-from harness.spec.yaml_file import Origin
-from harness.workloads.subject import Subject
+import phonerack
+from phonerack.devices.inventory import Inventory
+from phonerack.measure.plan import untimed_plan
+from phonerack.measure.setup import Setup
+from phonerack.spec.runtime import Runtime
+from phonerack.spec.slo import make_case
+from phonerack.spec.yaml_file import Origin
+from phonerack.workloads.subject import Subject
 from tests import models
 from tests.project import BRIEF, verdict_of, word
 from tests.rack import assets
@@ -62,7 +62,7 @@ def test_a_board_gets_its_damaged_runner_and_external_data_again(project, own_ra
         "devices.yaml", f"devices: {{rk: {{kind: linux, serial: '{board.serial}', python: {sys.executable}}}}}"
     )
     models.save_external(models.layers(), project.dir / "m.onnx", "my weights.bin")
-    with harness.Rack().open("rk") as device:
+    with phonerack.Rack().open("rk") as device:
         device.check("m.onnx", **BRIEF)
         for name in "runner.pyz", "my weights.bin":
             scramble(next(board.peek("/var/tmp").rglob(name)))
@@ -74,7 +74,7 @@ def test_our_own_files_make_way_before_a_phone_is_called_short_of_space(project,
     phone = own_rack.add(disk_mb=100)
     project.write("devices.yaml", "discover: true\nreadiness: {min_free_mb: 90}")
     project.write("big.onnx", models.layers(1, 2000))  # 16 MB
-    with harness.Rack().open(phone.serial) as device:
+    with phonerack.Rack().open(phone.serial) as device:
         big, small = (verdict_of(device.check, name, **BRIEF, check_outputs=False) for name in ("big.onnx", "m.onnx"))
     assert (word(big), word(small)) == ("error/not-ready", "pass")
     assert big.as_dict()["model"]["sha256"] not in phone.shell(f"ls {FILES}")

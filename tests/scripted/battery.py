@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from perfetto.protos.perfetto.trace.perfetto_trace_pb2 import Trace
 
-from harness.devices.android.rails import rails_during
+from phonerack.devices.android.rails import rails_during
 
 IDLE_MW, LOAD_MW, VOLTS, CAPACITY_MAH = 600, 2000, 4.0, 4000
 RAILS = ("S2M_VDD_CPUCL2", "VSYS_PWR_DISPLAY")

@@ -1,9 +1,9 @@
 """What can happen to a scripted launch. Each fault changes the launch's transcript, or raises."""
 
-from harness.errors import DeviceFault, DeviceTimeout
-from harness.model.arrays import to_array, to_tensor
-from harness.protocol.transcript import Crash
-from harness.protocol.values import decode, encode
+from phonerack.errors import DeviceFault, DeviceTimeout
+from phonerack.model.arrays import to_array, to_tensor
+from phonerack.protocol.transcript import Crash
+from phonerack.protocol.values import decode, encode
 
 
 def on_launch(number, fault):

@@ -9,7 +9,7 @@ from device_apps.linux.runner.backends import backend_for
 from device_apps.linux.runner.outputs import captured
 from device_apps.linux.runner.values import ValuesReader, ValuesWriter
 from device_apps.linux.runner.workloads import workload_for
-from harness.support.cache import digest, file_sha256
+from phonerack.support.cache import digest, file_sha256
 
 _computed = {}
 

@@ -1,8 +1,8 @@
 """A scripted phone's detached jobs, which it keeps in memory."""
 
-from harness.devices.jobs import Jobs, Marker
-from harness.errors import HarnessError, JobAway
-from harness.protocol.transcript import Transcript
+from phonerack.devices.jobs import Jobs, Marker
+from phonerack.errors import HarnessError, JobAway
+from phonerack.protocol.transcript import Transcript
 
 
 class ScriptedJobs(Jobs):

@@ -6,17 +6,17 @@ from contextlib import closing, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
-from harness.api import OnDevice, script_origin
-from harness.devices.inventory import Inventory
-from harness.errors import DeviceAbsent, HarnessError
-from harness.gate.keeper import Gatekeeper
-from harness.gate.options import Options
-from harness.history.git import merge_base
-from harness.history.store import History
-from harness.lab.lab import Lab
-from harness.spec.devices import DevicesFile
-from harness.spec.runtime import Runtime
-from harness.spec.slo import load_cases
+from phonerack.api import OnDevice, script_origin
+from phonerack.devices.inventory import Inventory
+from phonerack.errors import DeviceAbsent, HarnessError
+from phonerack.gate.keeper import Gatekeeper
+from phonerack.gate.options import Options
+from phonerack.history.git import merge_base
+from phonerack.history.store import History
+from phonerack.lab.lab import Lab
+from phonerack.spec.devices import DevicesFile
+from phonerack.spec.runtime import Runtime
+from phonerack.spec.slo import load_cases
 from tests.project import verdict_of
 from tests.scripted.clock import FakeClock
 from tests.scripted.device import ScriptedDevice

@@ -84,7 +84,7 @@ def write_digits_network(folder):
     from sklearn.model_selection import train_test_split
     from sklearn.neural_network import MLPClassifier
 
-    from harness.model import quantise
+    from phonerack.model import quantise
 
     pixels, labels = load_digits(return_X_y=True)
     train, test, train_labels, test_labels = train_test_split(

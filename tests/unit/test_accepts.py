@@ -2,8 +2,8 @@
 
 from datetime import UTC, datetime
 
-from harness.cli import main
-from harness.history.store import History
+from phonerack.cli import main
+from phonerack.history.store import History
 from tests import models
 
 

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from harness.report import markdown, terminal
-from harness.verdict.accuracy import mean_percent, paired_points
+from phonerack.report import markdown, terminal
+from phonerack.verdict.accuracy import mean_percent, paired_points
 from tests import models, tflite_models
 from tests.classifiers import classifier, dataset
 from tests.project import word

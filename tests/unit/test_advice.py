@@ -7,13 +7,13 @@ import numpy as np
 import pytest
 from onnx import helper
 
-from harness.api import script_origin
-from harness.backends.models import explain_load, find_model
-from harness.model.arrays import to_array, to_tensor
-from harness.protocol.values import decode, encode
-from harness.spec.slo import make_case
-from harness.workloads.decoder import is_decoder
-from harness.workloads.kinds import prepare
+from phonerack.api import script_origin
+from phonerack.backends.models import explain_load, find_model
+from phonerack.model.arrays import to_array, to_tensor
+from phonerack.protocol.values import decode, encode
+from phonerack.spec.slo import make_case
+from phonerack.workloads.decoder import is_decoder
+from phonerack.workloads.kinds import prepare
 from tests import models, tflite_models
 from tests.decoders import decoder
 from tests.models import INT64, node, value

@@ -2,10 +2,10 @@
 
 import pytest
 
-from harness.errors import InputError
-from harness.model.arrays import to_array, to_tensor
-from harness.protocol.transcript import FIRST_RELEASE_FEATURES
-from harness.protocol.values import decode, encode
+from phonerack.errors import InputError
+from phonerack.model.arrays import to_array, to_tensor
+from phonerack.protocol.transcript import FIRST_RELEASE_FEATURES
+from phonerack.protocol.values import decode, encode
 from tests import models, tflite_models
 from tests.project import word
 from tests.scripted import faults

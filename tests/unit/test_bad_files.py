@@ -10,12 +10,12 @@ import zlib
 import numpy as np
 import pytest
 
-from harness.api import script_origin
-from harness.errors import InputError, Unavailable
-from harness.model.arrays import BLOCK_ELEMENTS, to_array
-from harness.protocol.values import read_values
-from harness.spec.slo import make_case
-from harness.workloads.kinds import prepare
+from phonerack.api import script_origin
+from phonerack.errors import InputError, Unavailable
+from phonerack.model.arrays import BLOCK_ELEMENTS, to_array
+from phonerack.protocol.values import read_values
+from phonerack.spec.slo import make_case
+from phonerack.workloads.kinds import prepare
 from tests import models, tflite_models
 from tests.project import BRIEF, word
 

@@ -11,12 +11,12 @@ from pathlib import Path
 
 import pytest
 
-from harness.devices.android.crash import parse_crash_log, parse_exit_info
-from harness.devices.android.dumps import parse_battery, parse_getprop, parse_thermal
-from harness.devices.android.install import parse_install
-from harness.devices.android.instrument import parse_instrumentation
-from harness.devices.android.listing import parse_devices
-from harness.devices.cpuinfo import parse_cpuinfo
+from phonerack.devices.android.crash import parse_crash_log, parse_exit_info
+from phonerack.devices.android.dumps import parse_battery, parse_getprop, parse_thermal
+from phonerack.devices.android.install import parse_install
+from phonerack.devices.android.instrument import parse_instrumentation
+from phonerack.devices.android.listing import parse_devices
+from phonerack.devices.cpuinfo import parse_cpuinfo
 
 FOLDER = os.environ.get("PHONERACK_CAPTURES")
 LISTED_FEATURES = {"asimd", "asimdhp", "asimddp", "i8mm", "bf16", "sve", "sve2", "sme", "neon"}

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from harness.cli import main
+from phonerack.cli import main
 from tests import models
 from tests.project import word
 from tests.scripted import faults

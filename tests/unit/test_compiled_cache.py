@@ -2,10 +2,10 @@
 
 import pytest
 
-from harness.backends.litert.backend import LiteRt
-from harness.errors import InputError
-from harness.protocol.transcript import FIRST_RELEASE_FEATURES
-from harness.spec.backends import row_for_file_name
+from phonerack.backends.litert.backend import LiteRt
+from phonerack.errors import InputError
+from phonerack.protocol.transcript import FIRST_RELEASE_FEATURES
+from phonerack.spec.backends import row_for_file_name
 from tests import models
 from tests.project import word
 from tests.scripted import faults

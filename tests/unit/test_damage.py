@@ -10,10 +10,10 @@ from contextlib import closing
 
 import pytest
 
-import harness
-from harness.cli import main
-from harness.support.cache import cache_dir, made_once
-from harness.support.locks import locked
+import phonerack
+from phonerack.cli import main
+from phonerack.support.cache import cache_dir, made_once
+from phonerack.support.locks import locked
 from tests import models
 from tests.project import verdict_of, word
 from tests.scripted import faults
@@ -110,7 +110,7 @@ def test_a_cache_miss_does_not_wait_for_launches_on_this_machine_and_a_wait_has_
         assert made_once(cache_dir("values") / "x", lambda path: path.write_text("x"), said.append).read_text() == "x"
         assert said == []
         with (
-            pytest.raises(harness.HarnessError, match="gave up after 0 s of waiting for a launch"),
+            pytest.raises(phonerack.HarnessError, match="gave up after 0 s of waiting for a launch"),
             locked(cache / "locks/quiet.lock", "a launch", said.append, timeout_s=0),
         ):
             pass
@@ -181,7 +181,7 @@ def test_no_damaged_byte_of_a_history_lets_a_slower_model_pass_or_breaks_a_comma
         shutil.copytree(objects, project.dir / "h/objects", dirs_exist_ok=True)
         try:
             result = night(SLOWER, **BY_SIZE)
-        except harness.HarnessError:  # it does not open at all, which the plugin says before any test
+        except phonerack.HarnessError:  # it does not open at all, which the plugin says before any test
             continue
         assert word(result) in ("fail/regression", "error/unavailable"), (at, result.message)
         for command in ["show", "h"], ["show", "h", "test"], ["export", "h"], ["prune", "h", "--keep-days=9"]:

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-import harness
-from harness.model.inputs.dataset import Sample
-from harness.model.outputs.scoring import BadSample, TopK
+import phonerack
+from phonerack.model.inputs.dataset import Sample
+from phonerack.model.outputs.scoring import BadSample, TopK
 from tests import models
 from tests.classifiers import CLASSES, classifier, dataset
 from tests.project import word
@@ -156,7 +156,7 @@ def test_run_yields_each_samples_outputs_and_leaves_one_record(lab):
     ],
 )
 def test_run_refuses_bad_samples_and_leaves_a_record(lab, samples, said):
-    with lab.open() as device, pytest.raises(harness.HarnessError, match=said):
+    with lab.open() as device, pytest.raises(phonerack.HarnessError, match=said):
         device.run("m.onnx", samples)
     assert list(map(word, lab.results)) == ["error/input"]
 

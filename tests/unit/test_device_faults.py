@@ -8,13 +8,13 @@ from dataclasses import replace
 
 import pytest
 
-from harness.backends.recipe import Artifact
-from harness.devices.android.apk.maven import is_cached
-from harness.devices.android.servers import Servers
-from harness.devices.slots import Unit
-from harness.errors import DeviceFault
-from harness.protocol.transcript import Crash
-from harness.support.cache import file_sha256
+from phonerack.backends.recipe import Artifact
+from phonerack.devices.android.apk.maven import is_cached
+from phonerack.devices.android.servers import Servers
+from phonerack.devices.slots import Unit
+from phonerack.errors import DeviceFault
+from phonerack.protocol.transcript import Crash
+from phonerack.support.cache import file_sha256
 from tests.project import word
 from tests.scripted import faults
 from tests.scripted.device import RESTED

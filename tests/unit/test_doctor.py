@@ -8,32 +8,32 @@ from dataclasses import replace
 import pytest
 import yaml
 
-from harness.devices.slots import Slot, Unit
-from harness.devices.state import Battery, State, Thermal
-from harness.doctor.advice import devices_yaml
-from harness.doctor.checks import Chart, Diagnosis
-from harness.doctor.diagnosis.boost import diagnose_boost, needs_another_load
-from harness.doctor.diagnosis.drills import DEATHS, diagnose_crashes, diagnose_log, diagnose_trace
-from harness.doctor.diagnosis.energy import (
+from phonerack.devices.slots import Slot, Unit
+from phonerack.devices.state import Battery, State, Thermal
+from phonerack.doctor.advice import devices_yaml
+from phonerack.doctor.checks import Chart, Diagnosis
+from phonerack.doctor.diagnosis.boost import diagnose_boost, needs_another_load
+from phonerack.doctor.diagnosis.drills import DEATHS, diagnose_crashes, diagnose_log, diagnose_trace
+from phonerack.doctor.diagnosis.energy import (
     diagnose_gauge,
     diagnose_phone_energy,
     diagnose_rails,
     is_gauge_too_slow,
     unread_gauge,
 )
-from harness.doctor.diagnosis.heat import diagnose_heat
-from harness.doctor.diagnosis.launch import diagnose_front, diagnose_memory, diagnose_unreadable
-from harness.doctor.diagnosis.noise import diagnose_noise, headroom_percent, visible_slowdown_percent
-from harness.doctor.diagnosis.providers import Trial, diagnose_providers
-from harness.doctor.diagnosis.system import AndroidAnswers, diagnose_compilation, diagnose_readiness, diagnose_shell
-from harness.doctor.diagnosis.timeline import Load, Reading, load_of
-from harness.doctor.durations import Durations
-from harness.doctor.examine import examine
-from harness.doctor.text import render
-from harness.protocol.samples import Samples
-from harness.protocol.transcript import Crash
-from harness.spec.devices import DevicesFile, Readiness
-from harness.spec.runtime import Runtime
+from phonerack.doctor.diagnosis.heat import diagnose_heat
+from phonerack.doctor.diagnosis.launch import diagnose_front, diagnose_memory, diagnose_unreadable
+from phonerack.doctor.diagnosis.noise import diagnose_noise, headroom_percent, visible_slowdown_percent
+from phonerack.doctor.diagnosis.providers import Trial, diagnose_providers
+from phonerack.doctor.diagnosis.system import AndroidAnswers, diagnose_compilation, diagnose_readiness, diagnose_shell
+from phonerack.doctor.diagnosis.timeline import Load, Reading, load_of
+from phonerack.doctor.durations import Durations
+from phonerack.doctor.examine import examine
+from phonerack.doctor.text import render
+from phonerack.protocol.samples import Samples
+from phonerack.protocol.transcript import Crash
+from phonerack.spec.devices import DevicesFile, Readiness
+from phonerack.spec.runtime import Runtime
 from tests.scripted import faults
 from tests.scripted.battery import Gauge
 from tests.scripted.device import RESTED

@@ -5,11 +5,11 @@ import zipfile
 
 import pytest
 
-from harness.devices.slots import Slot, Unit
-from harness.doctor.bundle import write_bundle
-from harness.doctor.checks import Chart, Diagnosis
-from harness.doctor.redaction import Redactor
-from harness.spec.devices import DevicesFile
+from phonerack.devices.slots import Slot, Unit
+from phonerack.doctor.bundle import write_bundle
+from phonerack.doctor.checks import Chart, Diagnosis
+from phonerack.doctor.redaction import Redactor
+from phonerack.spec.devices import DevicesFile
 
 GETPROP = """[ro.product.model]: [Pixel 8]
 [ro.serialno]: [3A171FDJH00123]

@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness.backends.onnxruntime.session_keys import KNOWN_KEYS
-from harness.cli import main
-from harness.verdict.regression import RegressionJudgement, leans_to_fail
+from phonerack.backends.onnxruntime.session_keys import KNOWN_KEYS
+from phonerack.cli import main
+from phonerack.verdict.regression import RegressionJudgement, leans_to_fail
 from tests import models, tflite_models
 from tests.classifiers import classifier, dataset
 from tests.models import INT64, node, value

@@ -3,7 +3,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness.verdict.evidence import WORST_FIRST, Checked, CouldNotCheck, Finding, NotApplicable, decide, ending
+from phonerack.verdict.evidence import WORST_FIRST, Checked, CouldNotCheck, Finding, NotApplicable, decide, ending
 
 CHECKS = ["a", "b", "c"]
 SLOW, CLOSE = Finding("fail", "slo", "too slow"), Finding("inconclusive", "noise", "too close")

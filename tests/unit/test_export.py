@@ -9,8 +9,8 @@ from contextlib import closing
 import pytest
 from prometheus_client.openmetrics.parser import text_string_to_metric_families
 
-from harness.cli import main
-from harness.history.store import History
+from phonerack.cli import main
+from phonerack.history.store import History
 from tests.golden import FIRST
 
 GIT = {"commit": "a" * 40, "branch": None, "dirty": False}

@@ -4,17 +4,17 @@ from pathlib import Path
 
 import pytest
 
-from harness.cli import main
-from harness.errors import InputError
-from harness.gate.options import Options
-from harness.lab.lab import Lab
-from harness.spec.declaration import declared
-from harness.spec.runtime import Runtime, RuntimeKeys
-from harness.spec.slo import load_cases
-from harness.spec.slo_keys import Generate, SloKeys
-from harness.tune import summary
-from harness.tune.settings import goal_of, settings_of
-from harness.tune.trial import tune_on
+from phonerack.cli import main
+from phonerack.errors import InputError
+from phonerack.gate.options import Options
+from phonerack.lab.lab import Lab
+from phonerack.spec.declaration import declared
+from phonerack.spec.runtime import Runtime, RuntimeKeys
+from phonerack.spec.slo import load_cases
+from phonerack.spec.slo_keys import Generate, SloKeys
+from phonerack.tune import summary
+from phonerack.tune.settings import goal_of, settings_of
+from phonerack.tune.trial import tune_on
 from tests import models
 from tests.unit.test_limits_command import maxima, run
 

@@ -6,10 +6,10 @@ from contextlib import contextmanager
 
 import pytest
 
-import harness
-from harness.cli import main
-from harness.history.store import History
-from harness.support.cache import file_sha256
+import phonerack
+from phonerack.cli import main
+from phonerack.history.store import History
+from phonerack.support.cache import file_sha256
 from tests.project import word
 
 
@@ -37,7 +37,7 @@ def test_a_full_cache_is_named_and_the_model_is_not_blamed(lab, project, monkeyp
 
 def test_a_full_history_is_named(project):
     history, model = History(project.dir / "h", create=True), project.write("m.onnx", bytes(200))
-    with room_for(100), pytest.raises(harness.HarnessError, match=f"no room to write in {history.folder}"):
+    with room_for(100), pytest.raises(phonerack.HarnessError, match=f"no room to write in {history.folder}"):
         history.keep_files({file_sha256(model): model})
     assert list((history.folder / "objects").iterdir()) == []
 

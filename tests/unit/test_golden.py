@@ -9,7 +9,7 @@ from contextlib import closing
 
 import pytest
 
-from harness.cli import main
+from phonerack.cli import main
 from tests import models
 from tests.golden import FIRST, SECOND, scenes
 from tests.golden.surface import surface

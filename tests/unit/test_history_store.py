@@ -4,10 +4,10 @@ from pathlib import Path
 
 import pytest
 
-import harness
-from harness.cli import main
-from harness.history.store import History
-from harness.support.cache import file_sha256
+import phonerack
+from phonerack.cli import main
+from phonerack.history.store import History
+from phonerack.support.cache import file_sha256
 
 
 def add(history, value, is_valid=True, accept=False, at="2026-01-01T00:00:00+00:00", file=None):
@@ -43,7 +43,7 @@ def test_a_newer_or_damaged_store_is_refused_and_left_alone(project):
     sqlite3.connect(path).execute("PRAGMA user_version = 2").connection.close()
     for content, said in (path.read_bytes(), "has format 2"), (b"not a database" * 99, "cannot use the history"):
         path.write_bytes(content)
-        with pytest.raises(harness.HarnessError, match=said):
+        with pytest.raises(phonerack.HarnessError, match=said):
             History(project.dir / "h", create=True)
         assert path.read_bytes() == content
 

@@ -5,14 +5,14 @@ import pytest
 from ai_edge_litert import schema_py_generated as schema
 from onnx import TensorProto, helper
 
-from harness.api import script_origin
-from harness.backends.models import facts_of
-from harness.errors import InputError
-from harness.model.arrays import to_array
-from harness.model.deciders import BRANCH, LOOP, SHAPE
-from harness.protocol.values import read_values
-from harness.spec.slo import make_case
-from harness.workloads.kinds import prepare
+from phonerack.api import script_origin
+from phonerack.backends.models import facts_of
+from phonerack.errors import InputError
+from phonerack.model.arrays import to_array
+from phonerack.model.deciders import BRANCH, LOOP, SHAPE
+from phonerack.protocol.values import read_values
+from phonerack.spec.slo import make_case
+from phonerack.workloads.kinds import prepare
 from tests import models, tflite_models
 from tests.models import INT64, node, value
 from tests.project import word

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from harness.spec.runtime import Runtime
-from harness.spec.slo import make_case
-from harness.spec.yaml_file import Origin
-from harness.workloads.subject import Subject
+from phonerack.spec.runtime import Runtime
+from phonerack.spec.slo import make_case
+from phonerack.spec.yaml_file import Origin
+from phonerack.workloads.subject import Subject
 from tests import models, tflite_models
 from tests.models import node, value
 from tests.project import word

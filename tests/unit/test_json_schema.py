@@ -10,14 +10,14 @@ import pytest
 import yaml
 from jsonschema import Draft7Validator
 
-from harness.cli import main
-from harness.errors import InputError
-from harness.spec.devices import DevicesFile, load_devices_file
-from harness.spec.extends import SloFileKeys
-from harness.spec.json_schema import schema_text
-from harness.spec.metrics import METRICS
-from harness.spec.providers import PROVIDERS
-from harness.spec.slo import load_cases
+from phonerack.cli import main
+from phonerack.errors import InputError
+from phonerack.spec.devices import DevicesFile, load_devices_file
+from phonerack.spec.extends import SloFileKeys
+from phonerack.spec.json_schema import schema_text
+from phonerack.spec.metrics import METRICS
+from phonerack.spec.providers import PROVIDERS
+from phonerack.spec.slo import load_cases
 from tests import models
 
 ROOT = Path(__file__).parents[2]

@@ -7,7 +7,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
-import harness
+import phonerack
 from tests import models
 from tests.project import verdict_of, word
 from tests.scripted import faults
@@ -123,7 +123,7 @@ def test_every_call_leaves_exactly_one_record(project, files):
         with lab.open(keys.pop("device"), f"seed{seed}") as on_device:
             chosen = [{"model": "m.onnx"} | keys | call for call in rng.choices(calls, k=3)]
             returned = [verdict_of(rng.choice([on_device.check, on_device.measure]), **call) for call in chosen]
-        assert all(isinstance(result, harness.Result) for result in returned), f"seed {seed}"
+        assert all(isinstance(result, phonerack.Result) for result in returned), f"seed {seed}"
         records = [(result.as_dict()["id"], word(result)) for result in lab.results]
         assert records == [(result.id, word(result)) for result in returned], f"seed {seed}"
         assert len(dict(records)) == 3, f"seed {seed}"

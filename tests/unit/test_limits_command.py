@@ -6,9 +6,9 @@ from dataclasses import replace
 
 import pytest
 
-from harness.cli import main
-from harness.spec.slo import load_cases
-from harness.verdict.headroom import limit_with, needed_headroom_percent
+from phonerack.cli import main
+from phonerack.spec.slo import load_cases
+from phonerack.verdict.headroom import limit_with, needed_headroom_percent
 from tests import models
 from tests.decoders import decoder
 from tests.golden import FIRST

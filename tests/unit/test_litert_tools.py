@@ -2,14 +2,14 @@
 
 import pytest
 
-from harness.backends.litert.android import recipe
-from harness.backends.litert.profiling import take_profile
-from harness.backends.profile import ProfileSource
-from harness.protocol.request import Session
-from harness.spec.runtime import Runtime
-from harness.spec.slo import make_case
-from harness.spec.yaml_file import Origin
-from harness.workloads.subject import Subject
+from phonerack.backends.litert.android import recipe
+from phonerack.backends.litert.profiling import take_profile
+from phonerack.backends.profile import ProfileSource
+from phonerack.protocol.request import Session
+from phonerack.spec.runtime import Runtime
+from phonerack.spec.slo import make_case
+from phonerack.spec.yaml_file import Origin
+from phonerack.workloads.subject import Subject
 from tests.tflite_models import cnn
 
 # Synthetic, in the layout of published outputs.

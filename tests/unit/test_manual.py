@@ -11,12 +11,12 @@ from urllib.parse import unquote
 import pytest
 import yaml
 
-from harness.cli import _parser
-from harness.plugin import pytest_addoption
-from harness.spec.devices import Charging, DeviceKeys, DevicesFile, Readiness, load_devices_file
-from harness.spec.metrics import METRICS
-from harness.spec.slo import load_cases
-from harness.spec.slo_keys import OtherKeys, SloKeys
+from phonerack.cli import _parser
+from phonerack.plugin import pytest_addoption
+from phonerack.spec.devices import Charging, DeviceKeys, DevicesFile, Readiness, load_devices_file
+from phonerack.spec.metrics import METRICS
+from phonerack.spec.slo import load_cases
+from phonerack.spec.slo_keys import OtherKeys, SloKeys
 
 ROOT = Path(__file__).parents[2]
 DOCS = ROOT / "docs"

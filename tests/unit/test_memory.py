@@ -6,9 +6,9 @@ import weakref
 import pytest
 
 from device_apps.linux.runner.memory import Memory
-from harness.errors import InputError
-from harness.measure.sustain import memory_growth_mb
-from harness.report.paced_calls import MAX_DRAWN_CALLS, paced_calls
+from phonerack.errors import InputError
+from phonerack.measure.sustain import memory_growth_mb
+from phonerack.report.paced_calls import MAX_DRAWN_CALLS, paced_calls
 from tests import models
 from tests.project import word
 from tests.scripted.device import RUNTIME_START_NS

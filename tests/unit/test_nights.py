@@ -6,13 +6,13 @@ from dataclasses import replace
 
 import pytest
 
-from harness.cli import main
-from harness.gate.digest import case_digest
-from harness.history.store import History
-from harness.plugin.gone_devices import gone_devices, gone_from_pools
-from harness.report import markdown
-from harness.spec.runtime import Runtime
-from harness.spec.slo import load_cases
+from phonerack.cli import main
+from phonerack.gate.digest import case_digest
+from phonerack.history.store import History
+from phonerack.plugin.gone_devices import gone_devices, gone_from_pools
+from phonerack.report import markdown
+from phonerack.spec.runtime import Runtime
+from phonerack.spec.slo import load_cases
 from tests import models
 from tests.project import word
 

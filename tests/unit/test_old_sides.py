@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from harness.spec.declaration import declared, inner_keys
-from harness.spec.devices import DevicesFile
-from harness.spec.slo_keys import SloKeys
+from phonerack.spec.declaration import declared, inner_keys
+from phonerack.spec.devices import DevicesFile
+from phonerack.spec.slo_keys import SloKeys
 from tests import models, operators
 from tests.classifiers import classifier, dataset
 from tests.decoders import encoder, speech_decoder

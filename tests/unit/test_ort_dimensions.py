@@ -3,11 +3,11 @@
 import onnxruntime
 import pytest
 
-from harness.api import script_origin
-from harness.measure.setup import Setup
-from harness.spec.runtime import Runtime
-from harness.spec.slo import make_case
-from harness.workloads.subject import Subject
+from phonerack.api import script_origin
+from phonerack.measure.setup import Setup
+from phonerack.spec.runtime import Runtime
+from phonerack.spec.slo import make_case
+from phonerack.workloads.subject import Subject
 from tests import models
 
 

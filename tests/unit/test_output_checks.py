@@ -8,12 +8,12 @@ import numpy as np
 import pytest
 from onnx import TensorProto, numpy_helper
 
-from harness.backends.models import facts_of
-from harness.errors import DeviceFault
-from harness.model.arrays import to_array, to_tensor
-from harness.protocol.buffers import LARGE_BYTES
-from harness.protocol.transcript import Transcript
-from harness.protocol.values import decode, encode, read_values, write_values
+from phonerack.backends.models import facts_of
+from phonerack.errors import DeviceFault
+from phonerack.model.arrays import to_array, to_tensor
+from phonerack.protocol.buffers import LARGE_BYTES
+from phonerack.protocol.transcript import Transcript
+from phonerack.protocol.values import decode, encode, read_values, write_values
 from tests import models
 from tests.decoders import decoder, tokens_of
 from tests.models import node, value

@@ -8,10 +8,10 @@ from contextlib import closing
 
 import pytest
 
-import harness
-from harness.cli import main
-from harness.history.store import History
-from harness.report.results_file import ResultsFile
+import phonerack
+from phonerack.cli import main
+from phonerack.history.store import History
+from phonerack.report.results_file import ResultsFile
 from tests.golden import FIRST
 
 REFUSAL = "exists, and nothing shows that phonerack wrote it"
@@ -26,7 +26,7 @@ def files_in(folder):
 @pytest.mark.parametrize("content", ['{"format": 1, "id": "mine"}\n', "## phonerack: my notes", "<!doctype html>"])
 def test_a_results_folder_with_a_file_of_the_users_in_our_place_is_refused(project, name, content):
     project.write(f"out/{name}", content)
-    with pytest.raises(harness.HarnessError, match=f"{name} {REFUSAL}"):
+    with pytest.raises(phonerack.HarnessError, match=f"{name} {REFUSAL}"):
         ResultsFile(project.dir / "out").prepare()
     assert files_in(project.dir / "out") == {name: content}
 
@@ -62,7 +62,7 @@ def test_results_are_never_written_through_a_link(project):
     kept = project.write("kept.jsonl", LINES)
     (project.dir / "out").mkdir()
     (project.dir / "out/results.jsonl").symlink_to(kept)
-    with pytest.raises(harness.HarnessError, match=REFUSAL):
+    with pytest.raises(phonerack.HarnessError, match=REFUSAL):
         ResultsFile(project.dir / "out").prepare()
     assert kept.read_text() == LINES
 
@@ -107,6 +107,6 @@ def test_another_programs_database_does_not_become_a_history(project):
     with closing(sqlite3.connect(path)) as db:
         db.execute("CREATE TABLE commands (line)")
     before = path.read_bytes()
-    with pytest.raises(harness.HarnessError, match=REFUSAL):
+    with pytest.raises(phonerack.HarnessError, match=REFUSAL):
         History(path.parent, create=True)
     assert path.read_bytes() == before

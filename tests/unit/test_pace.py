@@ -5,11 +5,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from device_apps.linux.runner.pace import Pace
-from harness.errors import InputError
-from harness.protocol.samples import Samples
-from harness.protocol.transcript import FIRST_RELEASE_FEATURES
-from harness.report.launch_votes import launch_votes
-from harness.workloads.pace import paced_metrics
+from phonerack.errors import InputError
+from phonerack.protocol.samples import Samples
+from phonerack.protocol.transcript import FIRST_RELEASE_FEATURES
+from phonerack.report.launch_votes import launch_votes
+from phonerack.workloads.pace import paced_metrics
 from tests import models
 from tests.project import word
 from tests.scripted import faults

@@ -4,13 +4,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness.devices.android.crash import diagnose, parse_crash_log, parse_exit_info
-from harness.devices.android.dumps import parse_battery, parse_getprop, parse_thermal
-from harness.devices.android.install import parse_install
-from harness.devices.android.instrument import parse_instrumentation
-from harness.devices.android.listing import Attached, parse_devices
-from harness.devices.cpuinfo import parse_cpuinfo
-from harness.devices.state import Battery, Thermal
+from phonerack.devices.android.crash import diagnose, parse_crash_log, parse_exit_info
+from phonerack.devices.android.dumps import parse_battery, parse_getprop, parse_thermal
+from phonerack.devices.android.install import parse_install
+from phonerack.devices.android.instrument import parse_instrumentation
+from phonerack.devices.android.listing import Attached, parse_devices
+from phonerack.devices.cpuinfo import parse_cpuinfo
+from phonerack.devices.state import Battery, Thermal
 
 BATTERY = "Current Battery Service state:\n"
 LIVE = "Thermal Status: 2\nCached temperatures:\n{cached}\nHAL Ready: true\nCurrent temperatures from HAL:\n{live}\n"

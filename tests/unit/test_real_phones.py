@@ -6,11 +6,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness.devices.android.crash import diagnose, since
-from harness.devices.android.dumps import parse_clocks
-from harness.devices.android.jobs import poll_s
-from harness.devices.state import Thermal
-from harness.protocol.transcript import FIRST_RELEASE_FEATURES
+from phonerack.devices.android.crash import diagnose, since
+from phonerack.devices.android.dumps import parse_clocks
+from phonerack.devices.android.jobs import poll_s
+from phonerack.devices.state import Thermal
+from phonerack.protocol.transcript import FIRST_RELEASE_FEATURES
 from tests import models
 from tests.project import word
 from tests.scripted.device import RESTED

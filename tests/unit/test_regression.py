@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-import harness
-from harness.report import markdown
-from harness.verdict.ranks import most_losses
-from harness.verdict.regression import confirm, exactly
+import phonerack
+from phonerack.report import markdown
+from phonerack.verdict.ranks import most_losses
+from phonerack.verdict.regression import confirm, exactly
 
 
 class Sides:
@@ -24,7 +24,7 @@ class Sides:
         return level * self._random.lognormvariate(0, self._noise)
 
     def judge(self, **options):
-        return harness.judge_regression(
+        return phonerack.judge_regression(
             lambda: self._launch("B", 10 * self._factor), lambda: self._launch("A", 10), **options
         )
 
@@ -55,14 +55,14 @@ def test_direction_and_improvements():
 
 def test_a_change_that_noise_hides_is_inconclusive_after_24_pairs():
     old, new = itertools.cycle([10, 20]), itertools.cycle([10.5, 21])
-    judged = harness.judge_regression(new.__next__, old.__next__)
+    judged = phonerack.judge_regression(new.__next__, old.__next__)
     assert (judged.verdict, judged.pairs) == ("inconclusive", 24)
 
 
 @pytest.mark.parametrize(("max_pairs", "pairs"), [(4, 4), (9, 9), (48, 48), (500, 48)])
 def test_max_pairs_cuts_the_rule_off(max_pairs, pairs):
     old, new = itertools.cycle([10, 20, 40]), itertools.cycle([10.5, 21, 42])
-    assert harness.judge_regression(new.__next__, old.__next__, max_pairs=max_pairs).pairs == pairs
+    assert phonerack.judge_regression(new.__next__, old.__next__, max_pairs=max_pairs).pairs == pairs
 
 
 def test_too_few_pairs_for_any_verdict_are_refused():
@@ -94,7 +94,7 @@ def test_a_history_that_scatters_widely_lets_no_night_pass_without_an_ab():
 @pytest.mark.parametrize("value", [math.nan, math.inf, -1])
 def test_a_value_that_is_no_amount_is_never_a_pass(value):
     with pytest.raises(ValueError, match="cannot be judged"):
-        harness.judge_regression(lambda: value, lambda: 1)
+        phonerack.judge_regression(lambda: value, lambda: 1)
 
 
 @pytest.mark.parametrize("pairs", [4, 8, 12, 24])

@@ -6,12 +6,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness.cli import main
-from harness.history.store import History
-from harness.plugin.gone_devices import gone_devices
-from harness.report import terminal
-from harness.report.progress_lines import progress_lines
-from harness.support.printable import printable
+from phonerack.cli import main
+from phonerack.history.store import History
+from phonerack.plugin.gone_devices import gone_devices
+from phonerack.report import terminal
+from phonerack.report.progress_lines import progress_lines
+from phonerack.support.printable import printable
 
 HOSTILE = "n\x1b[2J\x07\r\x9b\u202e\n  ::error::forged ##[error]too"
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from harness.devices.state import Battery, Thermal
+from phonerack.devices.state import Battery, Thermal
 from tests.project import word
 from tests.scripted import faults
 from tests.scripted.device import RESTED

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from harness.cli import main
-from harness.spec.slo import load_cases
+from phonerack.cli import main
+from phonerack.spec.slo import load_cases
 from tests import tflite_models
 from tests.project import word
 

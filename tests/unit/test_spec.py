@@ -5,18 +5,18 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-import harness
-from harness.spec.devices import find_devices_file, load_devices_file, unread_devices_files
-from harness.spec.file_names import misnamed_slo_file
-from harness.spec.runtime import Runtime, default_runtime, parse_runtime
-from harness.spec.slo import load_cases
-from harness.spec.yaml_file import read_yaml
+import phonerack
+from phonerack.spec.devices import find_devices_file, load_devices_file, unread_devices_files
+from phonerack.spec.file_names import misnamed_slo_file
+from phonerack.spec.runtime import Runtime, default_runtime, parse_runtime
+from phonerack.spec.slo import load_cases
+from phonerack.spec.yaml_file import read_yaml
 
 LAUGHS = "a0: &a0 [x, x]\n" + "".join(f"a{i}: &a{i} [{', '.join([f'*a{i - 1}'] * 10)}]\n" for i in range(1, 12))
 
 
 def refusal(read, path):
-    with pytest.raises(harness.HarnessError) as caught:
+    with pytest.raises(phonerack.HarnessError) as caught:
         read(path)
     assert caught.value.cause == "input"
     return str(caught.value)
@@ -131,7 +131,7 @@ def test_a_name_that_is_nearly_an_slo_files_is_noticed(project):
 def test_devices_yml_is_read_and_a_file_that_was_passed_over_is_named(project):
     project.write("devices.yml", "devices: {p8: {serial: A}}")
     project.write("Device.yaml", "")
-    assert harness.Rack().select("p8") == ["p8"]
+    assert phonerack.Rack().select("p8") == ["p8"]
     assert [line.split()[0] for line in unread_devices_files(find_devices_file())] == ["Device.yaml"]
     project.write("devices.yaml", "")
     assert [line.split()[0] for line in unread_devices_files(find_devices_file())] == ["Device.yaml", "devices.yml"]
@@ -140,7 +140,7 @@ def test_devices_yml_is_read_and_a_file_that_was_passed_over_is_named(project):
 @pytest.mark.parametrize("value", ["", " "])
 def test_an_empty_flag_is_refused_and_an_empty_variable_is_unset(project, monkeypatch, value):
     assert "--flag is empty" in refusal(lambda settings: parse_runtime(settings, "--flag"), [value])
-    assert "--devices-file is empty" in refusal(harness.Rack, value)
+    assert "--devices-file is empty" in refusal(phonerack.Rack, value)
     monkeypatch.setenv("PHONERACK_RUNTIME", value)
     assert default_runtime() == Runtime()
 
@@ -169,7 +169,7 @@ def test_serials_stay_text(project, serial):
     ],
 )
 def test_a_bad_devices_file_is_refused(project, text, message):
-    assert message in refusal(harness.Rack, project.write("devices.yaml", text))
+    assert message in refusal(phonerack.Rack, project.write("devices.yaml", text))
 
 
 @pytest.fixture
@@ -177,7 +177,7 @@ def listed(project):
     text = "devices:\n  p8: {serial: A, tags: [flagship, pixel]}\n"
     text += "  p6a: {serial: B, tags: pixel}\n  s24: {serial: C, tags: flagship}"
     project.write("devices.yaml", text)
-    return harness.Rack()
+    return phonerack.Rack()
 
 
 @pytest.mark.parametrize(
@@ -243,6 +243,6 @@ def test_any_text_gives_cases_or_a_message_with_the_file(tmp_path_factory, piece
     path.write_text("".join(pieces))
     try:
         said = load_cases(path)[0].origin.name
-    except harness.HarnessError as error:
+    except phonerack.HarnessError as error:
         said = str(error)
     assert said.startswith(str(path))

@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 from onnx import TensorProto, numpy_helper
 
-from harness.api import script_origin
-from harness.backends.models import find_model
-from harness.cli import main
-from harness.spec.runtime import Runtime
-from harness.spec.slo import make_case
-from harness.workloads.decoder import why_unsupported
-from harness.workloads.subject import Subject
+from phonerack.api import script_origin
+from phonerack.backends.models import find_model
+from phonerack.cli import main
+from phonerack.spec.runtime import Runtime
+from phonerack.spec.slo import make_case
+from phonerack.workloads.decoder import why_unsupported
+from phonerack.workloads.subject import Subject
 from tests import models, tflite_models
 from tests.decoders import FEATURES, WIDTH, decoder, encoder, speech_decoder, tokens_of, transcribed, with_state
 from tests.models import INT64, value

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from harness.model.arrays import to_array, to_tensor
-from harness.model.outputs.non_finite import newly_non_finite
-from harness.protocol.steps import by_step
-from harness.protocol.values import decode, encode
+from phonerack.model.arrays import to_array, to_tensor
+from phonerack.model.outputs.non_finite import newly_non_finite
+from phonerack.protocol.steps import by_step
+from phonerack.protocol.values import decode, encode
 from tests import models, tflite_models
 from tests.project import word
 

@@ -7,17 +7,17 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from harness.api import script_origin
-from harness.errors import Unavailable
-from harness.measure.setup import Setup
-from harness.protocol.transcript import Transcript
-from harness.spec.backends import BACKENDS
-from harness.spec.runtime import Runtime
-from harness.spec.slo import make_case
-from harness.spec.slo_keys import EffortKeys, PolicyKeys, SloKeys, SubjectKeys
-from harness.support.cache import PACKAGE_DIR
-from harness.workloads.single import SingleInference
-from harness.workloads.subject import Subject
+from phonerack.api import script_origin
+from phonerack.errors import Unavailable
+from phonerack.measure.setup import Setup
+from phonerack.protocol.transcript import Transcript
+from phonerack.spec.backends import BACKENDS
+from phonerack.spec.runtime import Runtime
+from phonerack.spec.slo import make_case
+from phonerack.spec.slo_keys import EffortKeys, PolicyKeys, SloKeys, SubjectKeys
+from phonerack.support.cache import PACKAGE_DIR
+from phonerack.workloads.single import SingleInference
+from phonerack.workloads.subject import Subject
 from tests import models
 from tests.decoders import decoder
 from tests.tflite_models import two_signatures

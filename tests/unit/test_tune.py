@@ -7,17 +7,17 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from harness.cli import main
-from harness.errors import InputError
-from harness.gate.options import Options
-from harness.lab.at_once import at_once
-from harness.lab.lab import Lab
-from harness.spec.runtime import Runtime
-from harness.spec.slo import load_cases
-from harness.tune import summary
-from harness.tune.race import Dropped, Goal, Race, Standings, best_everywhere
-from harness.tune.settings import goal_of, settings_of
-from harness.tune.trial import tune_on
+from phonerack.cli import main
+from phonerack.errors import InputError
+from phonerack.gate.options import Options
+from phonerack.lab.at_once import at_once
+from phonerack.lab.lab import Lab
+from phonerack.spec.runtime import Runtime
+from phonerack.spec.slo import load_cases
+from phonerack.tune import summary
+from phonerack.tune.race import Dropped, Goal, Race, Standings, best_everywhere
+from phonerack.tune.settings import goal_of, settings_of
+from phonerack.tune.trial import tune_on
 from tests import models
 from tests.classifiers import classifier, dataset
 from tests.scripted import faults

@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness.model.inputs.channels import transposition
-from harness.model.inputs.dataset import Dataset
-from harness.verdict.accuracy import is_chance
+from phonerack.model.inputs.channels import transposition
+from phonerack.model.inputs.dataset import Dataset
+from phonerack.verdict.accuracy import is_chance
 from tests import models, tflite_models
 from tests.classifiers import CLASSES, classifier, dataset
 from tests.models import node, value

@@ -6,14 +6,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness.backends.onnxruntime.onnx_file import read_onnx
-from harness.backends.onnxruntime.onnx_skim import without_weights
-from harness.model.arrays import to_tensor
-from harness.model.graph import BrokenModel
-from harness.model.outputs.compare import differences
-from harness.protocol.types import ELEMENT_NAMES, STRING
-from harness.protocol.values import Map, Tensor, decode, encode
-from harness.spec.slo_keys import Tolerance
+from phonerack.backends.onnxruntime.onnx_file import read_onnx
+from phonerack.backends.onnxruntime.onnx_skim import without_weights
+from phonerack.model.arrays import to_tensor
+from phonerack.model.graph import BrokenModel
+from phonerack.model.outputs.compare import differences
+from phonerack.protocol.types import ELEMENT_NAMES, STRING
+from phonerack.protocol.values import Map, Tensor, decode, encode
+from phonerack.spec.slo_keys import Tolerance
 from tests import models
 
 

@@ -6,15 +6,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-import harness
-from harness.api import script_origin
-from harness.measure.plan import adapted, first_plan, longer_warmup
-from harness.spec.effort import Effort
-from harness.spec.slo import make_case
-from harness.support.percentile import percentile
-from harness.verdict.limits import dissent_allowed
-from harness.verdict.numbers import beside
-from harness.workloads.kinds import prepare
+import phonerack
+from phonerack.api import script_origin
+from phonerack.measure.plan import adapted, first_plan, longer_warmup
+from phonerack.spec.effort import Effort
+from phonerack.spec.slo import make_case
+from phonerack.support.percentile import percentile
+from phonerack.verdict.limits import dissent_allowed
+from phonerack.verdict.numbers import beside
+from phonerack.workloads.kinds import prepare
 
 FINITE = st.floats(-1e9, 1e9)
 
@@ -27,7 +27,7 @@ def workload(lab):
 def judge(votes, **options):
     """`votes` has x for each launch over the limit of 10."""
     values = iter(11 if vote == "x" else 9 for vote in votes)
-    return harness.judge_limit(lambda: next(values), 10, **options)
+    return phonerack.judge_limit(lambda: next(values), 10, **options)
 
 
 @pytest.mark.parametrize(
@@ -61,24 +61,24 @@ def test_the_vote_stops_as_soon_as_it_is_decided(votes, verdict):
 )
 def test_a_limit_that_is_far_from_every_launch_is_decided_early(ratios, verdict, higher_is_better):
     values = iter(10 / ratio if higher_is_better else 10 * ratio for ratio in ratios)
-    judged = harness.judge_limit(values.__next__, 10, higher_is_better)
+    judged = phonerack.judge_limit(values.__next__, 10, higher_is_better)
     assert (judged.verdict, judged.launches) == (verdict, len(ratios))
 
 
 def test_a_value_at_the_limit_keeps_to_it():
-    assert harness.judge_limit(lambda: 10, 10).verdict == "pass"
-    assert harness.judge_limit(lambda: 10, 10, higher_is_better=True).verdict == "pass"
+    assert phonerack.judge_limit(lambda: 10, 10).verdict == "pass"
+    assert phonerack.judge_limit(lambda: 10, 10, higher_is_better=True).verdict == "pass"
 
 
 def test_nan_is_never_a_pass():
     with pytest.raises(ValueError, match="NaN"):
-        harness.judge_limit(lambda: math.nan, 10)
+        phonerack.judge_limit(lambda: math.nan, 10)
 
 
 @given(st.lists(FINITE, min_size=15, max_size=15), FINITE)
 def test_a_minimum_mirrors_a_maximum(values, limit):
-    upper = harness.judge_limit(iter(values).__next__, limit)
-    lower = harness.judge_limit((-value for value in values).__next__, -limit, higher_is_better=True)
+    upper = phonerack.judge_limit(iter(values).__next__, limit)
+    lower = phonerack.judge_limit((-value for value in values).__next__, -limit, higher_is_better=True)
     assert (upper.verdict, upper.over) == (lower.verdict, lower.over)
     assert upper.verdict != "pass" or upper.value <= limit
     assert upper.verdict != "fail" or upper.value > limit

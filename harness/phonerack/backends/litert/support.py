@@ -1,0 +1,60 @@
+"""What LiteRT can take, and its words for a model that it refused, turned into what to change."""
+
+from __future__ import annotations
+
+import re
+
+from phonerack.backends.litert.android import LAST_TFLITE_VERSION
+from phonerack.backends.litert.tflite_file import CUSTOM
+from phonerack.model.graph import Graph
+
+_REGISTERED = ("TFLite_Detection_PostProcess", "NumericVerify", "Mfcc", "AudioSpectrogram")
+_ONLY_IN_XNNPACK = ("Convolution2DTransposeBias", "MaxPoolingWithArgmax2D", "MaxUnpooling2D")  # MediaPipe's
+# Those that the GPU delegate has a parser for. It has further limits, on types, ranks and options.
+_GPU = """
+    ABS ADD ADD_N AVERAGE_POOL_2D BATCH_MATMUL CAST CEIL CONCATENATION CONV_2D COS CUMSUM DENSIFY DEPTHWISE_CONV_2D
+    DEPTH_TO_SPACE DEQUANTIZE DIV ELU EQUAL EXP FLOOR FLOOR_DIV FLOOR_MOD FULLY_CONNECTED GATHER GELU GREATER
+    GREATER_EQUAL HARD_SWISH LEAKY_RELU LESS LESS_EQUAL LOG LOGICAL_AND LOGISTIC LSTM MAXIMUM MAX_POOL_2D MEAN MINIMUM
+    MIRROR_PAD MUL NEG NOT_EQUAL ONE_HOT PACK PAD PADV2 POW PRELU QUANTIZE REDUCE_MAX REDUCE_MIN REDUCE_PROD RELU RELU6
+    RELU_N1_TO_1 RESHAPE RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR RSQRT SELECT_V2 SIGN SIN SLICE SOFTMAX SPACE_TO_DEPTH
+    SPLIT SPLIT_V SQRT SQUARE SQUARED_DIFFERENCE STRIDED_SLICE SUB SUM TANH TILE TRANSPOSE TRANSPOSE_CONV UNPACK
+"""
+GPU_OPERATORS = _GPU.split()
+_OR_NEWER = "or test with a newer runtime (the 'runtime' key)"
+
+
+def litert_problems(name: str, graph: Graph, version: str, message: str) -> list[str]:
+    """`message` is the runtime's own refusal, which names only the first reason."""
+    custom = sorted({node.op for node in graph.nodes if node.domain == CUSTOM} - set(_REGISTERED))
+    problems = []
+    if flex := [op for op in custom if op.startswith("Flex")]:
+        problems.append(
+            f"{name} has TensorFlow operators, which need the Flex delegate: {', '.join(flex)}."
+            " Convert it without SELECT_TF_OPS, or list a select-tf-ops AAR under 'litert'."
+        )
+    if delegated := [op for op in custom if op in _ONLY_IN_XNNPACK]:
+        problems.append(
+            f"{name} has custom operators that XNNPACK runs and the plain kernels lack: {', '.join(delegated)}."
+            " Test it with 'providers: [xnnpack]'. The plain kernels make the reference, so also give 'inputs' and"
+            " 'expected', or set 'check_outputs: false'."
+        )
+    if others := [op for op in custom if op not in (*flex, *delegated)]:
+        problems.append(
+            f"{name} has custom operators, which the runner does not register: {', '.join(others)}."
+            " Replace them, or move that step out of the model."
+        )
+    needed = graph.min_runtime_version or ""
+    if version == LAST_TFLITE_VERSION and _numbers(needed) > _numbers(version):  # LiteRT numbers its releases anew
+        problems.append(f"{name} needs TensorFlow Lite {needed}, which is newer than {version}. Test with LiteRT.")
+    if found := re.search(r"Didn't find op for builtin opcode '(\w+)' version '(\d+)'", message):
+        problems.append(
+            f"LiteRT {version} lacks version {found[2]} of the operator {found[1]}, which {name} has."
+            f" Convert it with an older converter, {_OR_NEWER}. A reduced build must be made again."
+        )
+    elif found := re.search(r"Op builtin_code out of range: (\d+)", message):
+        problems.append(f"LiteRT {version} lacks the operator number {found[1]}. Replace it, {_OR_NEWER}.")
+    return problems
+
+
+def _numbers(version: str) -> list[int]:
+    return list(map(int, re.findall(r"\d{1,9}", version)))

@@ -1,0 +1,98 @@
+"""`phonerack bench`"""
+
+from __future__ import annotations
+
+import json
+from argparse import Namespace
+from contextlib import closing
+from pathlib import Path
+
+from phonerack.cli.common import parse_shapes, say, show
+from phonerack.devices.inventory import Inventory
+from phonerack.devices.slots import Slot
+from phonerack.errors import InputError
+from phonerack.gate.keeper import Gatekeeper
+from phonerack.gate.options import Options, allowed_problems
+from phonerack.lab.at_once import at_once
+from phonerack.lab.lab import Lab
+from phonerack.report.progress_lines import progress_lines
+from phonerack.report.terminal import columns_for, metric_cells, render_table
+from phonerack.spec.runtime import default_runtime
+from phonerack.spec.slo import Case, make_case
+from phonerack.spec.yaml_file import Origin
+from phonerack.support.progress import Progress
+from phonerack.verdict.result import Result
+from phonerack.workloads.kinds import prepare
+
+
+def run(args: Namespace) -> int:
+    case = _case(args)
+    inventory = Inventory.open(args.devices_file)
+    options = Options(default_runtime(), allowed=allowed_problems(args.allow, "--allow"), only_warns=True)
+    lab = Lab(inventory)
+
+    def measure(slot: Slot, progress: Progress) -> list[Result]:
+        with closing(Gatekeeper(lab, slot, options, progress)) as keeper:
+            return [keeper.run(case.name, case, provider) for provider in case.providers(slot.kind)]
+
+    by_device = at_once(chosen_slots(inventory, args.devices), measure, lambda name: progress_lines(name, say))
+    results = [result for own in by_device for result in own]
+    if args.json:
+        show(json.dumps([result.to_record() for result in results]))
+    else:
+        show("\n".join(f"{own[0].device}\n{_ranking(own)}\n" for own in by_device))
+    return 0 if all(result.verdict in ("pass", "skip") for result in results) else 1
+
+
+def _case(args: Namespace) -> Case:
+    keys = {"model": args.model, "shapes": parse_shapes(args.shape, "--shape"), "threads": args.threads}
+    keys |= {"values": _values(args.value), "signature": args.signature}
+    case = make_case(Path(args.model).stem, keys, Origin("bench", Path.cwd()))
+    try:
+        prepare(case, say)
+    except InputError as error:
+        hint = "\nHere, give each as --shape NAME=SIZE." if "shapes: {" in str(error) else ""
+        raise InputError(f"{error}{hint}") from None
+    return case
+
+
+def _values(settings: list[str]) -> dict[str, object]:
+    """Words such as `sr=16000` and `size=[480,640]`, as an SLO file's `values`."""
+    values = {}
+    for setting in settings:
+        name, _, text = setting.partition("=")
+        try:
+            values[name] = json.loads(text) if text.startswith("[") else text
+        except ValueError:
+            text = ""
+        if not (name and text):
+            raise InputError(f"--value: write NAME=VALUE, such as sr=16000 or size=[480,640], not '{setting}'.")
+    return values
+
+
+def chosen_slots(inventory: Inventory, selector: str | None) -> list[Slot]:
+    if selector is None and not any(slot.is_in_all for slot in inventory.everything()):
+        say("no phone was found, so this machine is measured")
+        selector = "host"
+    slots = inventory.select("all" if selector is None else selector)
+    for note in inventory.notes:
+        say(f"note: {note}")
+    return slots
+
+
+def _ranking(results: list[Result]) -> str:
+    ranked = sorted((r for r in results if r.verdict == "pass"), key=lambda result: result.latency_p50_ms)
+    columns = columns_for(result.metrics for result in ranked)
+    rows = [
+        [
+            str(rank),
+            r.provider,
+            *metric_cells(r.metrics, columns),
+            f"{r.latency_p50_ms / ranked[0].latency_p50_ms:.2f}x",
+        ]
+        for rank, r in enumerate(ranked, 1)
+    ]
+    table = [render_table(("rank", "provider"), (*columns.values(), "p50 / best"), rows)] if rows else []
+    others = [f"{r.provider}: {r.verdict}: {r.message}" for r in results if r.verdict != "pass"]
+    warnings = dict.fromkeys(f"warning: {warning}" for result in results for warning in result.warnings)
+    return "\n".join([*table, *others, *warnings])

@@ -1,0 +1,145 @@
+"""The runners that are installed on a phone.
+
+Each has a note on the phone. Its first line is the APK's SHA-256, and the others are the checksums of what Android
+made of the APK when it was installed. The note's time says when the runner was last used.
+"""
+
+from __future__ import annotations
+
+import re
+import uuid
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from phonerack.devices.android import front, prompts
+from phonerack.devices.android.apk.runner_apk import PACKAGE_PREFIX, RunnerApk
+from phonerack.devices.android.listing import AUTO_BLOCKER
+from phonerack.devices.remote.link import Link
+from phonerack.devices.remote.storage import Spare, Storage, kilobytes_to_mb
+from phonerack.errors import DeviceError, DeviceFault
+from phonerack.support.cache import file_sha256
+from phonerack.support.progress import Progress
+
+MAX_RUNNERS = 6  # those that were used longest ago make way
+_INSTALL_TIMEOUT_S = 180
+# Without a user, `pm` asks for all of them, and fails on one that is closed to the shell, such as a Secure Folder.
+_LIST_RUNNERS = f"pm list packages --user $(am get-current-user) {PACKAGE_PREFIX}"
+_DAMAGED = "damaged"
+_DIVIDER = "--as-found--"
+_NO_SPACE = "INSTALL_FAILED_INSUFFICIENT_STORAGE"
+_CURED_BY_UNINSTALL = ("INSTALL_FAILED_UPDATE_INCOMPATIBLE", "INSTALL_FAILED_VERSION_DOWNGRADE")
+_OTHER_FIX = f"Try `adb install` on the file from `phonerack build-runner`. {AUTO_BLOCKER}"
+_FIXES = {
+    _NO_SPACE: "Free some space on it.",
+    "INSTALL_FAILED_NO_MATCHING_ABIS": "Use an AAR that has libraries for its ABI.",
+}
+
+
+@dataclass(frozen=True)
+class Installation:
+    ok: bool
+    code: str | None = None
+
+
+def parse_install(text: str) -> Installation:
+    if codes := re.findall(r"Failure \[(-?\w+)", text):
+        return Installation(False, codes[-1])
+    if "not enough space" in text:  # a Java exception, without a code
+        return Installation(False, _NO_SPACE)
+    return Installation("Success" in (line.strip() for line in text.splitlines()))
+
+
+def ensure_installed(link: Link, storage: Storage, apk: RunnerApk, kept: Collection[str], progress: Progress) -> bool:
+    """Returns whether it had to be installed. The packages of `kept` hold a job's results, and are left alone."""
+    marker, sha256 = f"{storage.root}/installed/{apk.package}", file_sha256(apk.path)
+    found = link.shell(f"pm path {apk.package}; cat {marker}; touch -c {marker}", "looking for the runner").stdout
+    # Our own build's name stands for its content. A prebuilt one can have been changed under its name.
+    is_the_same = "package:" in found and (sha256 in found or not apk.is_prebuilt)
+    if is_the_same and _DAMAGED not in found.splitlines():
+        return False
+    if "package:" in found and not is_the_same and apk.package in kept:
+        raise DeviceError(f"{link.name}: this APK would replace one whose detached job is not collected. Run its test.")
+    progress("installing the runner")
+    others = "".join(f" | grep -vx {name}" for name in kept)
+    oldest = f"ls -t {storage.root}/installed | grep ^{PACKAGE_PREFIX} | tail -n +{MAX_RUNNERS}{others}"
+    remove = f"for name in $({oldest}); do pm uninstall $name; rm -f {storage.root}/installed/$name; done"
+    link.shell(remove, "removing old runners", _INSTALL_TIMEOUT_S)
+    remote = f"{storage.root}/partial/{uuid.uuid4().hex}.apk"
+    storage.push_verified(apk.path, remote)
+    said = _install(link, remote)
+    if parse_install(said).code in _CURED_BY_UNINSTALL and apk.package not in kept:
+        link.shell(f"pm uninstall {apk.package}", "replacing the runner", _INSTALL_TIMEOUT_S)
+        said = _install(link, remote)
+    outcome = parse_install(said)
+    # An install over adb is not compiled ahead, so the runner would begin every launch in the interpreter.
+    prepare = f"cmd package compile -m speed -f {apk.package} >/dev/null 2>&1; {front.allow(apk.package)}"
+    note = f"{prepare}; mkdir -p {storage.root}/installed; {{ echo {sha256}; {_checksums(apk.package)}; }} >{marker}"
+    script = f"rm -f {remote}; {note if outcome.ok else 'df -h /data'}"
+    after = link.shell(script, "tidying up", _INSTALL_TIMEOUT_S).stdout
+    if not outcome.ok:
+        if refusal := prompts.refusal(link.name, said):
+            raise refusal
+        fix = _FIXES.get(outcome.code or "", _OTHER_FIX)
+        space = f"\n{after.strip()}" if outcome.code == _NO_SPACE else ""
+        raise DeviceFault(f"{link.name} refused the runner: {said[:600] or 'no reason given'}\n{fix}{space}")
+    return True
+
+
+def _install(link: Link, path: str) -> str:
+    doing = "installing the runner (is a prompt on its screen?)"
+    return link.shell(prompts.watched(f"pm install -r {path}"), doing, _INSTALL_TIMEOUT_S).text
+
+
+def is_intact(link: Link, root: str, package: str) -> bool:
+    """Whether the APK, and any libraries that were extracted from it, are as they were when it was installed."""
+    script = f"tail -n +2 {root}/installed/{package}; echo {_DIVIDER}; {_checksums(package)}"
+    said = link.shell(script, "verifying the runner", _INSTALL_TIMEOUT_S).stdout
+    noted, _, found = said.partition(_DIVIDER)
+    return "base.apk" in found and noted.split() == found.split()
+
+
+def discard(link: Link, root: str, package: str, kept: Collection[str]) -> None:
+    """Sees to it that the next test installs this runner again.
+
+    An uninstall would take a job's results with it, so a package of `kept` is only marked, to be replaced in place.
+    """
+    note = f"{root}/installed/{package}"
+    mark = f"mkdir -p {root}/installed; echo {_DAMAGED} >>{note}"
+    script = mark if package in kept else f"{mark}; pm uninstall {package} && rm -f {note}"
+    link.shell(script, "removing a damaged runner", _INSTALL_TIMEOUT_S)
+
+
+def each_runner(command: str) -> str:
+    """A script that runs `command` on the package of every runner that is installed."""
+    return f"for name in $({_LIST_RUNNERS}); do {command} ${{name#package:}}; done"
+
+
+def uninstall_all(link: Link) -> None:
+    """The list is read again afterwards, because `pm` can fail and still exit with 0."""
+    left = link.shell(f"{each_runner('pm uninstall')} >/dev/null 2>&1; {_LIST_RUNNERS}", "being cleaned", 300)
+    if left.status or "package:" in left.stdout or "Exception" in left.text:
+        raise DeviceError(
+            f"{link.name} could not be cleaned of its runners: {left.text[:300]}\nSwitch the phone to its owner, or"
+            " uninstall 'phonerack runner' in its settings."
+        )
+
+
+def spare_runners(link: Link, root: str, kept: Collection[str]) -> list[Spare]:
+    """Returns the runners that may be uninstalled to make room, with those that were used longest ago first."""
+    size = f'{_find_folder("$name")} && echo $name $(du -sk "$folder" 2>/dev/null)'
+    script = f"for name in $(ls -tr {root}/installed); do {size}; done"
+    listing = link.shell(script, "measuring its runners", _INSTALL_TIMEOUT_S).stdout
+    return [
+        Spare(kilobytes_to_mb(kilobytes), f"pm uninstall {package}; rm -f {root}/installed/{package}")
+        for package, kilobytes in re.findall(rf"^({PACKAGE_PREFIX}\w+) (\d+) ", listing, re.MULTILINE)
+        if package not in kept
+    ]
+
+
+def _find_folder(package: str) -> str:
+    """A command that sets $folder to where the package is installed, or fails."""
+    return f'apk=$(pm path {package}); apk=${{apk#package:}}; folder=${{apk%/*}}; [ -n "$folder" ]'
+
+
+def _checksums(package: str) -> str:
+    return f'( {_find_folder(package)} && cd "$folder" && md5sum base.apk lib/*.so lib/*/*.so ) 2>/dev/null'

@@ -1,0 +1,207 @@
+"""Detached jobs on a phone: launches that its runner makes by itself, and keeps until they are collected.
+
+PROTOCOL.md has the files. A job's marker is all that tells other runs, of any host, to leave it alone.
+"""
+
+from __future__ import annotations
+
+import json
+import re
+import time
+import uuid
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import asdict, replace
+
+from phonerack.devices.android.apk.runner_apk import PACKAGE_PREFIX
+from phonerack.devices.android.crash import why_it_died
+from phonerack.devices.charging import Charger
+from phonerack.devices.jobs import JOB_FORMAT, Jobs, Marker
+from phonerack.devices.remote.lease import Lease
+from phonerack.devices.remote.link import Link
+from phonerack.devices.runner import Runner
+from phonerack.errors import DeviceError, DeviceFault, DeviceTimeout, JobAway
+from phonerack.protocol.transcript import Transcript
+from phonerack.support.json_type import Json
+from phonerack.support.progress import Progress
+
+_ACTIVITY = "dev.phonerack.app.JobsActivity"
+_BOOT = "cat /proc/sys/kernel/random/boot_id"
+_DOUBTED = "phonerack: the job is doubted"
+_POLL_S, _MAX_POLL_S = 1.0, 30.0
+_STALLED_S = 10  # without a launch's process
+_SLACK_S = 15  # for each launch's process to start
+_USUAL_LAUNCH_S = 10
+_READ_TIMEOUT_S = 600
+_KEPT_COLLECTED = 10  # for the launcher's list
+
+
+def _usual_s(request: Json) -> float:
+    monitor = request["monitor"] or {"idle_ms": 0, "load_ms": 0}
+    return float(_USUAL_LAUNCH_S + (request["settle_ms"] + monitor["idle_ms"] + monitor["load_ms"]) / 1000)
+
+
+def poll_s(waited_s: float, finished: int, launches: int) -> float:
+    """Each look runs programs beside the timed runs, so the next comes when half the rest of the job should be over."""
+    launch_s = waited_s / (finished + 1)
+    return min(max(launch_s * (launches - finished) / 2, _POLL_S), _MAX_POLL_S)
+
+
+class PhoneJobs(Jobs):
+    def __init__(
+        self, link: Link, lease: Lease, root: str, api_level: int, charger: Charger | None, progress: Progress
+    ) -> None:
+        self._link, self._lease, self._api_level, self._progress = link, lease, api_level, progress
+        self._charger = charger
+        self.folder = f"{root}/jobs"
+        self.uncollected = {}
+        self._has_released_doubted_job = False
+
+    def look(self) -> None:
+        """Finds the jobs that are not collected, and waits for any that is running."""
+        files = f"{self.folder}/*.running {self.folder}/*.ended"
+        listing = self._link.shell(
+            f'for f in {files}; do [ ! -e $f ] || {{ echo -n "$f "; cat $f; }}; done', "looking for jobs"
+        )
+        markers = [self._marker(*found) for found in re.findall(r"^(\S+) (.*)$", listing.stdout, re.MULTILINE)]
+        self.uncollected = {marker.name: marker for marker in markers}
+        for marker in filter(lambda marker: marker.is_running, markers):
+            self._wait(marker)
+
+    def run(self, name: str, title: str, runner: Runner, requests: list[Json]) -> Marker:
+        marker, started = self._start(name, title, runner.address, requests), time.monotonic()
+        charger = self._charger if requests[0]["ready"]["unplugged"] else None
+        with charger.stopped(self._progress) if charger else nullcontext():
+            try:
+                self._wait(marker)
+            except JobAway:
+                if charger:  # the hub cuts data too, so only the clock can say when to turn it on again
+                    left_s = max(started + sum(map(_usual_s, requests)) - time.monotonic(), 0)
+                    self._progress(f"waiting {left_s:.0f} s for the job to end, before its charging resumes")
+                    time.sleep(left_s)
+                raise
+        return marker
+
+    def collect(self, marker: Marker, index: int, runner: Runner) -> Transcript | None:
+        script = f"cat {marker.results}/{index}.jsonl 2>/dev/null || cat {marker.results}/{index}.part"
+        transcript = Transcript(self._link.name)
+        for line in self._link.shell(script, "collecting a job", _READ_TIMEOUT_S).stdout.split("\n")[:-1]:
+            transcript.feed(line)
+        if transcript.result is None:
+            if transcript.pid is None or self.clock()[1] != marker.boot:
+                return None
+            transcript.crash = why_it_died(self._link, transcript.pid, marker.package, "its process ended")
+            if transcript.crash.kind in ("stopped", "unknown"):  # the phone was in somebody's hands
+                return None
+        return runner.labelled(transcript)
+
+    def release(self, marker: Marker) -> None:
+        """The job's own file stays for a while, so that the launcher can list it."""
+        base = f"{self.folder}/{marker.name}"
+        old = f"for f in $(ls -t {self.folder}/*.json | tail -n +{_KEPT_COLLECTED + 1})"
+        prune = f"{old}; do [ -e ${{f%json}}ended ] || [ -e ${{f%json}}running ] || rm $f; done"
+        remove = f"rm -rf {base}.running {base}.ended {base}.doubted {marker.results}"
+        said = self._guarded(f"[ ! -e {base}.doubted ] || echo {_DOUBTED}; {remove}; {prune}", "tidying up")
+        self._has_released_doubted_job |= _DOUBTED in said
+        self.uncollected.pop(marker.name, None)
+
+    def doubt(self, files: Collection[str] = (), package: str | None = None) -> None:
+        """Marks the uncollected jobs that used something damaged, because it is replaced before they are judged."""
+        marks = [
+            f": >{self.folder}/{marker.name}.doubted"
+            for marker in self.uncollected.values()
+            if marker.package == package or set(marker.files) & set(files)
+        ]
+        if marks:
+            self._guarded("; ".join(marks), "marking its jobs")
+
+    def take_doubt(self) -> bool:
+        """Whether such a job was collected since the last call."""
+        had_doubt, self._has_released_doubted_job = self._has_released_doubted_job, False
+        return had_doubt
+
+    def clock(self) -> tuple[int, str]:
+        now, boot = self._link.ask("reading its clock", "date +%s", _BOOT)
+        if not now.strip().isdecimal():
+            raise DeviceFault(f"{self._link.name} did not tell the time: {now[-200:]}. Check its connection.")
+        return int(now), boot.strip()
+
+    def _start(self, name: str, title: str, package: str, requests: list[Json]) -> Marker:
+        now_s, boot = self.clock()
+        first, run = requests[0], uuid.uuid4().hex
+        place = f"media/{package}" if self._api_level >= 29 else f"data/{package}/files"
+        files = [first["model"], first["inputs"], *first["side_files"]]
+        until_s = now_s + sum(request["deadline_ms"] // 1000 + _SLACK_S for request in requests)
+        load_ms = first["monitor"]["load_ms"] if first["monitor"] else 0
+        results = f"/sdcard/Android/{place}/{run}"
+        marker = Marker(name, title, package, run, results, len(requests), load_ms, files, now_s, until_s, boot)
+        job = {"format": JOB_FORMAT, "title": title, "package": package, "run": run, "launches": requests}
+        base = f"{self.folder}/{name}"
+        write = f"mkdir -p {self.folder} && chmod 755 {self.folder}"
+        write += f" && cat >{base}.new && chmod 644 {base}.new && mv {base}.new"
+        self._guarded(f"{write} {base}.json", "staging a job", json.dumps(job).encode())
+        start = f"am force-stop {package}; am start --activity-clear-task -n {package}/{_ACTIVITY} -e job {name}"
+        with self._leaving(marker, until_s - now_s):
+            self.uncollected[name] = marker
+            said = self._guarded(
+                f"{write} {base}.running && {start}", "starting a job", json.dumps(asdict(marker)).encode() + b"\n"
+            )
+        if "Error" in said or "Starting" not in said:
+            self.release(marker)
+            raise DeviceFault(
+                f"{self._link.name}: the job did not start. Unlock the phone once. It said: {said[-400:]}"
+            )
+        return marker
+
+    def _wait(self, marker: Marker) -> None:
+        """Waits until the job has ended, in whatever way. Raises JobAway."""
+        left_s, seen, started = marker.until_s - marker.began_s, -1, time.monotonic()
+        idle_since: float | None = None
+        commands = f"find {marker.results} -type f -size +0", f"pidof {marker.package}:launch", "date +%s"
+        while True:
+            with self._leaving(marker, left_s):
+                listing, process, now = self._link.ask("running a job", *commands)
+            count = listing.count(".jsonl")
+            left_s = min(left_s, marker.until_s - int(now)) if now.strip().isdecimal() else left_s
+            idle_since = None if process.strip() or count != seen else idle_since or time.monotonic()
+            patience_s = 2 * _POLL_S if ".part" in listing else _STALLED_S  # a launch that wrote something has died
+            if count >= marker.launches or left_s < 0 or (idle_since and time.monotonic() - idle_since > patience_s):
+                break
+            if count != seen:
+                self._progress(f"detached job {marker.title}: launch {count + 1} of {marker.launches}")
+            seen = count
+            time.sleep(poll_s(time.monotonic() - started, count, marker.launches) if process.strip() else _POLL_S)
+        base = f"{self.folder}/{marker.name}"
+        self._guarded(f"mv {base}.running {base}.ended; am force-stop {marker.package}", "ending a job")
+        self.uncollected[marker.name] = replace(marker, is_running=False)
+
+    def _guarded(self, script: str, doing: str, stdin: bytes = b"") -> str:
+        return self._lease.guarded(script, doing, 60, stdin).text
+
+    @contextmanager
+    def _leaving(self, marker: Marker, left_s: float) -> Iterator[None]:
+        try:
+            yield
+        except (DeviceError, DeviceTimeout):
+            raise JobAway(
+                f"{self._link.name} left adb during the detached job {marker.title}, and did not come back in time."
+                " Its results stay on the phone: plug it in, and run that test again.",
+                left_s,
+            ) from None
+
+    def _marker(self, path: str, text: str) -> Marker:
+        try:
+            fields = json.loads(text)
+            marker = Marker(**{name: fields[name] for name in Marker.__dataclass_fields__})
+            words = f"{marker.name} {marker.package} {marker.results}"  # they go into commands
+            if (
+                re.fullmatch(rf"\w+ {PACKAGE_PREFIX}\w+ /sdcard/Android/[\w./]+/\w{{32}}", words)
+                and marker.format == JOB_FORMAT
+            ):
+                return replace(marker, is_running=path.endswith(".running"))
+        except (ValueError, KeyError, TypeError):
+            pass
+        raise DeviceError(
+            f"{self._link.name} has a detached job that this version cannot read. Collect it with the version that"
+            f" staged it, or give it up: adb shell rm {path}"
+        )

@@ -1,0 +1,118 @@
+"""Records a phone's power rails with Perfetto. Without root, neither an app nor the shell may read them directly."""
+
+from __future__ import annotations
+
+import base64
+from collections.abc import Callable
+from contextlib import suppress
+from shlex import quote
+
+from phonerack.devices.android.rail_trace import BadTrace, read_rails
+from phonerack.devices.remote.lease import Lease
+from phonerack.devices.remote.link import CALL_TIMEOUT_S, PROBE_TIMEOUT_S, Link
+from phonerack.errors import HarnessError
+from phonerack.protocol.transcript import Transcript
+from phonerack.support.json_type import Json
+
+MIN_API_LEVEL = 29
+TRACE_PATH = "/data/misc/perfetto-traces/phonerack-rails"  # SELinux lets Perfetto write only in this folder
+_POLL_MS = 250
+_PROBE_MS = 500
+_SPARE_MS = 30_000  # for the runner to start, which its own deadline does not count
+_BUFFER_KB_PER_S = 8  # 32 rails, the most that Perfetto reads, take about 3
+_BUFFER_KB = (1024, 65_536)
+_STOP_WAIT_S = 15
+
+
+def trace_config(duration_ms: int, poll_ms: int = _POLL_MS) -> str:
+    """Perfetto ends the trace by itself after `duration_ms`, even if this run has been killed."""
+    buffer_kb = min(max(duration_ms // 1000 * _BUFFER_KB_PER_S, _BUFFER_KB[0]), _BUFFER_KB[1])
+    power = f"android_power_config {{ battery_poll_ms: {poll_ms} collect_power_rails: true }}"
+    source = f'data_sources {{ config {{ name: "android.power" {power} }} }}'
+    return f"buffers {{ size_kb: {buffer_kb} }} {source} duration_ms: {min(duration_ms, 2**31 - 1)}"
+
+
+def _perfetto(config: str, options: str) -> str:
+    # SELinux keeps Perfetto from the shell's files, so its config and what it prints both go through pipes.
+    return f"echo {quote(config)} | perfetto --txt -c - {options}"
+
+
+def rail_names(link: Link) -> list[str]:
+    """Records a brief trace, which leaves nothing on the phone, and returns the rails that gave a reading."""
+    done = link.shell(f"{_perfetto(trace_config(_PROBE_MS), '-o -')} | base64", "looking for power rails")
+    try:
+        return [name for name, readings in read_rails(_decoded(done.stdout)).items() if readings]
+    except BadTrace:
+        return []
+
+
+def _stop(wait_s: int) -> str:
+    """Perfetto writes the trace as it exits. It is found by its arguments, because Ctrl-C can lose its pid."""
+    find = f"pgrep -f 'perfetto .* {TRACE_PATH} *$' 2>/dev/null"
+    is_alive = f"grep -q {TRACE_PATH} /proc/$pid/cmdline 2>/dev/null"
+    wait = f"n={wait_s * 10}; while [ $((n -= 1)) -ge 0 ] && {is_alive}; do sleep 0.1; done"
+    return f"for pid in $({find}); do kill $pid 2>/dev/null; {wait}; done"
+
+
+def discard_trace() -> str:
+    """Returns a command that stops and removes our trace, whichever run started it. Other tools' traces go on."""
+    return f"{_stop(0)}; rm -f {TRACE_PATH} 2>/dev/null"
+
+
+class RailRecorder:
+    def __init__(self, lease: Lease) -> None:
+        self._lease = lease
+
+    def around(self, launch: Callable[[Json], Transcript], request: Json) -> Transcript:
+        """Makes the launch, and adds `rails` or `rails_error` to its monitor if the request asks for counters."""
+        if not (request.get("monitor") or {}).get("counters"):
+            return launch(request)
+        is_removed = False
+        try:
+            poll_ms = max(_POLL_MS, request["monitor"]["sample_ms"])  # a long run is sampled less often
+            refusal = self._start(trace_config(request["deadline_ms"] + _SPARE_MS, poll_ms))
+            # The first release's runner would look for counters itself, in a way that can hang its launch.
+            transcript = launch(request | {"monitor": request["monitor"] | {"counters": False}})
+            monitor = (transcript.result or {}).get("monitor")
+            if monitor and refusal:
+                monitor["rails_error"] = refusal
+            elif monitor and "origin_boottime_ns" in monitor:
+                text, is_removed = self._collect(), True
+                try:
+                    monitor["rails"] = rails_during(monitor, _decoded(text))
+                except BadTrace as error:
+                    monitor["rails_error"] = str(error)
+            return transcript
+        finally:  # after Ctrl-C too
+            if not is_removed:
+                with suppress(HarnessError):  # the trace then ends by itself, and the next run removes it
+                    self._lease.guarded(discard_trace(), "stopping its power trace", PROBE_TIMEOUT_S, b"")
+
+    def _start(self, config: str) -> str | None:
+        """Returns the reason if Perfetto did not start. When it does, it prints its pid."""
+        script = f"{discard_trace()}; {_perfetto(config, f'--background -o {TRACE_PATH}')}"
+        done = self._lease.guarded(script, "starting a power trace", CALL_TIMEOUT_S, b"")
+        return None if done.stdout.strip().isdecimal() else f"Perfetto did not start: {done.text[-300:]}"
+
+    def _collect(self) -> str:
+        script = f"{_stop(_STOP_WAIT_S)}; base64 {TRACE_PATH}; {discard_trace()}"
+        return self._lease.guarded(script, "sending its power trace", 2 * _STOP_WAIT_S + CALL_TIMEOUT_S, b"").stdout
+
+
+def rails_during(monitor: Json, trace: bytes) -> dict[str, list[list[int]]]:
+    """Returns each rail's `[t_ns, energy_uj]` from the rest to the end of the load, on the monitor's own clock."""
+    rails = read_rails(trace)
+    if not rails:
+        raise BadTrace("the trace has no rails")
+    origin_ns, end_ns = monitor["origin_boottime_ns"], monitor["load_end_ns"]
+    return {
+        name: [[t_ns, uj] for ms, uj in readings if 0 <= (t_ns := ms * 1_000_000 - origin_ns) <= end_ns]
+        for name, readings in rails.items()
+    }
+
+
+def _decoded(text: str) -> bytes:
+    try:
+        return base64.b64decode(text)
+    except ValueError:
+        raise BadTrace("the trace arrived damaged") from None

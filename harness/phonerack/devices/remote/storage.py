@@ -1,0 +1,221 @@
+"""Our files on a device. They are named by their content, and the least recently used go when room is needed."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+import uuid
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from shlex import quote
+
+from phonerack.devices.remote.link import CALL_TIMEOUT_S, PROBE_TIMEOUT_S, Link
+from phonerack.errors import DeviceFault, HarnessError
+from phonerack.protocol.request import Staged
+from phonerack.spec.metrics import BYTES_PER_MB
+from phonerack.support.cache import digest, file_sha256
+from phonerack.support.progress import Progress
+from phonerack.workloads.base import Workload
+
+_SLOWEST_BYTES_PER_S = 500_000  # adb over poor Wi-Fi
+_ANNOUNCED_BYTES = 5_000_000
+_SPARE_MB = 500  # Android refuses installs well before its disk is full
+
+
+@dataclass(frozen=True)
+class StoredFile:
+    name: str
+    """Its path in the device's storage, which begins with a digest."""
+    source: Path
+    words: str
+    """What a message calls it."""
+
+
+def files_of(workload: Workload) -> list[StoredFile]:
+    """Returns the model, the inputs, any external data, and then any attachments."""
+    model, folder = workload.model, workload.model.sha256
+    return [
+        StoredFile(f"{folder}/{folder[:16]}.{model.facts.format}", model.path, "the model"),
+        StoredFile(file_sha256(workload.inputs), workload.inputs, "the inputs"),
+        *(StoredFile(f"{folder}/{name}", path, f"the model's {name}") for name, path in model.side_files.items()),
+        *_attached(workload).values(),
+    ]
+
+
+def _attached(workload: Workload) -> dict[str, StoredFile]:
+    """The files of one group share a folder, which is named after all of them."""
+    attachments, stored = workload.attachments(), {}
+    for name, path in attachments.items():
+        group, _, own_name = name.partition("/")
+        members = {one: file_sha256(file) for one, file in attachments.items() if one.startswith(f"{group}/")}
+        stored[name] = StoredFile(f"{digest(members)}/{own_name}", path, own_name)
+    return stored
+
+
+def parse_free_mb(df: str) -> float | None:
+    """From `df -k`, whose row may wrap after a long device name."""
+    found = re.search(r"\s\d+\s+\d+\s+(\d+)\s+\d+%", df)
+    return round(int(found[1]) * 1024 / BYTES_PER_MB, 1) if found else None
+
+
+@dataclass(frozen=True)
+class Spare:
+    """Something of ours on a device that no test is using, and the command that removes it."""
+
+    size_mb: float
+    removal: str
+
+
+def kilobytes_to_mb(kilobytes: str) -> float:
+    return int(kilobytes) * 1024 / BYTES_PER_MB
+
+
+class Storage:
+    def __init__(self, link: Link, root: str, cap_mb: float, progress: Progress) -> None:
+        self._link, self.root, self._cap_mb, self._progress = link, root, cap_mb, progress
+        self._files = f"{root}/files"
+        self._in_use: set[str] = set()
+        self._kept: set[str] = set()
+
+    def stage(self, workload: Workload) -> Staged:
+        files = files_of(workload)
+        pushed_bytes = self.ensure({file.name: file.source for file in files})
+        attachments = {name: self.path(file.name) for name, file in _attached(workload).items()}
+        model, inputs, *side_files = (self.path(file.name) for file in files[: len(files) - len(attachments)])
+        return Staged(model, tuple(side_files), inputs, attachments, pushed_bytes)
+
+    def remove_damaged(self, files: list[StoredFile]) -> list[StoredFile]:
+        """Removes and returns those that the device lacks, cannot read, or has with other content."""
+        script = "\n".join(
+            f"sum=$(md5sum {quote(self.path(file.name))} 2>/dev/null) || sum=none; echo md5 ${{sum%% *}}"
+            for file in files
+        )
+        timeout_s = _timeout_s(sum(file.source.stat().st_size for file in files))
+        said = self._link.shell(script, "verifying its files", timeout_s)
+        theirs = re.findall(r"^md5 (\S+)$", said.stdout, re.MULTILINE)
+        if len(theirs) != len(files):
+            raise DeviceFault(f"{self._link.name} did not verify its files: {said.text[-300:]}. Check its connection.")
+        damaged = [file for file, md5 in zip(files, theirs, strict=True) if md5 != _md5(file.source)]
+        if damaged:
+            paths = " ".join(quote(self.path(file.name)) for file in damaged)
+            done = self._link.shell(f"rm -rf {paths}", "removing damaged files")
+            if done.status:
+                raise DeviceFault(f"{self._link.name} cannot remove a damaged file: {done.text}. Check its storage.")
+        return damaged
+
+    def release(self) -> None:
+        """What was staged so far may be removed again to make room."""
+        self._in_use.clear()
+
+    def keep(self, paths: Iterable[str]) -> None:
+        """These are not removed to make room, even after `release`."""
+        self._kept |= {path.removeprefix(f"{self._files}/").partition("/")[0] for path in paths}
+
+    def path(self, name: str) -> str:
+        return f"{self._files}/{name}"
+
+    def ensure(self, files: dict[str, Path]) -> int:
+        """Pushes those that the device lacks, and returns their bytes. Each name begins with a digest."""
+        entries = {name.partition("/")[0] for name in files}
+        self._in_use |= entries
+        lines = [f"stat -c %s {quote(self.path(name))} 2>/dev/null || echo none" for name in files]
+        lines.append(f"touch -c {' '.join(quote(self.path(entry)) for entry in entries)}")
+        present = dict(
+            zip(files, self._link.shell("\n".join(lines), "looking for its files").stdout.split(), strict=False)
+        )
+        absent = {name: path for name, path in files.items() if present.get(name) != str(path.stat().st_size)}
+        size_bytes = sum(path.stat().st_size for path in absent.values())
+        if absent:
+            self._make_room(size_bytes / BYTES_PER_MB)
+        for name, path in absent.items():
+            self.push_verified(path, self.path(name))
+        return size_bytes
+
+    def ensure_for_now(self, files: dict[str, Path]) -> int:
+        """As `ensure`, but the next push may remove these again to make room."""
+        in_use = set(self._in_use)
+        try:
+            return self.ensure(files)
+        finally:
+            self._in_use = in_use
+
+    def entries(self) -> set[str]:
+        return set(self._link.shell(f"ls {quote(self._files)}", "listing its files").stdout.split())
+
+    def push_verified(self, source: Path, target: str) -> None:
+        """A push that is cut off leaves half a file, so the name is given only to one that was read back whole."""
+        link, size_bytes = self._link, source.stat().st_size
+        if size_bytes > _ANNOUNCED_BYTES:
+            self._progress(f"pushing {source.name} ({size_bytes / BYTES_PER_MB:.0f} MB)")
+        partial = f"{self.root}/partial/{uuid.uuid4().hex}"
+        timeout_s = _timeout_s(size_bytes)
+        try:
+            link.push(source, partial, timeout_s)
+            with ThreadPoolExecutor(1) as pool:
+                ours = pool.submit(_md5, source)
+                theirs = link.shell(f"md5sum {quote(partial)}", f"checking {source.name}", timeout_s)
+            if theirs.stdout.split()[:1] != [ours.result()]:
+                raise DeviceFault(
+                    f"{link.name}: {source.name} arrived damaged (MD5 {ours.result()} was sent; the device says"
+                    f" {theirs.text}). Check the cable and its free space."
+                )
+        except DeviceFault:
+            with suppress(HarnessError):
+                link.shell(f"rm -f {quote(partial)}", "removing half a file", PROBE_TIMEOUT_S)
+            raise
+        # A phone's runner is another user, and adbd chooses modes of its own.
+        folders = " ".join(quote(str(f)) for f in PurePosixPath(target).parents if f.is_relative_to(self.root))
+        move = f"chmod 644 {quote(partial)} && mv -f {quote(partial)} {quote(target)}"
+        moved = link.shell(f"mkdir -p {folders} && chmod 755 {folders} && {move}", f"storing {source.name}")
+        if moved.status:
+            raise DeviceFault(f"{link.name} could not store {source.name}: {moved.text}. Check its storage.")
+
+    def spares(self) -> list[Spare]:
+        """Returns the entries that are not in use, with those that were used longest ago first."""
+        return self._unused(self._survey()[0])
+
+    def evict(self, spares: list[Spare], wanted_mb: float) -> None:
+        """Removes them in their order until this much is freed, or none is left."""
+        removals = []
+        for spare in spares:
+            if wanted_mb > 0:
+                removals.append(spare.removal)
+                wanted_mb -= spare.size_mb
+        if removals:
+            self._link.shell("\n".join(removals), "making room", CALL_TIMEOUT_S * len(removals))
+
+    def _make_room(self, needed_mb: float) -> None:
+        sizes_mb, free_mb = self._survey()
+        excess_mb = needed_mb + max(
+            sum(sizes_mb.values()) - self._cap_mb, -needed_mb if free_mb is None else _SPARE_MB - free_mb
+        )
+        self.evict(self._unused(sizes_mb), excess_mb)
+
+    def _survey(self) -> tuple[dict[str, float], float | None]:
+        """Returns each entry's size, with the oldest first, and the free space."""
+        oldest_first = f'cd {quote(self._files)} && for name in $(ls -tr); do du -sk "$name"; done'
+        listing, space = self._link.ask(
+            "measuring its storage", f"({oldest_first})", f"df -k {quote(str(PurePosixPath(self.root).parent))}"
+        )
+        entries = re.findall(r"^(\d+)\s+([0-9a-f]{64})$", listing, re.MULTILINE)
+        return {name: kilobytes_to_mb(kilobytes) for kilobytes, name in entries}, parse_free_mb(space)
+
+    def _unused(self, sizes_mb: dict[str, float]) -> list[Spare]:
+        return [
+            Spare(size_mb, f"rm -rf {quote(self.path(name))}")
+            for name, size_mb in sizes_mb.items()
+            if name not in self._in_use and name not in self._kept
+        ]
+
+
+def _timeout_s(size_bytes: int) -> float:
+    return CALL_TIMEOUT_S + size_bytes / _SLOWEST_BYTES_PER_S
+
+
+def _md5(path: Path) -> str:
+    # It guards against a bad cable, not an attacker, and is the one digest that Android 7 has and is quick at.
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, lambda: hashlib.md5(usedforsecurity=False)).hexdigest()

@@ -1,0 +1,61 @@
+"""Devices as tests name them, whether or not they are there."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+from phonerack.spec.devices import KINDS
+from phonerack.spec.selector import Term
+
+
+@dataclass(frozen=True)
+class Unit:
+    """One machine. With no address at all it is this one, and with only `server` it is a server that did not answer."""
+
+    serial: str | None = None
+    ssh: str | None = None
+    server: str | None = None
+    """Where it was discovered. A listed one is looked for on every server."""
+    usb: str | None = None
+    """Tells discovered phones apart when they share a serial."""
+
+
+@dataclass(frozen=True)
+class Slot:
+    name: str
+    kind: str
+    units: tuple[Unit, ...] = (Unit(),)
+    """Several for a pool. A test tries them in this order."""
+    tags: tuple[str, ...] = ()
+    is_in_all: bool = True
+
+    @property
+    def serials(self) -> frozenset[str]:
+        return frozenset(unit.serial for unit in self.units if unit.serial)
+
+    @property
+    def words(self) -> frozenset[str]:
+        return self.serials | {self.name, self.kind, *self.tags, *(["all"] if self.is_in_all else [])}
+
+    def label(self, unit: Unit) -> str:
+        return self.name if len(self.units) == 1 else f"{self.name} ({unit.serial})"
+
+    def starting_at(self, turn: int) -> Slot:
+        turn %= len(self.units)
+        return replace(self, units=self.units[turn:] + self.units[:turn])
+
+    def chosen_by(self, terms: list[Term]) -> Slot | None:
+        """A term that has a serial means only that phone of a pool."""
+        serials = [term & self.serials for term in terms if term <= self.words]
+        units = tuple(unit for unit in self.units if any(not some or unit.serial in some for some in serials))
+        return replace(self, units=units) if units else None
+
+
+def narrowed(slots: Iterable[Slot], terms: list[Term]) -> list[Slot]:
+    """By a case's own selector, in which `all` means whatever the run selected."""
+    return list(filter(None, (slot.chosen_by([term - {"all"} for term in terms]) for slot in slots)))
+
+
+def known_words(slots: Iterable[Slot]) -> frozenset[str]:
+    return frozenset({"all", *KINDS}).union(*(slot.words for slot in slots))

@@ -1,0 +1,89 @@
+"""Finds the temperature from which a phone caps its clocks, and whether tests would be told of that."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Sequence
+
+from phonerack.doctor.checks import Diagnosis
+from phonerack.doctor.diagnosis.timeline import Reading
+from phonerack.spec.devices import Readiness
+
+_CUT = 0.9
+_MARGIN_C = 1
+_COOL_C = 32  # a limit below this would have tests wait for a temperature that a lit phone may never reach
+
+
+def diagnose_heat(readings: Sequence[Reading], limits: Readiness, at_rest: Sequence[Reading] = ()) -> Diagnosis:
+    """`readings` are from the load, and `at_rest` from the seconds after it."""
+    if len(readings) < 2:
+        return Diagnosis("fail", "its shell gave no readings during the load. Stop whatever else runs on it.")
+    shares = _limit_shares(readings)
+    # Two readings in a row, because some phones lower a limit for a moment at any temperature.
+    cuts = (index for index, pair in enumerate(itertools.pairwise(shares)) if max(pair) < _CUT)
+    onset = next(cuts, None)
+    if onset is None:
+        return _uncapped(readings)
+    reading, celsius = readings[onset], readings[onset].temperature_c
+    cap = f"clocks are capped to {100 * min(shares):.0f} % of their top"
+    if _lifts_while_as_warm([*readings, *at_rest], len(readings), celsius):
+        return Diagnosis(
+            "ok",
+            f"{cap} under load. The cap lifts while the phone is still as warm, so it follows the chip's own heat and"
+            " no max_temperature_c avoids it. Tests count it, as an app gets it too, and wait for it to lift.",
+        )
+    if celsius is not None:
+        cap += f" from {celsius:.1f} C" if onset else f" at {celsius:.1f} C, and perhaps from lower down"
+    if (reading.thermal_status or 0) > limits.max_thermal_status:
+        return Diagnosis("ok", f"{cap}. Its thermal status is then {reading.thermal_status}, so tests wait for it.")
+    if celsius is None:
+        return Diagnosis("warn", f"{cap} under load, and it reports no temperature to wait for. Give it a fan.")
+    if celsius < _COOL_C:
+        fix = "It is too cool for heat to be the likely cause. Choose the fastest mode in its battery settings."
+        return Diagnosis("warn", f"{cap}. {fix}")
+    highest_c = math.floor(celsius - _MARGIN_C)
+    if limits.max_temperature_c <= highest_c:
+        return Diagnosis("ok", f"{cap}. Tests start only up to {limits.max_temperature_c:g} C, which is low enough.")
+    unseen = (
+        "with no thermal status" if reading.thermal_status is None else f"at thermal status {reading.thermal_status}"
+    )
+    return Diagnosis("warn", f"{cap}, {unseen}. Set max_temperature_c: {highest_c}.", {"max_temperature_c": highest_c})
+
+
+def is_capped_at_end(readings: Sequence[Reading]) -> bool:
+    return bool(readings) and _limit_shares(readings)[-1] < _CUT
+
+
+def _lifts_while_as_warm(readings: Sequence[Reading], first_at_rest: int, onset_c: float | None) -> bool:
+    """A cap that follows the skin lifts only once the skin is cooler than when the cap began."""
+    at_rest = list(zip(readings, _limit_shares(readings), strict=True))[first_at_rest:]
+    lifted = next((one for one, share in at_rest if one.limit_khz and share >= _CUT), None)
+    return lifted is not None and (onset_c is None or (lifted.temperature_c or 0) >= onset_c)
+
+
+def _limit_shares(readings: Sequence[Reading]) -> list[float]:
+    """Returns for each reading the limit of its most capped core, as a share of the best that the core can do."""
+    best_khz: dict[str, int] = {}
+    for reading in readings:
+        for core, khz in (*reading.top_khz.items(), *reading.limit_khz.items()):
+            best_khz[core] = max(khz, best_khz.get(core, 0))
+    return [min((khz / best_khz[core] for core, khz in one.limit_khz.items()), default=1) for one in readings]
+
+
+def _uncapped(readings: Sequence[Reading]) -> Diagnosis:
+    temperatures_c = [reading.temperature_c for reading in readings if reading.temperature_c is not None]
+    statuses = [reading.thermal_status for reading in readings if reading.thermal_status is not None]
+    has_limits = any(reading.limit_khz for reading in readings)
+    if not has_limits and not statuses:
+        return Diagnosis(
+            "warn",
+            "it shows neither a thermal status nor its clocks' limits, so tests cannot see it throttle. Give it a fan,"
+            " and keep max_temperature_c low.",
+        )
+    facts = ["its clocks were not capped" if has_limits else "its clocks' limits cannot be read"]
+    if statuses:
+        facts.append(f"its highest thermal status was {max(statuses)}")
+    if temperatures_c:
+        facts.append(f"it reached {max(temperatures_c):.1f} C")
+    return Diagnosis("ok", f"in {readings[-1].t_s:.0f} s of load, {'; '.join(facts)}.")

@@ -1,0 +1,121 @@
+"""One device while it is examined: the ways in which a probe asks it, all of which keep the raw answer."""
+
+from __future__ import annotations
+
+import threading
+from contextlib import ExitStack, suppress
+from dataclasses import asdict, dataclass, field
+from pathlib import PurePosixPath
+from shlex import join
+
+from phonerack.devices.android.phone import Phone
+from phonerack.devices.base import Device
+from phonerack.devices.remote.device import Remote
+from phonerack.devices.remote.link import CALL_TIMEOUT_S, PROBE_TIMEOUT_S, Link
+from phonerack.doctor.durations import Durations
+from phonerack.errors import HarnessError
+from phonerack.measure.reference import References
+from phonerack.measure.setup import Setup
+from phonerack.protocol.request import Phase, Plan, Session, Staged
+from phonerack.protocol.samples import Samples
+from phonerack.protocol.transcript import LaunchFailed, Transcript
+from phonerack.spec.devices import Readiness
+from phonerack.spec.runtime import Runtime
+from phonerack.support.json_type import Json
+from phonerack.support.process import Exited
+
+LAUNCH_DEADLINE_S = 60
+BRIEF = Plan(Phase(1, 1), Phase(3, 3), LAUNCH_DEADLINE_S)
+NO_WAIT = {"max_wait_ms": 0, "max_thermal_status": 1000, "max_temperature_c": 1000, "unplugged": False}
+
+
+class Interrupted(BaseException):
+    """The user stopped the doctor."""
+
+
+@dataclass
+class Exam:
+    device: Device
+    runtime: Runtime
+    references: References
+    readiness: Readiness
+    has_charging_commands: bool
+    durations: Durations
+    stop: threading.Event
+    undo: ExitStack
+    """What puts the device back as it was. It is run while the lease is still held."""
+    answers: list[Json] = field(default_factory=list)
+    """The raw answers of the probe that is running."""
+    installed: Setup | None = None
+    first_launch: Transcript | None = None
+
+    @property
+    def link(self) -> Link:
+        assert isinstance(self.device, Remote)
+        return self.device.link
+
+    @property
+    def phone(self) -> Phone:
+        assert isinstance(self.device, Phone)
+        return self.device
+
+    @property
+    def setup(self) -> Setup:
+        """The small model on the CPU. It is there once the check `install` has passed."""
+        assert self.installed is not None
+        return self.installed
+
+    def go_on(self) -> None:
+        if self.stop.is_set():
+            raise Interrupted
+
+    def shell(self, script: str, doing: str, timeout_s: float = CALL_TIMEOUT_S) -> Exited:
+        self.go_on()
+        done = self.link.shell(script, doing, timeout_s)
+        self.answers.append({"command": script, **asdict(done)})
+        return done
+
+    def ask(self, doing: str, *commands: str) -> list[str]:
+        """Returns each command's output and errors."""
+        self.go_on()
+        texts = [text.strip() for text in self.link.ask(doing, *(f"{{ {command}; }} 2>&1" for command in commands))]
+        self.answers += [{"command": command, "stdout": text} for command, text in zip(commands, texts, strict=True)]
+        return texts
+
+    def launch(self, request: Json, setup: Setup | None = None) -> Transcript:
+        """Raises LaunchFailed unless the transcript has samples."""
+        self.go_on()
+        try:
+            transcript = (setup or self.setup).launch(request)
+        except LaunchFailed as failure:
+            self.keep(failure.transcript, request)
+            raise
+        self.keep(transcript, request)
+        return transcript
+
+    def samples(self, plan: Plan) -> Samples:
+        return self.launch(self.setup.request(self.setup.session, plan)).samples()
+
+    def stamped_request(self, session: Session, plan: Plan) -> Json:
+        """A request whose result says when, on the phone's clock, the runner came to the front and when it ended."""
+        request = self.setup.request(session, plan)
+        return request | {"ready": NO_WAIT, "requires": [*request["requires"], "ready"]}
+
+    def keep(self, transcript: Transcript, request: Json) -> None:
+        crash = transcript.crash and asdict(transcript.crash)
+        told = {"runtime": transcript.runtime, "stage": transcript.stage, "result": transcript.result}
+        self.answers.append({"request": request, **told, "crash": crash, "stderr": transcript.stderr})
+
+    def tidy(self, script: str) -> None:
+        """Runs a command that undoes something. If the device is gone, a check has said so already."""
+        with suppress(HarnessError):
+            self.link.shell(script, "being put back as it was", 2 * PROBE_TIMEOUT_S)
+
+    def remove_later(self, staged: Staged) -> None:
+        if isinstance(self.device, Remote):
+            self.undo.callback(self.tidy, join(["rm", "-rf", str(PurePosixPath(staged.model).parent), staged.inputs]))
+
+    def end_launch(self) -> None:
+        """May be called from another thread, so that an interrupted doctor need not wait for a long load."""
+        if self.installed and isinstance(self.device, Phone):
+            self.tidy(f"am force-stop {self.installed.runner.address}")

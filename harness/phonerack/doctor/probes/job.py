@@ -1,0 +1,42 @@
+"""The probe of detached jobs."""
+
+from __future__ import annotations
+
+import time
+from contextlib import suppress
+
+from phonerack.doctor.checks import Diagnosis
+from phonerack.doctor.exam import BRIEF, Exam
+from phonerack.errors import HarnessError
+
+_NAME = "doctor"
+_LAUNCHES = 2
+
+
+def job(exam: Exam) -> Diagnosis:
+    setup, started = exam.setup, time.monotonic()
+    request, jobs = exam.stamped_request(setup.session, BRIEF), exam.phone.jobs
+    try:
+        _give_up(exam)  # one that a killed doctor left
+        marker = jobs.run(_NAME, "phonerack doctor", setup.runner, [request] * _LAUNCHES)
+        for index in range(_LAUNCHES):
+            transcript = jobs.collect(marker, index, setup.runner)
+            if transcript:
+                exam.keep(transcript, request)
+            if not transcript or not setup.accepted(transcript, request).samples().in_front:
+                return Diagnosis(
+                    "fail",
+                    f"launch {index + 1} of a detached job {'was not in front' if transcript else 'left no result'}."
+                    " Leave its screen alone, and turn off its power saving for the app 'phonerack runner'.",
+                )
+    finally:
+        with suppress(HarnessError):
+            _give_up(exam)
+        exam.tidy(f"rm -f {jobs.folder}/{_NAME}.json")
+    took_s = time.monotonic() - started
+    return Diagnosis("ok", f"a detached job of {_LAUNCHES} launches ran and was collected in {took_s:.0f} s.")
+
+
+def _give_up(exam: Exam) -> None:
+    if marker := exam.phone.jobs.uncollected.get(_NAME):
+        exam.phone.jobs.release(marker)

@@ -1,0 +1,82 @@
+"""Says how the outputs of an A/B's two sides differ."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from phonerack.errors import InputError
+from phonerack.measure.outputs import FINEST_FIRST, session_precision
+from phonerack.measure.setup import Setup
+from phonerack.model.facts import Precision
+from phonerack.protocol.transcript import LaunchFailed
+from phonerack.protocol.values import ValueSet
+from phonerack.spec.slo_keys import Tolerance
+from phonerack.support.json_type import Json
+from phonerack.workloads.base import Workload
+
+ALL_OUTPUTS = "*"
+_NAMED_OUTPUTS = 3
+
+
+@dataclass(frozen=True)
+class OutputChanges:
+    distances: dict[str, Json]
+    """The field `outputs` of the A/B's record."""
+    sentences: list[str]
+    """Empty only if the two sides are shown to agree within the tolerance."""
+    names: list[str]
+    """The outputs that something else must judge. It is ALL_OUTPUTS if a new model's could not be compared."""
+
+
+def output_changes(
+    old: Setup, new: Setup, tolerance: Tolerance, old_name: str, after: ValueSet | None
+) -> OutputChanges:
+    """Launches the old side once more on the new side's inputs, and the new side too unless `after` has its outputs."""
+    from phonerack.model.outputs.compare import distances  # here, because it needs numpy
+    from phonerack.model.scaling import in_terms_of
+    from phonerack.workloads.counterparts import as_expected
+
+    is_same_model = [one.sha256 for one in old.workload.models] == [one.sha256 for one in new.workload.models]
+
+    def unknown(why: str) -> OutputChanges:
+        sentence = f"the outputs could not be compared with those of {old_name}{why}"
+        return OutputChanges({}, [sentence], [] if is_same_model else [ALL_OUTPUTS])
+
+    try:
+        alike = old.workload.on_inputs_of(new.workload, old_name)
+    except InputError:
+        return unknown(", which takes other inputs")
+    try:
+        before = _outputs(old if alike is old.workload else old.with_workload(alike))
+        after = after or _outputs(new)
+    except LaunchFailed as failure:  # such as outputs that are too large for the runner to return
+        return unknown(f": {failure.summary}")
+    before = as_expected(before, alike, new.workload)
+    if not before:
+        return unknown(", which has other outputs")
+    moved = distances(in_terms_of(before, after, new.workload.model.facts), before)
+    problems = dict(new.workload.differences(after, before, tolerance, _precision(old, new)).problems)
+    if not is_same_model:
+        problems |= _unpaired(alike, new.workload)
+    sentences = [f"against {old_name}, output '{name}' {problem}" for name, problem in problems.items()]
+    if len(sentences) > _NAMED_OUTPUTS:
+        sentences[_NAMED_OUTPUTS:] = [f"against {old_name}, {len(sentences) - _NAMED_OUTPUTS} more outputs changed"]
+    return OutputChanges(dict(moved), sentences, list(problems))
+
+
+def _unpaired(old: Workload, new: Workload) -> dict[str, str]:
+    from phonerack.workloads.counterparts import paired_outputs
+
+    pairs = paired_outputs(old, new)
+    gone = {name: "is gone" for name in old.outputs if name not in pairs.values()}
+    return gone | {name: "is new" for name in new.outputs if name not in pairs}
+
+
+def _outputs(setup: Setup) -> ValueSet:
+    return setup.untimed(setup.session, captures=1).outputs()
+
+
+def _precision(old: Setup, new: Setup) -> Precision:
+    """The finer of the two models counts. Quantising a model must not widen the tolerance that it is held to."""
+    stored = min((side.workload.coarsest_model.facts.precision for side in (old, new)), key=FINEST_FIRST.index)
+    return max(stored, session_precision(old), session_precision(new), key=FINEST_FIRST.index)

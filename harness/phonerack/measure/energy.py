@@ -1,0 +1,235 @@
+"""Finds a source of energy readings for a test, and a window that is long enough for it."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import statistics
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict
+
+from phonerack.devices.base import Device
+from phonerack.measure.power import NoReading, Power, WindowTooShort, from_counters, from_gauge
+from phonerack.measure.rail_power import TraceFailed, from_rails
+from phonerack.measure.rig import Rig
+from phonerack.protocol.request import Monitor
+from phonerack.spec.doubts import NO_ENERGY, Doubt
+from phonerack.spec.effort import Effort
+from phonerack.spec.metrics import metrics_needing
+from phonerack.spec.policy import Limit
+from phonerack.spec.warnings import Warn, Warned
+from phonerack.support.json_type import Json
+from phonerack.workloads.sample_metrics import seconds_per_run
+
+_ENERGY = frozenset(metrics_needing("energy"))
+_DRAIN = "battery_drain_percent_per_hour"
+_SAMPLE_MS = 100
+_MAX_UNJUDGED_FAILURES = 3
+_WHOLE_VOLTS_ERROR = 0.15
+_FIRST_WINDOW_MS = 3000
+_FIRST_DETACHED_WINDOW_MS = 6000  # enough for a gauge that updates each second, because a second job costs far more
+_PATIENT_WINDOW_MS = 16_000  # a gauge that is still for two of these is taken to be frozen
+_LONGEST_WINDOW_MS = 120_000
+_PERIODS_IN_WINDOW = 20  # a call that a window cuts in two is then at most 5 % of it
+
+
+class Retry(Exception):
+    """The launch must be made again. The message says why."""
+
+
+class _Charging:
+    """Stops a device's charging when that is first needed, and resumes it when it is closed."""
+
+    def __init__(self, device: Device) -> None:
+        self._device, self._undo = device, contextlib.ExitStack()
+        self.is_stopped = False
+        self.no_gauge: str | None = None
+        """Why the battery's gauge is of no use even so."""
+
+    def stop(self) -> None:
+        if not self.is_stopped:
+            self.no_gauge, self.is_stopped = self._undo.enter_context(self._device.on_battery()), True
+
+    def close(self) -> None:
+        self.is_stopped = False
+        self._undo.close()
+
+
+class EnergyMeter:
+    def __init__(self, effort: Effort, rig: Rig, period_ms: float = 0) -> None:
+        self._period_ms = period_ms
+        self._device, self._memory, self._is_detached = rig.device, rig.memory, effort.is_detached
+        self._is_asked, self._is_judged = effort.wants_energy, bool(_ENERGY & effort.judged_metrics)
+        self._is_wanted = self._is_asked or self._is_judged
+        self._failures = 0
+        self._needs_battery = _DRAIN in effort.judged_metrics
+        self._has_counters = False
+        self._no_counters: str | None = None
+        """Why the counters that it seemed to have gave no reading."""
+        self._may_trace_again = True
+        self._charging = _Charging(rig.device)
+        self._readings: list[Power] = []
+        self._metrics: set[str] = set()
+        self.unavailable: dict[str, str] = {}
+        """Why a metric that was wanted could not be measured."""
+
+    @contextlib.contextmanager
+    def ready(self) -> Iterator[None]:
+        """Stops the charging for as long as it is entered, unless power rails make that needless."""
+        if self._is_detached:  # the job waits to be unplugged, and has no shell to read the rails
+            yield
+            return
+        self._has_counters = self._is_wanted and self._device.may_have_energy_counters()
+        with contextlib.closing(self._charging):
+            if self._is_wanted and (self._needs_battery or not self._has_counters):
+                self._charging.stop()
+            if self._charging.no_gauge and not self._has_counters:
+                self._give_up(self._charging.no_gauge)
+            yield
+
+    @property
+    def source(self) -> str | None:
+        return self._readings[0].source if self._readings else None
+
+    def anew(self) -> EnergyMeter:
+        """Returns a meter for more launches from the same source, with a record of their own."""
+        meter = copy.copy(self)
+        meter._readings = self._readings[:1]  # later ones must match it
+        return meter
+
+    def monitor(self) -> Monitor | None:
+        if not self._is_wanted:
+            return None
+        return Monitor(self._window_ms(), self._window_ms(), _SAMPLE_MS, self._has_counters)
+
+    def read(self, monitor: Json) -> dict[str, float]:
+        """Returns one launch's energy metrics. Every launch of a test gives the same ones, from the same source."""
+        counted, gauged = self._counted(monitor), None
+        try:
+            gauged = self._gauged(monitor, is_needed=not counted or self._needs_battery)
+        except NoReading as reason:
+            self.unavailable[_DRAIN] = str(reason)
+        power, values = counted or gauged, {}
+        if power:
+            values = {"power_mw": power.added_mw, "energy_per_inference_mj": power.added_mw * seconds_per_run(monitor)}
+        if gauged and gauged.drain_percent_per_hour:
+            values[_DRAIN] = gauged.drain_percent_per_hour
+        elif gauged:
+            self.unavailable[_DRAIN] = "its gauge does not report the battery's charge"
+        if self._readings and (not power or power.source != self.source or self._metrics - values.keys()):
+            why = self._no_counters if self.source != "gauge" else None
+            return self._after_failure(why or self.unavailable.get(_DRAIN, "its source changed"))
+        if power is None:
+            self._give_up(", and ".join(filter(None, (self._no_counters, self.unavailable[_DRAIN]))))
+            return {}
+        self._metrics = self._metrics or set(values)
+        self._readings.append(power)
+        self._failures = 0
+        return {name: values[name] for name in self._metrics}
+
+    def details(self) -> Json:
+        if not self._readings:
+            return {}
+        relative = statistics.median(100 * power.uncertainty_mw / power.added_mw for power in self._readings)
+        summary = {
+            "source": self.source,
+            "uncertainty_percent": relative,
+            "window_s": self._window_ms() / 1000,
+        }
+        if assumed_v := self._assumed_voltage_v():
+            summary["assumed_voltage_v"] = assumed_v
+        return {
+            "energy": summary
+            | {"battery_cells": self._device.battery_cells, "launches": list(map(asdict, self._readings))}
+        }
+
+    def doubts(self, metrics: Mapping[str, float], limits: Sequence[Limit]) -> list[Doubt]:
+        name = self._device.name
+        if self._is_asked and not self._readings and not _ENERGY & {limit.metric for limit in limits}:
+            text = f"the test has 'energy: true', but {name} gave no reading: {self.unavailable.get('power_mw')}"
+            return [Doubt("unavailable", text, NO_ENERGY)]
+        return [
+            Doubt(
+                "unavailable",
+                f"{self._whole_volts()}. That could put {limit.metric}, {metrics[limit.metric]:.3g}, on either side of"
+                f" its limit of {limit.value:g}. On this phone, limit {_DRAIN} instead.",
+            )
+            for limit in (limits if self._assumed_voltage_v() else ())
+            if limit.metric in (_ENERGY - {_DRAIN}) & metrics.keys()
+            if abs(limit.value - metrics[limit.metric]) < _WHOLE_VOLTS_ERROR * metrics[limit.metric]
+        ]
+
+    def warnings(self) -> list[Warned]:
+        found = []
+        if self.source == "gauge" and self._no_counters and self._device.kind == "android":
+            found.append(f"energy on {self._device.name} comes from the battery's gauge, because {self._no_counters}")
+        if self._assumed_voltage_v():
+            found.append(f"{self._whole_volts()}. The battery drain does not depend on the voltage")
+        return list(map(Warn.ROUGH_ENERGY.of, found))
+
+    def _whole_volts(self) -> str:
+        return (
+            f"{self._device.name} gives its battery's voltage only in whole volts, so power and energy assume"
+            f" {self._assumed_voltage_v()} V and may be off by {100 * _WHOLE_VOLTS_ERROR:.0f} %"
+        )
+
+    def _after_failure(self, reason: str) -> dict[str, float]:
+        """Raises Retry. A test that only shows its energy goes on without it in the end, and has a doubt."""
+        self._failures += 1
+        if self._is_judged or self._failures < _MAX_UNJUDGED_FAILURES:
+            raise Retry(f"its energy reading failed: {reason}")
+        self._readings = []
+        self._give_up(reason)
+        return {}
+
+    def _assumed_voltage_v(self) -> float | None:
+        return next(filter(None, (power.assumed_voltage_v for power in self._readings)), None)
+
+    def _counted(self, monitor: Json) -> Power | None:
+        if not self._has_counters:
+            return None
+        self._no_counters = None
+        is_phone = self._device.kind == "android"
+        try:
+            return from_rails(monitor) if is_phone else from_counters(monitor)
+        except NoReading as reason:
+            self._no_counters = str(reason) if is_phone else f"{reason} (RAPL's energy_uj is often for root only)"
+            if is_phone and not self._readings:
+                self._do_without_rails(reason)
+            return None
+
+    def _do_without_rails(self, reason: NoReading) -> None:
+        """Tries a failed trace once more, and then turns to the gauge. Raises Retry if either needs a new launch."""
+        if isinstance(reason, TraceFailed) and self._may_trace_again:
+            self._may_trace_again = False
+            raise Retry(str(reason))
+        self._has_counters = False
+        if not self._charging.is_stopped:
+            self._charging.stop()
+            if not self._charging.no_gauge:
+                raise Retry(str(reason))
+
+    def _gauged(self, monitor: Json, is_needed: bool) -> Power:
+        if self._charging.no_gauge:
+            raise NoReading(self._charging.no_gauge)
+        try:
+            return from_gauge(monitor, self._device.battery_cells)
+        except WindowTooShort as short:
+            window_ms = max(short.needed_ms or _PATIENT_WINDOW_MS, self._window_ms() * 5 // 4)
+            if not is_needed:
+                raise NoReading("its gauge needs a longer window, which only a limit on the drain gets") from None
+            if window_ms > _LONGEST_WINDOW_MS or (not short.needed_ms and self._window_ms() >= _PATIENT_WINDOW_MS):
+                raise NoReading(
+                    f"its battery gauge is frozen, or too slow: it was still for {self._window_ms() // 500} s."
+                    " Use a phone with power rails, or another model of phone"
+                ) from None
+            self._memory.gauge_window_ms = int(window_ms)
+            raise Retry(f"its battery gauge needs a window of {window_ms / 1000:.0f} s") from None
+
+    def _window_ms(self) -> int:
+        first_ms = _FIRST_DETACHED_WINDOW_MS if self._is_detached else _FIRST_WINDOW_MS
+        paced_ms = min(round(_PERIODS_IN_WINDOW * self._period_ms), _LONGEST_WINDOW_MS)
+        return max(self._memory.gauge_window_ms or first_ms, paced_ms)
+
+    def _give_up(self, reason: str) -> None:
+        self._is_wanted, self.unavailable = False, dict.fromkeys(_ENERGY, reason)

@@ -1,0 +1,145 @@
+"""Power, from a launch's idle and load windows."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import statistics
+from dataclasses import dataclass, replace
+
+from phonerack.devices.counters import Counter, parse_counters
+from phonerack.support.json_type import Json
+
+# A gauge's reading can cover the period before it and is then held for another, so two are dropped from each window.
+_PERIODS_DROPPED, _PERIODS_NEEDED = 2, 5
+_LARGEST_MA = 10_000  # as µA this would be less than a lit screen draws
+_WHOLE_VOLTS = (3, 4)  # what some OnePlus and OPPO phones give in place of millivolts
+NOMINAL_VOLTAGE_V = 3.85
+_CELL_OHMS = 0.2  # assumed, for a worn cell with its protection circuit
+_PLAUSIBLE_MW = (20, 300_000)
+_PLAUSIBLE_MAH = (300, 30_000)
+
+
+class NoReading(Exception):
+    """The message says why."""
+
+
+class WindowTooShort(Exception):
+    def __init__(self, period_ms: float | None) -> None:
+        super().__init__()
+        self.needed_ms = period_ms and math.ceil(period_ms * (_PERIODS_NEEDED + 1))
+        """None while the gauge has not been seen to update often enough to tell."""
+
+
+@dataclass(frozen=True)
+class Power:
+    source: str
+    idle_mw: float
+    added_mw: float
+    uncertainty_mw: float
+    """Twice the standard error of `added_mw`. A sensor's own calibration is not in it."""
+    gauge_period_ms: float | None = None
+    drain_percent_per_hour: float | None = None
+    assumed_voltage_v: float | None = None
+    """What was used in place of a voltage that the phone gives only in whole volts."""
+    rails_mw: dict[str, float] | None = None
+    """Each rail's part of `added_mw`."""
+    voltage_uncertainty_mw: float = 0
+    """How much too high `added_mw` may be, because the voltage was not refreshed under the load."""
+
+
+def from_counters(monitor: Json) -> Power:
+    marks = [(mark["t_ns"] / 1e9, parse_counters(mark["counters"])) for mark in monitor["marks"]]
+    if len(marks) != 3 or not marks[0][1] or any(counters.keys() != marks[0][1].keys() for _, counters in marks):
+        raise NoReading("it has no readable energy counters")
+    (start_s, first), (middle_s, second), (end_s, third) = marks
+    idle_mw = _spent_mj(first, second) / (middle_s - start_s)
+    load_s = (monitor["load_end_ns"] - monitor["load_start_ns"]) / 1e9
+    # The marks lie a little outside the load, and the device idles in between.
+    added_mw = (_spent_mj(second, third) - idle_mw * (end_s - middle_s)) / load_s
+    step_mj = math.hypot(*(counter.step_mj for counter in third.values()))
+    # Three readings show no scatter. Reading them takes the time outside the load, at a power that is not known.
+    unsure_mj = step_mj * (1 + load_s / (middle_s - start_s)) + abs(added_mw) * abs(end_s - middle_s - load_s)
+    return plausible(Power("rapl", idle_mw, added_mw, unsure_mj / load_s))
+
+
+def _spent_mj(before: dict[str, Counter], after: dict[str, Counter]) -> float:
+    changes = ((after[name].energy_mj - counter.energy_mj, counter.wraps_at_mj) for name, counter in before.items())
+    return sum(change + (wrap if change < 0 else 0) for change, wrap in changes)
+
+
+def has_whole_volts(sample: Json) -> bool:
+    return sample.get("voltage_mv") in _WHOLE_VOLTS
+
+
+def has_power(sample: Json) -> bool:
+    return bool(sample.get("current") and (sample.get("voltage_mv", 0) > 1000 or has_whole_volts(sample)))
+
+
+def milliamps_per_unit(under_load: list[Json]) -> float:
+    """The battery is known to be discharging, so whatever sign it shows is this vendor's for that."""
+    typical = statistics.median(sample["current"] for sample in under_load)
+    return math.copysign(1 if abs(typical) < _LARGEST_MA else 0.001, typical)
+
+
+def drawn_mw(sample: Json, to_ma: float, cells: int) -> float:
+    voltage_v = NOMINAL_VOLTAGE_V if has_whole_volts(sample) else sample["voltage_mv"] / 1000
+    return float(sample["current"] * to_ma * voltage_v * cells)
+
+
+def from_gauge(monitor: Json, cells: int) -> Power:
+    samples = list(filter(has_power, monitor["samples"]))
+    if any(sample.get("plugged") for sample in monitor["samples"]):
+        raise NoReading("its battery was not discharging throughout. Run it without a cable")
+    if not samples:
+        raise NoReading("it has no battery that reports its current and voltage")
+    start_ns, end_ns = monitor["load_start_ns"], monitor["load_end_ns"]
+    changes_ns = [new["t_ns"] for old, new in itertools.pairwise(samples) if new["current"] != old["current"]]
+    if len(changes_ns) < 3:
+        raise WindowTooShort(None)
+    period_ns = statistics.median_low(new - old for old, new in itertools.pairwise(changes_ns))
+    idle, load = (
+        [sample for sample in samples if begin + _PERIODS_DROPPED * period_ns <= sample["t_ns"] <= end]
+        for begin, end in ((0, start_ns), (start_ns, end_ns))
+    )
+    window_ns = min(start_ns, end_ns - start_ns)
+    if window_ns < _PERIODS_NEEDED * period_ns or min(len(idle), len(load)) < 2:
+        raise WindowTooShort(period_ns / 1e6)
+
+    to_ma = milliamps_per_unit(load)
+    idle_mw, load_mw = ([drawn_mw(sample, to_ma, cells) for sample in side] for side in (idle, load))
+    updates = window_ns / period_ns - _PERIODS_DROPPED
+    uncertainty_mw = 2 * math.sqrt((statistics.variance(idle_mw) + statistics.variance(load_mw)) / updates)
+    capacity_mah = _capacity_mah(load[-1])
+    drain = capacity_mah and 100 * statistics.fmean(sample["current"] for sample in load) * to_ma / capacity_mah
+    added_mw = statistics.fmean(load_mw) - statistics.fmean(idle_mw)
+    assumed_v = NOMINAL_VOLTAGE_V if any(map(has_whole_volts, idle + load)) else None
+    power = Power("gauge", statistics.fmean(idle_mw), added_mw, uncertainty_mw, period_ns / 1e6, drain, assumed_v)
+    return plausible(replace(power, voltage_uncertainty_mw=_missed_sag_mw(idle, load, to_ma) * cells))
+
+
+def _missed_sag_mw(idle: list[Json], load: list[Json], to_ma: float) -> float:
+    """A battery's voltage sags under a load, but Android may refresh its reading only once a minute."""
+    if load[0]["voltage_mv"] != idle[-1]["voltage_mv"]:
+        return 0
+    idle_ma, load_ma = (statistics.fmean(sample["current"] for sample in side) * to_ma for side in (idle, load))
+    return load_ma * (load_ma - idle_ma) * _CELL_OHMS / 1000
+
+
+def _capacity_mah(sample: Json) -> float | None:
+    if not sample.get("charge") or not sample.get("level_percent"):
+        return None
+    full = sample["charge"] * 100 / sample["level_percent"]
+    return next((mah for mah in (full / 1000, full) if _PLAUSIBLE_MAH[0] <= mah <= _PLAUSIBLE_MAH[1]), None)
+
+
+def plausible(power: Power) -> Power:
+    low_mw, high_mw = _PLAUSIBLE_MW
+    if power.idle_mw < low_mw or (power.source == "gauge" and power.idle_mw + power.added_mw > high_mw):
+        raise NoReading(f"its {power.source} gave {power.idle_mw:.3g} mW at rest, which cannot be true")
+    if power.added_mw <= power.uncertainty_mw:
+        raise NoReading(
+            f"its {power.source} showed no clear rise under load ({power.added_mw:.3g} +/-"
+            f" {power.uncertainty_mw:.2g} mW). Check that nothing else runs on it"
+        )
+    return power

@@ -1,0 +1,75 @@
+"""Shows that a provider did the work, before any of its timings are believed."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from phonerack.backends.profile import Placement
+from phonerack.errors import Unavailable
+from phonerack.measure.failures import blaming, not_on_provider
+from phonerack.measure.reference import References
+from phonerack.measure.setup import Setup
+from phonerack.model.source import Model
+from phonerack.protocol.transcript import Transcript
+
+_NAMED_OPERATORS = 8
+_MOST_ON_CPU_PERCENT = 50
+
+
+def proven_placement(setup: Setup, references: References) -> Placement:
+    """Uses a launch of its own, because profiling makes a small model several times slower. Raises Ended."""
+    with blaming(setup, references):
+        profiled = setup.traced(setup.session)
+    found = _placement_of(setup.workload.model, profiled, setup)
+    if encoder := setup.workload.encoder:
+        found = found.joined(_placement_of(encoder, profiled.of_encoder(), setup))
+    return replace(found, accelerators=_proven_accelerators(profiled, setup))
+
+
+def _placement_of(model: Model, profiled: Transcript, setup: Setup) -> Placement:
+    provider, device = setup.subject.provider, setup.device.name
+    try:
+        found = setup.workload.backend.placement(profiled, model, provider)
+    except ValueError as error:
+        raise Unavailable(f"{device}: nothing shows that {provider} runs the model: {error}.") from None
+    if not found.provider_nodes:
+        what = f"{provider} took no node of {model.name} on {device}: {_operators_text(found) or 'all'} ran on the CPU"
+        raise not_on_provider(what, profiled, setup)
+    # A provider may fuse its share into one node, so the file's own nodes are what the CPU's are set against.
+    by_nodes = 100 * found.cpu_nodes / max(model.facts.nodes, found.cpu_nodes + found.provider_nodes)
+    by_time = None if found.only_queues else found.cpu_time_percent
+    return replace(found, cpu_work_percent=by_time or by_nodes)
+
+
+def _proven_accelerators(profiled: Transcript, setup: Setup) -> list[str] | None:
+    provider, device = setup.subject.provider, setup.device.name
+    try:
+        accelerators = setup.workload.backend.accelerators(profiled, provider)
+    except ValueError as error:
+        raise Unavailable(f"{device}: nothing shows that {provider} has an accelerator: {error}.") from None
+    if accelerators == []:
+        what = f"{device} has no accelerator for {provider}, which would run the model on the CPU instead"
+        raise not_on_provider(what, profiled, setup)
+    return accelerators
+
+
+def split_text(found: Placement, setup: Setup, ratio_to_cpu: float | None) -> str:
+    ratio = "" if ratio_to_cpu is None else f" It takes {ratio_to_cpu:.2g} times as long as one launch on cpu."
+    partitions = f"{found.partitions} partitions" if found.partitions > 1 else f"{found.partitions} partition"
+    left = _operators_text(found) or f"{found.cpu_nodes} of its nodes"
+    return f"{setup.subject.provider} on {setup.device.name} has {partitions}, and leaves {left} on the CPU.{ratio}"
+
+
+def mostly_on_cpu(found: Placement | None, setup: Setup) -> str | None:
+    """Says so if the provider leaves over half of the work to the CPU."""
+    if found is None or found.cpu_work_percent <= _MOST_ON_CPU_PERCENT:
+        return None
+    return (
+        f"{split_text(found, setup, None)} That is {found.cpu_work_percent:.0f} % of the work, so it hardly runs the"
+        f" model.\nIf that is meant, add the limit 'max: {{cpu_fallback_nodes: {found.cpu_nodes}}}'."
+    )
+
+
+def _operators_text(found: Placement) -> str:
+    names = [f"{count} {op}" for op, count in found.cpu_operators.items()]
+    return ", ".join(names[:_NAMED_OPERATORS]) + (", ..." if len(names) > _NAMED_OPERATORS else "")

@@ -1,0 +1,89 @@
+"""Starts a run that has devices, and registers the plugin's parts in it."""
+
+from __future__ import annotations
+
+import signal
+from collections.abc import Generator
+from contextlib import ExitStack, suppress
+
+import pytest
+
+from phonerack.devices.charging import resume_abandoned
+from phonerack.errors import as_harness_error
+from phonerack.gate.which_commit import SKIP_COMMIT
+from phonerack.plugin.changed import OnlyChanged
+from phonerack.plugin.collection import Collection
+from phonerack.plugin.error_exit import ErrorExit
+from phonerack.plugin.flags import with_ini_sources
+from phonerack.plugin.no_start import report_unless_it_starts
+from phonerack.plugin.outcomes import Outcomes
+from phonerack.plugin.recorder import Recorder
+from phonerack.plugin.run import Run, start_run
+from phonerack.plugin.stash import NO_START, RUN
+from phonerack.support.printable import printable
+from phonerack.support.signals import interruptible, uninterrupted
+
+_START_ERROR: pytest.StashKey[pytest.UsageError] = pytest.StashKey()
+
+
+def run_main(config: pytest.Config) -> Generator[None, object, object]:
+    """Wraps `pytest_cmdline_main`."""
+    if config.option.slo_error_exit is None or hasattr(config, "workerinput"):
+        start(config)
+        return (yield)
+    error_exit = ErrorExit(config.option.slo_error_exit)
+    config.pluginmanager.register(error_exit)
+    try:
+        start(config)
+    except pytest.UsageError as error:  # a wrapper can choose the exit code only after it has yielded
+        config.stash[_START_ERROR] = error
+    return (yield from error_exit.around_the_run())
+
+
+def start(config: pytest.Config) -> None:
+    report_unless_it_starts(config, config.option)
+    try:
+        config.stash[RUN] = start_run(config)
+    except Exception as error:
+        message = config.stash[NO_START] = printable(with_ini_sources(config, str(as_harness_error(error))))
+        raise pytest.UsageError(message) from None
+
+
+def activate(config: pytest.Config) -> None:
+    if _START_ERROR in config.stash:
+        raise config.stash[_START_ERROR]
+    if RUN not in config.stash:  # the plugin was loaded too late for pytest_cmdline_main
+        start(config)
+    run = config.stash[RUN]
+    exits = ExitStack()
+    config.add_cleanup(exits.close)
+    is_worker = hasattr(config, "workerinput")
+    # xdist stops a busy worker with SIGINT, which a shell has told its background jobs to ignore.
+    exits.enter_context(interruptible(even_if_ignored=[signal.SIGINT] if is_worker else []))
+    config.pluginmanager.register(run)
+    config.pluginmanager.register(Collection(config, run))
+    if config.option.slo_changed:
+        config.pluginmanager.register(OnlyChanged(config, run))
+    config.pluginmanager.register(Outcomes(config.option.slo_strict, config.option.slo_error_exit == SKIP_COMMIT))
+    if not is_worker:
+        config.pluginmanager.register(Recorder(config, run, exits))
+        if run.lab.inventory.chargers():
+            config.pluginmanager.register(_WorkersChargers(run))
+
+
+class _WorkersChargers:
+    """Sees to it that no xdist worker leaves a phone off its charger."""
+
+    def __init__(self, run: Run) -> None:
+        self._run = run
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_testnodedown(self, error: object) -> None:
+        if error:  # now, or the phone could run flat during the other tests
+            self._run.remarks += [f"note: {note}" for note in resume_abandoned(self._run.lab.inventory.chargers())[1]]
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_sessionfinish(self) -> Generator[None]:
+        # xdist ends its workers here, within a deadline. A second Ctrl-C would leave them behind, still measuring.
+        with suppress(KeyboardInterrupt), uninterrupted():
+            yield

@@ -1,0 +1,65 @@
+"""Finds the phones that a run would have used if they had been there: those of its history, and of its pools."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+
+from phonerack.devices.inventory import Inventory
+from phonerack.devices.slots import Slot
+from phonerack.history.store import History
+from phonerack.spec.selector import parse_selector
+from phonerack.support.paths import shown
+
+
+@dataclass(frozen=True)
+class GoneDevice:
+    """A device that only the history knows. Its tests are collected as a listed device's are, and each is an error."""
+
+    name: str
+    kind: str
+    tests: list[str]
+    message: str
+
+    @property
+    def slot(self) -> Slot:
+        return Slot(self.name, self.kind)
+
+    def had(self, test_id: str) -> bool:
+        return any(test.partition("#")[0] == test_id for test in self.tests)
+
+
+def gone_devices(history: History, inventory: Inventory, selector: str) -> list[GoneDevice]:
+    open_terms = [term for term in parse_selector([selector], "--devices") if term <= {"all", "android"}]
+    if not open_terms:  # every other selector asks for devices by a name, a tag or a serial
+        return []
+    known = {word for slot in inventory.everything() for word in (slot.name, *slot.serials)}
+    tests: dict[tuple[str, str], list[str]] = {}
+    for night in history.expected_nights():
+        device, serial = night.result.get("device"), night.result.get("serial")
+        is_phone = night.result.get("device_info", {"api_level": 0}).get("api_level") is not None
+        if device and not {device, serial} & known and (is_phone or {"all"} in open_terms):
+            tests.setdefault((device, "android" if is_phone else "linux"), []).append(night.test)
+    return [
+        GoneDevice(
+            name,
+            kind,
+            own,
+            f"{name} has {len(own)} accepted test(s) in the history, and was not found. Attach it. If it is gone for"
+            f" good, run: {shlex.join(['phonerack', 'history', 'forget', shown(history.folder), '--device', name])}",
+        )
+        for (name, kind), own in sorted(tests.items())
+    ]
+
+
+def gone_from_pools(inventory: Inventory, slots: list[Slot], used: Collection[tuple[str, str | None]]) -> Iterator[str]:
+    """`used` has the device and the serial of each result. The other phones of a pool hide that one is missing."""
+    for slot in slots:
+        if len(slot.units) > 1 and any(device == slot.name for device, _ in used):
+            for number, unit in enumerate(slot.units, 1):
+                if (slot.name, unit.serial) not in used and not inventory.answers(slot, unit):
+                    yield (
+                        f"phone {number} of the pool {slot.name} was not found. Attach it, or take it out of"
+                        " devices.yaml. `phonerack devices` shows which one it is."
+                    )

@@ -1,0 +1,177 @@
+"""A pytest run with devices: its choice of them, and one xdist worker for each."""
+
+from __future__ import annotations
+
+import functools
+import os
+from argparse import Namespace
+from collections import Counter
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from phonerack.devices.inventory import Inventory
+from phonerack.devices.slots import Slot, Unit
+from phonerack.errors import InputError
+from phonerack.gate.keeper import Gatekeeper
+from phonerack.gate.options import Options, allowed_problems
+from phonerack.gate.which_commit import TestCommand
+from phonerack.history.git import merge_base
+from phonerack.history.store import History
+from phonerack.lab.lab import Lab
+from phonerack.plugin.flags import ACCEPT, RUNTIME
+from phonerack.plugin.gone_devices import GoneDevice, gone_devices
+from phonerack.plugin.pull_request import with_old_runtime
+from phonerack.plugin.spool import Spool
+from phonerack.report.progress_lines import progress_lines
+from phonerack.spec.runtime import Runtime, default_runtime, parse_runtime
+from phonerack.spec.warnings import Warn
+from phonerack.support.paths import absolute
+from phonerack.support.printable import printable
+from phonerack.support.progress import Progress, silent
+
+GROUP_PREFIX = "phonerack-"
+
+
+@dataclass(eq=False)
+class Run:
+    lab: Lab
+    slots: list[Slot]
+    options: Options
+    has_xdist: bool
+    say: Progress
+    """Shows a test's progress in the terminal."""
+    spool: Spool | None = None
+    remarks: list[str] = field(default_factory=list)
+    """Lines for the reports about the run as a whole."""
+    unchanged_tests: int = 0
+    """How many tests --slo-changed left out."""
+    gone: dict[str, GoneDevice] = field(default_factory=dict)
+    """By name. Only a run that writes the history has any."""
+    base_files: set[Path] = field(default_factory=set)
+    """The files that the collected SLO files extend."""
+    _turns: Counter[str] = field(default_factory=Counter)
+    _groups: dict[tuple[str, Unit], int] = field(default_factory=dict)
+
+    @property
+    def expected_slots(self) -> list[Slot]:
+        return [*self.slots, *(device.slot for device in self.gone.values())]
+
+    def assign(self, slot: Slot) -> tuple[Slot, list[pytest.MarkDecorator]]:
+        """A pool's tests go to its phones in turn. Every worker collects in the same order, and so agrees."""
+        slot = slot.starting_at(self._turns[slot.name])
+        self._turns[slot.name] += 1
+        # By number: xdist stumbles over some characters that a name may have.
+        group = self._groups.setdefault((slot.name, slot.units[0]), len(self._groups))
+        return slot, [pytest.mark.xdist_group(f"{GROUP_PREFIX}{group}")] if self.has_xdist else []
+
+    def keeper(self, slot: Slot, command: TestCommand) -> Gatekeeper:
+        return Gatekeeper(self.lab, slot, self.options, progress_lines(slot.name, self.say), command)
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_configure_node(self, node: Any) -> None:
+        # Workers must collect the same tests, so they do not look for phones themselves.
+        self.options.git.of(Path.cwd())  # or each worker would ask git for itself
+        node.workerinput["phonerack"] = {
+            "git": self.options.git.by_root,
+            "inventory": self.lab.inventory.dump(),
+            "runtime": asdict(self.options.runtime),
+            "gone": list(map(asdict, self.gone.values())),
+            "spool": self.spool and str(self.spool.folder),
+        }
+
+    def pytest_report_header(self) -> list[str]:
+        names = ", ".join(slot.name for slot in self.slots)
+        return [f"phonerack devices: {names}"]
+
+
+def start_run(config: pytest.Config) -> Run:
+    """Raises HarnessError if the flags or devices.yaml are wrong."""
+    option, given = config.option, getattr(config, "workerinput", {}).get("phonerack")
+    _refuse_empty_flags(option)
+    say = _terminal(config)
+    if given:
+        inventory, runtime = Inventory.load(given["inventory"]), Runtime(**given["runtime"])
+    else:
+        inventory = Inventory.open(option.devices_file, say)
+        runtime = default_runtime(option.slo_runtime)
+    options = Options(runtime, option.slo_quick, allowed_problems(option.slo_allow, "--slo-allow"))
+    slots = inventory.select(option.devices)
+    options = _with_comparisons(options, config, say)
+    run = Run(Lab(inventory), slots, options, hasattr(option, "numprocesses"), say if option.verbose >= 0 else silent)
+    run.remarks += [f"note: {note}" for note in inventory.notes]
+    if given:
+        run.spool = Spool(Path(given["spool"]))
+        run.gone = {device["name"]: GoneDevice(**device) for device in given["gone"]}
+        options.git.by_root.update(given["git"])
+        option.loadgroup = True  # a worker parses the command line again, which does not say so
+        return run
+    gone = gone_devices(options.history, inventory, option.devices) if options.history else []
+    if options.writes_history:
+        run.gone = {device.name: device for device in gone}
+    else:
+        run.remarks += [f"warning: {Warn.GONE_DEVICE.of(device.message)}" for device in gone]
+    if run.has_xdist:
+        _one_worker_per_device(option, sum(len(slot.units) for slot in slots))
+    return run
+
+
+def _terminal(config: pytest.Config) -> Progress:
+    """Writes past pytest's capture. Capture is off at this moment, and a worker's stderr is the controller's."""
+    fd = os.dup(2)
+    config.add_cleanup(lambda: os.close(fd))
+
+    def say(line: str) -> None:
+        os.write(fd, f"\n{printable(line)} ".encode(errors="replace"))
+
+    return say
+
+
+def _refuse_empty_flags(option: Namespace) -> None:
+    """An unset variable in a script must not turn a part of the gate off."""
+    flags = {
+        "--slo-results": option.slo_results,
+        "--slo-history": option.slo_history,
+        "--slo-against": option.slo_against,
+    }
+    for flag, value in flags.items():
+        if value is not None and not value.strip():
+            raise InputError(f"{flag} is empty. Give it a value, or leave it out.")
+
+
+def _with_comparisons(options: Options, config: pytest.Config, say: Progress) -> Options:
+    option = config.option
+    if option.slo_accept and not ACCEPT.is_typed(config):
+        raise InputError(
+            "--slo-accept is in 'addopts', where it would turn every night's gate off. Type it when needed."
+        )
+    if option.slo_accept and (not option.slo_history or option.slo_against or option.slo_quick):
+        raise InputError("--slo-accept needs --slo-history, and goes with neither --slo-against nor --slo-quick.")
+    if option.slo_accept_reason is not None and not option.slo_accept:
+        raise InputError("--slo-accept-reason gives the reason for an accept. Add --slo-accept, or leave it out.")
+    if option.slo_changed and not option.slo_against:
+        raise InputError("--slo-changed needs a commit to compare with. Add a flag such as --slo-against=origin/main.")
+    against = functools.partial(merge_base, ref=option.slo_against) if option.slo_against else None
+    options = replace(options, named_runtime=parse_runtime(option.slo_runtime, RUNTIME.name))
+    if against:  # a bad ref fails now, and not in every test
+        options = with_old_runtime(options, config, against(Path.cwd()))
+    history = History(absolute(option.slo_history), option.slo_accept, say) if option.slo_history else None
+    baseline = parse_runtime(option.slo_baseline_runtime, "--slo-baseline-runtime")
+    return replace(
+        options,
+        baseline_runtime=baseline,
+        against=against,
+        history=history,
+        accept=option.slo_accept,
+        accept_reason=option.slo_accept_reason,
+    )
+
+
+def _one_worker_per_device(option: Any, devices: int) -> None:
+    needs_this_process = option.collectonly or option.usepdb or getattr(option, "trace", False)
+    if option.numprocesses is None and not option.tx and devices > 1 and not needs_this_process:
+        option.numprocesses = devices
+    if option.numprocesses or option.tx:
+        option.dist = "loadgroup"  # any other mode would put one phone's tests on several workers

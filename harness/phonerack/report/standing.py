@@ -1,0 +1,75 @@
+"""How a result counts in a report. Its verdict can differ from what pytest made of its test."""
+
+from __future__ import annotations
+
+from phonerack.report.results_file import Record
+from phonerack.verdict.evidence import WORST_FIRST
+
+NEEDS_ATTENTION = WORST_FIRST[: WORST_FIRST.index("pass")]
+_STANDING_BY_OUTCOME = {"failed": "fail", "xfailed": "fail", "error": "error"}
+_AT_FAULT = {"input": "the test's set-up", "internal": "phonerack"}
+
+
+def standing(record: Record) -> str:
+    """A test's own assertion can fail where its result passed, and the result then counts as its test does."""
+    if _is_blocked(record):
+        return "inconclusive"
+    own = _STANDING_BY_OUTCOME.get(record.get("outcome", ""))
+    return own if own and record["verdict"] in ("pass", "inconclusive") else str(record["verdict"])
+
+
+def _is_blocked(record: Record) -> bool:
+    """Whether it is inconclusive, and that alone made an error of its test."""
+    return (record["verdict"], record.get("outcome")) == ("inconclusive", "error") and "outcome_message" not in record
+
+
+def was_rerun(record: Record) -> bool:
+    """Whether a later attempt of the same test counts in place of this one."""
+    return record.get("outcome") == "rerun"
+
+
+def was_caught(record: Record) -> bool:
+    """Whether the result raised an exception that its test caught, so that pytest saw no failure."""
+    is_green = record.get("outcome") in ("passed", "xpassed", "skipped", "inconclusive")
+    return is_green and record["verdict"] in ("fail", "error")
+
+
+def whose_fault(record: Record) -> str:
+    """Returns what is at fault, such as "the model" or "the lab", or "" unless there is a failure or an error."""
+    if standing(record) not in ("fail", "error"):
+        return ""
+    if record["verdict"] == "fail":
+        return "the environment" if record.get("drift") and record["causes"] == ["regression"] else "the model"
+    if record["verdict"] != "error":
+        return "the test's own code"
+    return " and ".join(dict.fromkeys(_AT_FAULT.get(cause, "the lab") for cause in record["causes"])) or "the lab"
+
+
+def verdict_text(record: Record) -> str:
+    return _labelled(record["verdict"], record["causes"], record)
+
+
+def standing_text(record: Record) -> str:
+    if standing(record) == record["verdict"]:
+        return verdict_text(record)
+    cause = "in the test" if record["verdict"] == "pass" else record["verdict"]
+    return _labelled(standing(record), [cause], record)
+
+
+def standing_message(record: Record) -> str:
+    """The result's own message, and then what else went wrong in its test."""
+    return "\n".join(filter(None, (record.get("message"), record.get("outcome_message"))))
+
+
+def _labelled(word: str, causes: list[str], record: Record) -> str:
+    labels = list(causes)
+    if _is_blocked(record):
+        labels.append("counts as an error")
+    if record.get("quick"):
+        labels.append("quick")
+    if record.get("outcome") == "xfailed":
+        labels.append("xfail")
+    if record.get("outcome") == "interrupted":
+        labels.append("test interrupted")
+    labels += [f"waived {name}" for name in record.get("waived", [])]
+    return f"{word} ({', '.join(labels)})" if labels else word

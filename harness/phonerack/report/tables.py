@@ -1,0 +1,157 @@
+"""The tables that the terminal and summary.md share: limits, comparisons and results."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from phonerack.report.labels import device_label
+from phonerack.report.results_file import Record
+from phonerack.report.standing import standing, standing_text
+from phonerack.spec.metrics import METRICS, Sampling, Topic
+from phonerack.spec.policy import OLD_SIDE_NAMES
+from phonerack.verdict.evidence import WORST_FIRST
+from phonerack.verdict.numbers import beside, change_text, number_text
+
+_ALWAYS_MEASURED = [metric for metric in METRICS.values() if metric.has_column and not metric.needs]
+
+
+@dataclass(frozen=True)
+class Row:
+    test: str
+    device: str
+    subject: str
+    """The metric, or in the table of results the verdict with its causes."""
+    figures: tuple[str, ...]
+    verdict: str
+    """It is empty if nothing judged the row."""
+    ease: tuple[float, float]
+    """Lower is closer to failing. The second part orders rows that nothing judged, with the worst value first."""
+    bound: str = ""
+
+    @property
+    def is_problem(self) -> bool:
+        return self.verdict not in ("pass", "")
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    subject: str
+    figures: tuple[str, ...]
+    rows: list[Row]
+
+    @property
+    def left(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(("test", "device", self.subject, "verdict")))
+
+    def left_cells(self, row: Row) -> tuple[str, ...]:
+        """The last cell is the verdict."""
+        return (row.test, row.device, row.subject, row.verdict or "-")[: len(self.left)]
+
+
+def tables(records: list[Record], names: dict[str, str]) -> list[Table]:
+    """Returns the tables that have rows, each with its problems first."""
+    measured = [(names[one["id"]], one) for one in records if one["verdict"] != "skip"]
+    measured.sort(key=lambda pair: (pair[0], device_label(pair[1])))
+    limits = [row for name, record in measured for row in _metric_rows(name, record)]
+    found = [Table("Limits and requested metrics", "metric", ("value", "limit", "headroom", "launches over"), limits)]
+    for source, old_side in OLD_SIDE_NAMES.items():
+        rows = [row for name, record in measured for row in _comparison_rows(name, record, source)]
+        found.append(Table(f"Compared with {old_side}", "metric", ("old", "new", "change", "could miss"), rows))
+    results = [_result_row(name, record) for name, record in measured]
+    found.append(Table("Results", "verdict", tuple(metric.label for metric in _ALWAYS_MEASURED), results))
+    return [replace(table, rows=sorted(table.rows, key=_problems_first)) for table in found if table.rows]
+
+
+def shortened(table: Table, most_rows: int) -> tuple[Table, int]:
+    """Returns the table with every problem and at most `most_rows` other rows, and how many rows were left out.
+
+    A test's passing devices are first merged into the worst one. Then the rows that are closest to failing stay.
+    """
+    if sum(not row.is_problem for row in table.rows) <= most_rows:
+        return table, 0
+    calm = [row for row in merged(table).rows if not row.is_problem]
+    kept = calm if len(calm) <= most_rows else sorted(calm, key=lambda row: row.ease)[:most_rows]
+    return replace(table, rows=[row for row in table.rows if row.is_problem] + kept), len(calm) - len(kept)
+
+
+def merged(table: Table) -> Table:
+    """Returns the table with one row, the worst, for all the devices on which a test had no problem."""
+    alike: dict[tuple[str, str, str, str], list[Row]] = {}
+    for row in table.rows:
+        if not row.is_problem:
+            alike.setdefault((row.test, row.subject, row.bound, row.verdict), []).append(row)
+    return replace(table, rows=[*(row for row in table.rows if row.is_problem), *map(_worst_of, alike.values())])
+
+
+def _worst_of(rows: list[Row]) -> Row:
+    worst = min(rows, key=lambda row: row.ease)
+    return replace(worst, device=f"{worst.device} (worst of {len(rows)})") if len(rows) > 1 else worst
+
+
+def _problems_first(row: Row) -> int:
+    return WORST_FIRST.index(row.verdict or "pass")
+
+
+def _result_row(name: str, record: Record) -> Row:
+    metrics = record["metrics"]
+    figures = tuple(number_text(metrics[one.name]) if one.name in metrics else "-" for one in _ALWAYS_MEASURED)
+    ease = (0, -metrics.get("latency_p50_ms", 0))
+    return Row(name, device_label(record), standing_text(record), figures, standing(record), ease)
+
+
+def _requested(record: Record) -> list[str]:
+    """Returns the metrics of each key, such as `energy`, that made the test measure something."""
+    keys = {METRICS[name].needs for name in record["metrics"] if name in METRICS} - {None}
+    known = {*record["metrics"], *record.get("unavailable", ())}
+    return [name for name, metric in METRICS.items() if metric.needs in keys and name in known]
+
+
+def _metric_rows(name: str, record: Record) -> Iterator[Row]:
+    limits, device = record.get("limits", ()), device_label(record)
+    for limit in limits:
+        side = "min" if "min" in limit else "max"
+        headroom, share = headroom_of(limit["metric"], limit["value"], limit[side], side == "min")
+        has_vote = limit["metric"] in METRICS and METRICS[limit["metric"]].sampling is Sampling.PER_LAUNCH
+        votes = f"{limit['over']} of {limit['launches']}" if has_vote else "-"
+        figures = (beside(limit["value"], limit[side]), f"{side} {limit[side]:.15g}", headroom, votes)
+        yield Row(name, device, limit["metric"], figures, limit["verdict"], (share, 0), side)
+    for metric in _requested(record):
+        if all(limit["metric"] != metric for limit in limits):
+            value = record["metrics"].get(metric)
+            goodness = -math.inf if value is None else value if METRICS[metric].higher_is_better else -value
+            figures = ("unavailable" if value is None else number_text(value), "-", "-", "-")
+            yield Row(name, device, metric, figures, "", (math.inf, goodness))
+
+
+def headroom_of(name: str, value: float, limit: float, is_minimum: bool) -> tuple[str, float]:
+    """Returns the headroom as text and as a share. A percentage means what it does in `phonerack limits`."""
+    low, high = (limit, value) if is_minimum else (value, limit)
+    metric = METRICS.get(name)
+    unit = metric.difference_unit if metric else None
+    if unit or low <= 0 or (metric and metric.topic is Topic.PLACEMENT):
+        sign = "+" if high > low else ""
+        return f"{sign}{number_text(high - low)} {unit or ''}".rstrip(), (high - low) / (abs(limit) or 1)
+    share = high / low - 1
+    if share >= 9:
+        return f"{number_text(high / low)}x", share
+    return f"{100 * share:+.{1 if abs(share) < 0.1 else 0}f} %", share
+
+
+def _comparison_rows(name: str, record: Record, source: str) -> Iterator[Row]:
+    asked = {"latency_p50_ms", *_requested(record), *(limit["metric"] for limit in record.get("limits", ()))}
+    for one in record.get("comparisons", ()):
+        if one["source"] != source or not (one["verdict"] or one["metric"] in asked):
+            continue
+        change, missable = one["change_percent"], one.get("could_miss_percent")
+        if one["verdict"] in ("fail", None):
+            could_miss = "-"
+        else:
+            could_miss = "any" if missable is None else f"{missable:.1f} {one.get('unit', '%')}"
+        change_cell = change_text(change, one["interval_percent"], one.get("unit"))
+        figures = (number_text(one["old"]), number_text(one["new"]), change_cell, could_miss)
+        worsening = -change if one["metric"] in METRICS and METRICS[one["metric"]].higher_is_better else change
+        ease = (0 if one["verdict"] else math.inf, -worsening)
+        yield Row(name, device_label(record), one["metric"], figures, one["verdict"] or "", ease)

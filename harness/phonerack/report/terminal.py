@@ -1,0 +1,136 @@
+"""The summary that ends a run in the terminal. Problems come first, then the tables, then the notes."""
+
+from __future__ import annotations
+
+import io
+import textwrap
+from collections.abc import Iterable, Mapping, Sequence
+
+from phonerack.report.labels import short_name, short_names
+from phonerack.report.notices import notices, some, waivers_first
+from phonerack.report.pools import slow_phones
+from phonerack.report.problems import Problem, counts_text, problems
+from phonerack.report.results_file import Record
+from phonerack.report.standing import verdict_text, was_rerun
+from phonerack.report.tables import Table, shortened, tables
+from phonerack.spec.metrics import METRICS
+from phonerack.support.printable import printable
+from phonerack.verdict.evidence import WORST_FIRST
+from phonerack.verdict.numbers import change_text, number_text
+
+_WIDTH, _MOST_PASSING_ROWS = 100, 12
+_STYLES = {"pass": "green", "fail": "red", "error": "red", "inconclusive": "yellow"}
+
+
+def render_table(
+    left: Sequence[str], right: Sequence[str], rows: Iterable[Sequence[str | tuple[str, str]]], colour: bool = False
+) -> str:
+    """A cell is text, or text and its style. Columns are never cut to fit: a log is read in another window."""
+    from rich import box  # here, because every worker loads this module and none draws a table
+    from rich.console import Console
+    from rich.table import Table as Grid
+    from rich.text import Text
+
+    table = Grid(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0), safe_box=True)
+    for header in (*left, *right):
+        table.add_column(header, justify="left" if header in left else "right", no_wrap=True)
+    for row in rows:
+        cells = ((cell, "") if isinstance(cell, str) else cell for cell in row)
+        table.add_row(*(Text.assemble((printable(text), style)) for text, style in cells))  # never markup
+    out = io.StringIO()
+    Console(file=out, width=1000, force_terminal=colour, no_color=not colour, highlight=False).print(table)
+    return "\n".join(line.rstrip() for line in out.getvalue().replace("─", "-").splitlines())
+
+
+def columns_for(results_metrics: Iterable[Mapping[str, float]]) -> dict[str, str]:
+    """Returns the label of each metric that a table of these results shows."""
+    measured = {name for metrics in results_metrics for name in metrics}
+    shown = (metric for metric in METRICS.values() if metric.has_column)
+    return {metric.name: metric.label for metric in shown if not metric.needs or metric.name in measured}
+
+
+def metric_cells(metrics: Mapping[str, float], columns: Iterable[str]) -> list[str]:
+    return [number_text(metrics[name]) if name in metrics else "-" for name in columns]
+
+
+def change_cell(record: Record) -> str:
+    """The gated comparison that matters most."""
+    worst = _main_comparison(record)
+    if worst is None:
+        return "-"
+    change = change_text(worst["change_percent"], worst["interval_percent"], worst.get("unit"))
+    return change if worst["metric"] == "latency_p50_ms" else f"{change} {worst['metric']}"
+
+
+def could_miss_cell(record: Record) -> str:
+    """The largest worsening that the same comparison could have missed. One that failed missed nothing."""
+    worst = _main_comparison(record)
+    if worst is None or worst["verdict"] == "fail":
+        return "-"
+    missable = worst.get("could_miss_percent")
+    return "any" if missable is None else f"{missable:.1f} {worst.get('unit', '%')}"
+
+
+def _main_comparison(record: Record) -> Record | None:
+    gated = [comparison for comparison in record.get("comparisons", []) if comparison["verdict"]]
+    return min(gated, key=lambda one: (WORST_FIRST.index(one["verdict"]), not one["pairs"]), default=None)
+
+
+def summary(records: list[Record], colour: bool, is_verbose: bool = False) -> list[str]:
+    """Returns the lines that end a run. Unless `is_verbose`, a long table shows only some of its passing rows."""
+    ordered = sorted(records, key=lambda record: (record["id"].partition("[")[0], record["device"]))
+    counted = [record for record in ordered if not was_rerun(record)]
+    blocks = [[counts_text(counted)] if counted else []]
+    waivers, others = waivers_first([printable(line) for line in notices(ordered)])
+    blocks += [waivers, *(_problem_lines(problem, colour) for problem in problems(counted)), others]
+    blocks += [_table_lines(table, colour, is_verbose) for table in tables(counted, short_names(counted))]
+    blocks.append([printable(line) for line in notes_beside_problems(ordered)])
+    return [line for block in blocks if block for line in (*block, "")]
+
+
+def _problem_lines(problem: Problem, colour: bool) -> list[str]:
+    heading = printable(problem.heading)
+    if colour:
+        heading = f"\x1b[1;{33 if problem.standing == 'inconclusive' else 31}m{heading}\x1b[0m"
+    wrapper = textwrap.TextWrapper(
+        _WIDTH, initial_indent="  ", subsequent_indent="    ", break_long_words=False, break_on_hyphens=False
+    )
+    texts = (problem.reason, *(f"in {place}" for place in problem.places))
+    return [heading, *(printable(line) for text in texts for line in wrapper.wrap(text))]
+
+
+def _table_lines(whole: Table, colour: bool, is_verbose: bool) -> list[str]:
+    table, left_out = (whole, 0) if is_verbose else shortened(whole, _MOST_PASSING_ROWS)
+    rows: list[list[str | tuple[str, str]]] = []
+    for row in table.rows:
+        *names, verdict = table.left_cells(row)
+        rows.append([*names, (verdict, _STYLES.get(row.verdict, "")), *row.figures])
+    lines = [f"{table.title}:", *render_table(table.left, table.figures, rows, colour).splitlines()]
+    if left_out:
+        lines.append(f"and {left_out} more without a problem. Run with -v, or read summary.md, to see them.")
+    return lines
+
+
+def notes_beside_problems(records: list[Record]) -> list[str]:
+    """Returns the notes without the close calls, which the list of problems has already."""
+    return [line for line in notes(records) if not line.startswith("inconclusive (")]
+
+
+def notes(records: list[Record]) -> list[str]:
+    """Skips, close calls and warnings, each said once however many tests it is about."""
+    cases: dict[tuple[str, str], dict[str, None]] = {}
+    for record in records:
+        noticed = [*record.get("changed_outputs", ()), *record.get("loosened", ())]
+        texts = [("warning", warning) for warning in record.get("warnings", []) if warning not in noticed]
+        texts += [("note", note) for note in record.get("notes", [])]
+        texts += [("tried again", retry["message"].partition("\n")[0]) for retry in record.get("retries", [])]
+        if was_rerun(record):
+            texts = [("rerun", f"on {record['device']}, an earlier attempt was {verdict_text(record)}")]
+        elif record["verdict"] == "skip":
+            texts.append(("skipped", record["message"]))
+        elif record["verdict"] == "inconclusive":
+            texts.append(("inconclusive", f"on {record['device']} with {record['provider']}, {record['message']}"))
+        for text in texts:
+            cases.setdefault(text, {})[short_name(record)] = None
+    lines = [f"{label} ({some(names)}): {text}" for (label, text), names in sorted(cases.items())]
+    return [*slow_phones(records), *lines]

@@ -1,0 +1,167 @@
+"""A result, cut down to what report.html draws."""
+
+from __future__ import annotations
+
+import base64
+import json
+import zlib
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+from phonerack.report.grid import Settings, settings_of, work_of
+from phonerack.report.launch_votes import launch_votes
+from phonerack.report.paced_calls import paced_calls
+from phonerack.report.results_file import Record
+from phonerack.report.standing import standing, standing_message, standing_text, whose_fault
+from phonerack.report.tables import headroom_of
+from phonerack.report.terminal import change_cell, could_miss_cell
+from phonerack.report.trace import timed_entries, trace, trace_name
+from phonerack.spec.metrics import METRICS
+from phonerack.support.percentile import percentile
+from phonerack.verdict.numbers import beside, change_text
+
+_BINS = 48
+_TAIL_SPREADS = 10
+_SHORT_PROFILE = 20
+_AS_THEY_ARE = (
+    "warnings", "notes", "metrics", "trend", "sustained", "profile_totals", "accuracy",
+    "changed_samples", "alongside",
+)  # fmt: skip
+
+
+@dataclass(frozen=True)
+class View:
+    row: dict[str, Any]
+    """What the grid and the table show."""
+    detail: str
+    """As JSON, which the page parses only when the result is chosen. So are the two profiles."""
+    profile: str
+    short_profile: str
+    trace: str
+    """The trace's file, compressed and in base64, so that the page can give it out by itself."""
+    work: Settings
+    settings: Settings
+    commit: str | None
+    readings: list[tuple[Any, ...]]
+    """For each launch: when it ended, the battery's and the skin's temperature, the charge, and the test's power."""
+
+
+def view_of(record: Record) -> View:
+    launches, entries = record.get("launches") or [], timed_entries(record)
+    counted = [sorted(one["latencies_ns"]) for one in launches if one.get("latencies_ns") and not one.get("left_out")]
+    row = {name: str(record[name]) for name in ("id", "case", "device", "provider")}
+    summary = {
+        "model": str((record.get("model") or {}).get("name") or record["case"]),
+        "standing": standing(record),
+        "verdict": standing_text(record),
+        "fault": whose_fault(record),
+        "is_expected": record.get("outcome") == "xfailed",
+        "change": change_cell(record),
+        "could_miss": could_miss_cell(record),
+        "started": record.get("started"),
+        **{name: record["metrics"].get(name) for name, metric in METRICS.items() if metric.has_column},
+    }
+    detail = {name: record[name] for name in _AS_THEY_ARE if record.get(name)} | {
+        "message": standing_message(record),
+        "about": _about(record),
+        "histogram": _histogram(counted),
+        "limits": list(map(_limit, record.get("limits") or ())),
+        "comparisons": list(map(_comparison, record.get("comparisons") or ())),
+        "votes": launch_votes(record),
+        "launch_medians_ms": [_rank_ms(one, 50) for one in counted],
+        "paced": paced_calls(record),
+        "old_sides": list(map(_old_side, record.get("old_sides") or ())),
+        "trace": entries and trace_name(record),
+    }
+    return View(
+        row | summary,
+        detail=_json(detail),
+        profile=_json(_operators(entries)),
+        short_profile=_json(_operators(entries[:_SHORT_PROFILE])),
+        trace=base64.b64encode(zlib.compress(json.dumps(trace(record)).encode())).decode() if entries else "",
+        work=work_of(record),
+        settings=settings_of(record),
+        commit=_commit(record),
+        readings=[_reading(launch, record) for launch in launches if launch.get("after")],
+    )
+
+
+def _operators(entries: list[Record]) -> list[Record]:
+    """The spans are those of a single inference, so the page takes only the nodes' order from them."""
+    return [
+        {key: value for key, value in entry.items() if key != "spans_ms"}
+        | {"start_ms": min((start_ms for start_ms, _ in entry["spans_ms"]), default=0)}
+        for entry in entries
+    ]
+
+
+def _limit(limit: Record) -> Record:
+    bound = limit["min"] if "min" in limit else limit["max"]
+    text, share = headroom_of(limit["metric"], limit["value"], bound, "min" in limit)
+    return limit | {"bound": bound, "value_text": beside(limit["value"], bound), "headroom": text, "share": share}
+
+
+def _comparison(one: Record) -> Record:
+    return one | {"change": change_text(one["change_percent"], one.get("interval_percent"), one.get("unit"))}
+
+
+def _commit(record: Record) -> str | None:
+    if not (git := record.get("git")):
+        return None
+    branch = f" on {git['branch']}" if git.get("branch") else ""
+    changes = ", with uncommitted changes" if git.get("dirty") else ""
+    return f"commit {git['commit'][:10]}{branch}{changes}"
+
+
+def _json(value: object) -> str:
+    return json.dumps(value, separators=(",", ":"), allow_nan=False)
+
+
+def _about(record: Record) -> str:
+    runtime, info = record.get("runtime") or {}, record.get("device_info") or {}
+    library = " ".join(filter(None, (runtime.get("name"), runtime.get("version"))))
+    return ", ".join(filter(None, (info.get("model"), info.get("soc"), record.get("serial"), library, _commit(record))))
+
+
+def _rank_ms(ordered_ns: list[int], rank: int) -> float:
+    return round(percentile(ordered_ns, rank) / 1e6, 5)
+
+
+def _histogram(launches_ns: list[list[int]]) -> Record | None:
+    """A long tail is counted apart from the bins, or it would squeeze all the other calls into the first."""
+    calls_ns = sorted(call for launch in launches_ns for call in launch)
+    if not calls_ns:
+        return None
+    first_ns, median_ns = calls_ns[0], percentile(calls_ns, 50)
+    tail_from_ns = median_ns + _TAIL_SPREADS * max(median_ns - percentile(calls_ns, 5), median_ns / 100)
+    body_ns = [call for call in calls_ns if call <= tail_from_ns]
+    step_ns = max((body_ns[-1] - first_ns) / _BINS, first_ns / 5000, 1)
+    counts = Counter(min(int((call - first_ns) / step_ns), _BINS - 1) for call in body_ns)
+    return {
+        "start_ms": first_ns / 1e6,
+        "step_ms": step_ns / 1e6,
+        "counts": [counts[index] for index in range(max(counts) + 1)],
+        "tail": len(calls_ns) - len(body_ns),
+        "slowest_ms": calls_ns[-1] / 1e6,
+    }
+
+
+def _old_side(side: Record) -> Record:
+    medians_ms = {
+        name: [_rank_ms(sorted(one["latencies_ns"]), 50) for one in side.get(key, ()) if not one.get("left_out")]
+        for name, key in {"old": "launches", "new": "new_launches"}.items()
+    }
+    return {
+        "source": side["source"],
+        "operators": side.get("operators", []),
+        "changed_samples": side.get("changed_samples"),
+        **medians_ms,
+    }
+
+
+def _reading(launch: Record, record: Record) -> tuple[Any, ...]:
+    battery, thermal = launch["after"]["battery"], launch["after"]["thermal"]
+    temperatures_c = thermal["battery_c"] or battery["temperature_c"], thermal["skin_c"] or thermal["cpu_c"]
+    at = launch.get("ended") or record.get("started")
+    return at, *temperatures_c, battery["level_percent"], record["metrics"].get("power_mw")

@@ -1,0 +1,126 @@
+"""Changes values in the text of a YAML file, and leaves every other character as it is."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import yaml
+
+from phonerack.spec.yaml_file import LOADER
+
+Values = Mapping[str, Any]
+"""Keys that need no quotes. Each value is text that needs none either, or more such values."""
+
+
+@dataclass
+class Node:
+    """A value and its place in the text. Unlike PyYAML's own nodes, an alias has a place of its own."""
+
+    start: int
+    end: int
+    column: int
+    text: str = ""
+    is_mapping: bool = False
+    is_flow: bool = False
+    children: list[Node] = field(default_factory=list)
+    target: Node | None = None
+    """For an alias: what it stands for."""
+
+    def own(self) -> dict[str, Node]:
+        """The entries that are written in this very mapping."""
+        pairs = zip(self.children[::2], self.children[1::2], strict=True) if self.is_mapping else ()
+        return {(key.target or key).text: value for key, value in pairs}
+
+    def entries(self) -> dict[str, Node]:
+        """All its entries, with those that come through an alias or `<<`."""
+        own = (self.target or self).own()
+        merged: dict[str, Node] = {}
+        if bases := own.pop("<<", None):
+            bases = bases.target or bases
+            for base in [bases] if bases.is_mapping else reversed(bases.children):
+                merged |= base.entries()
+        return merged | own
+
+
+class YamlText:
+    def __init__(self, text: str) -> None:
+        """`text` is one valid document, with no byte order mark."""
+        self.text = text
+        self._newline = found[0] if (found := re.search(r"\r\n|\r|\n", text)) else "\n"
+        self.root = _parse(text)
+
+    def put(self, mapping: Node, key: str, value: str | Values) -> None:
+        """Sets one key of a mapping, of an alias to one, or of an empty value. All nodes are out of date afterwards."""
+        if mapping.target:
+            merge = {"<<": self.text[mapping.start : mapping.end]} if mapping.target.is_mapping else {}
+            self._replace(mapping.start, mapping.end, _flow(merge | {key: value}))
+        elif not mapping.is_mapping:
+            self._set(mapping, {key: value})
+        elif key in mapping.own():
+            self._set(mapping.own()[key], value)
+        elif not mapping.is_flow:
+            self._add_lines(mapping, _block({key: value}, mapping.children[0].column))
+        elif mapping.children:
+            self._replace(mapping.children[-1].end, mapping.children[-1].end, f", {key}: {_flow(value)}")
+        else:
+            self._replace(mapping.end - 1, mapping.end - 1, f"{key}: {_flow(value)}")
+
+    def _set(self, node: Node, value: str | Values) -> None:
+        if node.text:  # its anchor and its quotes stay
+            start = self.text.rfind(node.text, node.start, node.end)
+            self._replace(start, start + len(node.text), _flow(value))
+        elif node.target:
+            self._replace(node.start, node.end, _flow(value))
+        else:
+            self._replace(node.end, node.end, f" {_flow(value)}")
+
+    def _add_lines(self, mapping: Node, lines: list[str]) -> None:
+        last = len(self.text[: mapping.end].rstrip("\r\n"))  # a block of text ends after its line break
+        at = last + len(re.split("[\r\n]", self.text[last:], maxsplit=1)[0])
+        self._replace(at, at, "".join(self._newline + line for line in lines))
+
+    def _replace(self, start: int, end: int, new: str) -> None:
+        self.text = self.text[:start] + new + self.text[end:]
+        self.root = _parse(self.text)
+
+
+def _flow(value: str | Values) -> str:
+    if isinstance(value, str):
+        return value
+    return "{" + ", ".join(f"{key}: {_flow(inner)}" for key, inner in value.items()) + "}"
+
+
+def _block(values: Values, indent: int) -> list[str]:
+    lines = []
+    for key, value in values.items():
+        if isinstance(value, str) or not value:
+            lines.append(f"{' ' * indent}{key}: {_flow(value)}")
+        else:
+            lines += [f"{' ' * indent}{key}:", *_block(value, indent + 2)]
+    return lines
+
+
+def _parse(text: str) -> Node:
+    events = yaml.parse(text, Loader=LOADER)
+    return _node(next(event for event in events if isinstance(event, yaml.NodeEvent)), events, {})
+
+
+def _node(event: Any, events: Iterator[Any], anchors: dict[str, Node]) -> Node:
+    node = Node(event.start_mark.index, event.end_mark.index, event.start_mark.column)
+    if isinstance(event, yaml.AliasEvent):
+        node.target = anchors[str(event.anchor)]
+        return node
+    if isinstance(event, yaml.ScalarEvent):
+        node.text = event.value
+    else:
+        node.is_mapping, node.is_flow = isinstance(event, yaml.MappingStartEvent), bool(event.flow_style)
+        while not isinstance(inner := next(events), yaml.CollectionEndEvent):
+            node.children.append(_node(inner, events, anchors))
+        last: Any = inner.end_mark
+        node.end = last.index if node.is_flow else node.children[-1].end  # and not the comments that follow it
+    if event.anchor:
+        anchors[event.anchor] = node
+    return node

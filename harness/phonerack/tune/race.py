@@ -1,0 +1,168 @@
+"""The race between settings. It touches no device, so a simulation can drive it."""
+
+from __future__ import annotations
+
+import random
+import statistics
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Generic, TypeVar
+
+from phonerack.spec.metrics import DEFAULT_THRESHOLD_PERCENT, DEFAULT_THRESHOLD_POINTS, METRICS, is_exact
+from phonerack.spec.policy import Threshold
+from phonerack.verdict.changes import as_amount
+from phonerack.verdict.regression import GLARING_PERCENT, RegressionJudgement
+from phonerack.verdict.votes import InTurn
+
+FIRST_LAUNCHES, FINALISTS, FINALIST_LAUNCHES = 3, 4, 8
+MAX_PAIRS = 24
+_STAYS_WITHIN = 1 / 3  # of the threshold: a change for less than this is not worth making
+_CLEAR_SHARE = 0.8  # with eight launches each, this is where the 95 % interval leaves zero
+
+S = TypeVar("S", bound=Hashable)
+
+
+class Dropped(Exception):
+    """A launch raises this to take its setting out of the race."""
+
+
+@dataclass(frozen=True)
+class Goal:
+    """The metric to make best."""
+
+    metric: str
+
+    @property
+    def threshold(self) -> Threshold:
+        """The smallest gap that is more than a tie."""
+        row = METRICS[self.metric]
+        gap = DEFAULT_THRESHOLD_POINTS if row.difference_unit else DEFAULT_THRESHOLD_PERCENT
+        return Threshold(self.metric, 0 if is_exact(self.metric) else gap, row.higher_is_better)
+
+    def cost(self, value: float) -> float:
+        """Lower is better, whichever way the metric goes."""
+        return -value if METRICS[self.metric].higher_is_better else value
+
+    def is_behind(self, values: Sequence[float], best: Sequence[float]) -> bool:
+        """Whether a setting's launches are worse than those of the best, by more than a tie and more than noise."""
+        own, leading = (as_amount(self.metric, statistics.median(side)) for side in (values, best))
+        gap = self.cost(own) - self.cost(leading)
+        if not METRICS[self.metric].difference_unit:
+            gap = 100 * gap / max(min(own, leading), 1e-12)
+            if gap > GLARING_PERCENT:
+                return True
+        losses = sum(self.cost(one) > self.cost(other) for one in values for other in best)
+        return gap >= self.threshold.percent and losses >= _CLEAR_SHARE * len(values) * len(best)
+
+
+@dataclass(frozen=True)
+class Standings(Generic[S]):
+    values: Mapping[S, Sequence[float]]
+    """The race's launches of each setting that was not dropped. The leader comes first."""
+    best: S | None
+    ties: Sequence[S] = ()
+    challenger: S | None = None
+    """The winner of the race, if it met the file's own setting in an A/B."""
+    confirmation: RegressionJudgement | None = None
+    """How the file's own setting differed from the challenger there. `fail` means that it was worse."""
+
+    def value(self, setting: S) -> float:
+        return statistics.median(self.values[setting])
+
+
+class Race(Generic[S]):
+    def __init__(self, settings: Sequence[S], launch: Callable[[S], float], goal: Goal, chance: random.Random) -> None:
+        self._launch, self._goal, self._chance = launch, goal, chance
+        self._values: dict[S, list[float]] = {setting: [] for setting in settings}
+        self._dropped: set[S] = set()
+
+    def run(self) -> S | None:
+        """Returns the winner. Each round is in a new order, so that a phone's drift favours no setting."""
+        for launches in range(1, FIRST_LAUNCHES + 1):
+            self._round([one for one, values in self._values.items() if len(values) < launches])
+        finalists = self._ranked()[:FINALISTS]
+        while waiting := [one for one in finalists if len(self._values[one]) < FINALIST_LAUNCHES]:
+            self._round(waiting)
+            finalists = [one for one in finalists if one in self._values]
+            finalists += [one for one in self._ranked() if one not in finalists][: FINALISTS - len(finalists)]
+        return min(finalists, key=self._cost, default=None)
+
+    def confirmed(self, own: S | None) -> Standings[S]:
+        """Runs the race, and then an A/B of its winner and `own`, because a winner's own numbers flatter it.
+
+        `own` stays the best if the A/B finds it as good. It may be a setting that is not in the race, and so cannot
+        be chosen.
+        """
+        while (winner := self.run()) is not None:
+            if own is None or own == winner or own in self._dropped or is_exact(self._goal.metric):
+                return self._standings(own if own is not None and own in self._ties(winner) else winner)
+            try:
+                judged = self._ab(own, winner)
+            except Dropped:
+                continue
+            return self._after_ab(own, winner, judged)
+        return Standings({}, None)
+
+    def _ab(self, own: S, winner: S) -> RegressionJudgement:
+        metric = self._goal.metric
+        turns = InTurn(
+            new=lambda: {metric: as_amount(metric, self._value(own))},
+            old=lambda: {metric: as_amount(metric, self._value(winner))},
+        )
+        return next(turns.judge([self._goal.threshold], MAX_PAIRS))[1]
+
+    def _after_ab(self, own: S, winner: S, judged: RegressionJudgement) -> Standings[S]:
+        """The two are ranked by the A/B alone."""
+        goal, may_stay = self._goal, own in self._values
+        own_gap, threshold = goal.cost(judged.change_percent), goal.threshold.percent
+        standings = self._standings(own if may_stay and own_gap < _STAYS_WITHIN * threshold else winner)
+        has_winner_lost = -own_gap >= threshold and max(map(goal.cost, judged.interval_percent or (0,))) < 0
+        ties = [one for one in standings.ties if one not in (own, winner)]
+        if may_stay and judged.verdict != "fail" and not has_winner_lost:
+            ties.insert(0, winner if standings.best == own else own)
+        return replace(standings, ties=ties, challenger=winner, confirmation=judged)
+
+    def _standings(self, best: S) -> Standings[S]:
+        order = sorted(self._ranked(), key=lambda one: one != best)
+        return Standings({one: self._values[one] for one in order}, best, self._ties(best))
+
+    def _ties(self, best: S) -> list[S]:
+        others = (one for one in self._ranked() if one != best)
+        return [one for one in others if not self._goal.is_behind(self._values[one], self._values[best])]
+
+    def _round(self, settings: Sequence[S]) -> None:
+        for setting in self._chance.sample(settings, len(settings)):
+            try:
+                value = self._value(setting)
+            except Dropped:
+                continue
+            self._values[setting].append(value)
+
+    def _value(self, setting: S) -> float:
+        try:
+            return self._launch(setting)
+        except Dropped:
+            self._values.pop(setting, None)
+            self._dropped.add(setting)
+            raise
+
+    def _ranked(self) -> list[S]:
+        return sorted(self._values, key=self._cost)
+
+    def _cost(self, setting: S) -> float:
+        return self._goal.cost(statistics.median(self._values[setting]))
+
+
+def best_everywhere(devices: Sequence[Standings[S]], goal: Goal) -> S | None:
+    """Of the settings that finished on every device, returns the one whose worst device is best."""
+
+    def costs(setting: S) -> tuple[float, int]:
+        # A device's best may have been chosen by the A/B, which counts for more than its place in the race.
+        worst = max(
+            min(goal.cost(one.value(other)) for other in (one.values if setting == one.best else [setting]))
+            for one in devices
+        )
+        return worst, sum(setting != one.best for one in devices)
+
+    finished = [setting for setting in devices[0].values if all(setting in one.values for one in devices)]
+    return min(finished, key=costs, default=None)

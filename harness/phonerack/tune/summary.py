@@ -1,0 +1,106 @@
+"""The outcome of tuning, as tables for a person and as JSON for an app."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TypeVar
+
+from phonerack.report.terminal import render_table
+from phonerack.spec.metrics import METRICS, is_exact
+from phonerack.support.json_type import Json
+from phonerack.tune.race import Goal, best_everywhere
+from phonerack.tune.settings import Setting
+from phonerack.tune.trial import Tuned
+from phonerack.verdict.evidence import Decision
+from phonerack.verdict.numbers import change_text, number_text
+
+FORMAT = 1
+SIGNATURE = rb'\A\{\s*"format": \d+,\s*"devices": \{(?s:.*)"everywhere": '
+K = TypeVar("K", bound=Setting | None)
+
+
+def record(devices: Sequence[Tuned], goal: Goal) -> Json:
+    everywhere = best_everywhere([one.standings for one in devices], goal)
+    by_name = {
+        one.device: {
+            "soc": one.soc,
+            "best": _keys(one.standings.best),
+            "ties": [setting.keys for setting in one.standings.ties],
+            "rejected": _left_out(one.rejected),
+            "errors": _left_out(one.errors),
+        }
+        for one in devices
+    }
+    return {"format": FORMAT, "devices": by_name, "everywhere": _keys(everywhere)}
+
+
+def text(devices: Sequence[Tuned], own: Setting, goal: Goal) -> str:
+    parts = ["\n".join(_device_lines(one, own, goal)) for one in devices]
+    if everywhere := best_everywhere([one.standings for one in devices], goal):
+        worst = max(devices, key=lambda one: goal.cost(one.standings.value(everywhere)))
+        value = number_text(worst.standings.value(everywhere))
+        parts.append(f"everywhere: {everywhere} ({goal.metric} is at worst {value}, on {worst.device})")
+    else:
+        parts.append("everywhere: no setting was shown to pass on every device")
+    return "\n\n".join(parts)
+
+
+def _keys(setting: Setting | None) -> Json | None:
+    return dict(setting.keys) if setting else None
+
+
+def _left_out(decisions: Mapping[K, Decision]) -> list[Json]:
+    return [{"setting": _keys(key), "causes": one.causes, "reason": _reason(one)} for key, one in decisions.items()]
+
+
+def _reason(decision: Decision) -> str:
+    return "\n".join(finding.message for finding in decision.findings)
+
+
+def _device_lines(tuned: Tuned, own: Setting, goal: Goal) -> Iterator[str]:
+    standings = tuned.standings
+    yield f"{tuned.device} ({tuned.soc})" if tuned.soc else tuned.device
+    rows = [
+        [
+            "best" if setting is standings.best else "tie" if setting in standings.ties else "",
+            f"{setting} (the file's own)" if setting is own else str(setting),
+            number_text(standings.value(setting)),
+            "-" if is_exact(goal.metric) else str(len(values)),
+        ]
+        for setting, values in standings.values.items()
+    ]
+    if rows:
+        yield render_table(("place", "setting"), (METRICS[goal.metric].label, "launches"), rows)
+        yield _confirmation(tuned, own, goal)
+    for setting, decision in tuned.rejected.items():
+        yield f"rejected: {setting}: {_indented(decision)}"
+    for failed, decision in tuned.errors.items():
+        yield f"error: {failed or 'the race did not finish'}: {_indented(decision)}"
+    if standings.best:
+        yield from (f"warning: {warning}" for warning in tuned.warnings[standings.best])
+
+
+def _indented(decision: Decision) -> str:
+    return _reason(decision).replace("\n", "\n  ")
+
+
+def _confirmation(tuned: Tuned, own: Setting, goal: Goal) -> str:
+    standings = tuned.standings
+    judged = standings.confirmation
+    if judged is None:
+        if standings.best is own:
+            return "No setting beat the file's own."
+        why = f"{goal.metric} has no noise" if own in standings.values else "the file's own setting did not pass"
+        return f"There was no A/B, because {why}."
+    if judged.verdict == "fail":
+        outcome = "The winner is confirmed."
+    elif own in standings.ties:
+        outcome = "That is a tie, so the winner is not confirmed."
+    elif standings.best is not own:
+        outcome = "The winner was not shown to be better, but the file's own setting did not pass."
+    elif standings.challenger in standings.ties:
+        outcome = "That is a tie, so the file's own setting stays."
+    else:
+        outcome = "The file's own setting is better, and stays."
+    change = change_text(judged.change_percent, judged.interval_percent, METRICS[goal.metric].difference_unit)
+    return f"A/B of {judged.pairs} pairs: against {standings.challenger}, the file's own has {change}. {outcome}"

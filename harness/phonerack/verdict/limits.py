@@ -1,0 +1,110 @@
+"""The vote on a limit. Launches vote, not runs: runs within one process agree far more than processes do."""
+
+from __future__ import annotations
+
+import math
+import statistics
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import Literal
+
+from phonerack.spec.metrics import METRICS, Sampling
+from phonerack.spec.policy import Limit
+from phonerack.support.json_type import Json
+from phonerack.verdict.evidence import Checked, Finding
+from phonerack.verdict.numbers import beside
+
+Verdict = Literal["pass", "fail", "inconclusive"]
+LOOKS = (2, 3, 5, 10, 15)
+# After so many launches, a limit passes or fails if every launch is this many times better or worse than it.
+_CLEARLY_WITHIN = {2: 2.0, 3: 1.3}
+_CLEARLY_BEYOND = {3: 2.5, 5: 1.5}
+_VOTES_TO_PASS, _VOTES_TO_FAIL = 5, 10
+
+
+@dataclass(frozen=True)
+class LimitJudgement:
+    verdict: Verdict
+    value: float
+    """The median over launches."""
+    over: int
+    """Launches on the wrong side of the limit."""
+    launches: int
+
+
+@dataclass(frozen=True)
+class JudgedLimit:
+    limit: Limit
+    judgement: LimitJudgement
+
+    def __str__(self) -> str:
+        limit, judged = self.limit, self.judgement
+        bound, side = ("minimum", "under") if limit.is_minimum else ("limit", "over")
+        text = f"{limit.metric} is {beside(judged.value, limit.value)}, {bound} {limit.value:.15g}"
+        if METRICS[limit.metric].sampling is not Sampling.PER_LAUNCH:
+            return text
+        if judged.launches == 1:
+            return f"{text} (quick: one launch, no vote)"
+        return f"{text} ({judged.over} of {judged.launches} launches {side})"
+
+    def evidence(self) -> Checked:
+        if self.judgement.verdict == "fail":
+            return Checked((Finding("fail", "slo", str(self)),))
+        if self.judgement.verdict == "inconclusive":
+            is_beyond = _is_beyond(self.judgement.value, self.limit.value, self.limit.is_minimum)
+            return Checked((Finding.undecided(f"too close to call: {self}", is_beyond),))
+        return Checked()
+
+    def record(self) -> Json:
+        bound = "min" if self.limit.is_minimum else "max"
+        return {"metric": self.limit.metric, bound: self.limit.value, **asdict(self.judgement)}
+
+
+def _is_beyond(value: float, limit: float, higher_is_better: bool) -> bool:
+    return value < limit if higher_is_better else value > limit
+
+
+def dissent_allowed(launches: int) -> int:
+    """Returns how many launches may disagree with a verdict: 0 of 5, 1 of 10, 3 of 15.
+
+    It is the largest number for which a fair coin would give so one-sided a vote at most once in 32 times.
+    """
+    ways, votes = 0, 0
+    while (ways := ways + math.comb(launches, votes)) * 32 <= 2**launches:
+        votes += 1
+    return max(votes - 1, 0)
+
+
+def vote(values: Sequence[float], limit: float, higher_is_better: bool, may_fail: bool = True) -> LimitJudgement:
+    if math.isnan(limit) or any(map(math.isnan, values)):
+        raise ValueError("a limit cannot be judged on NaN")
+    over = sum(1 for value in values if _is_beyond(value, limit, higher_is_better))
+    allowed = dissent_allowed(len(values))
+    verdict: Verdict = "inconclusive"
+    if over <= allowed:
+        verdict = "pass"
+    elif may_fail and len(values) - over <= allowed:
+        verdict = "fail"
+    return LimitJudgement(verdict, statistics.median(values), over, len(values))
+
+
+def vote_so_far(
+    values: Sequence[float], limit: float, higher_is_better: bool, has_ratios: bool = True
+) -> LimitJudgement:
+    """The vote at one of LOOKS. A close one fails no sooner than at ten, because a false alarm costs more than time."""
+    judged = vote(values, limit, higher_is_better, may_fail=len(values) >= _VOTES_TO_FAIL)
+    if has_ratios and (verdict := _by_margin(values, limit, higher_is_better)):
+        return replace(judged, verdict=verdict)
+    return judged if len(values) >= _VOTES_TO_PASS else replace(judged, verdict="inconclusive")
+
+
+def _by_margin(values: Sequence[float], limit: float, higher_is_better: bool) -> Verdict | None:
+    """Decides a limit that is so far from every launch that no noise could have put it there."""
+    ratios = [value / limit for value in values] if limit else []
+    if not ratios or min(ratios) <= 0 or not math.isfinite(max(ratios)):
+        return None
+    if higher_is_better == (limit > 0):
+        ratios = [1 / ratio for ratio in ratios]
+    if max(ratios) * _CLEARLY_WITHIN.get(len(values), math.inf) < 1:
+        return "pass"
+    return "fail" if min(ratios) > _CLEARLY_BEYOND.get(len(values), math.inf) else None

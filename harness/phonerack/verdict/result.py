@@ -1,0 +1,112 @@
+"""What one test found."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass, field
+
+from phonerack.errors import HarnessError, MetricUnavailable, suggest
+from phonerack.spec.metrics import METRICS
+from phonerack.spec.warnings import Warned
+from phonerack.support.json_type import Json
+from phonerack.verdict.evidence import Decision, Finding
+from phonerack.verdict.limits import JudgedLimit
+
+RESULTS_FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Retry:
+    """A lab fault that a test got past."""
+
+    serial: str | None
+    cause: str
+    message: str
+
+
+@dataclass(frozen=True)
+class Result:
+    """Each metric is an attribute, such as `latency_p90_ms`. One that was not measured raises MetricUnavailable.
+
+    docs/gates.md lists the members that are public.
+    """
+
+    id: str
+    case: str
+    device: str
+    provider: str
+    decision: Decision
+    explanation: list[str] = field(default_factory=list, repr=False)
+    """Lines that follow the findings in the message."""
+    lines_to_add: dict[str, str] = field(default_factory=dict, repr=False)
+    """Each `accept` or `allow` line that would let the test go on, with the sentence that introduces it."""
+    metrics: dict[str, float] = field(default_factory=dict)
+    unavailable: dict[str, str] = field(default_factory=dict, repr=False)
+    warnings: list[Warned] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    serial: str | None = field(default=None, repr=False)
+    limits: list[JudgedLimit] = field(default_factory=list, repr=False)
+    waived: list[str] = field(default_factory=list, repr=False)
+    retries: list[Retry] = field(default_factory=list, repr=False)
+    comparisons: list[Json] = field(default_factory=list, repr=False)
+    launches: list[Json] = field(default_factory=list, repr=False)
+    profile: list[Json] = field(default_factory=list, repr=False)
+    details: Json = field(default_factory=dict, repr=False)
+    """Fields that only describe the test, such as `device_info`. They go into the record, and decide nothing."""
+
+    @classmethod
+    def of_error(cls, test_id: str, case: str, device: str, provider: str, error: HarnessError) -> Result:
+        """The result of a test that could not begin."""
+        return cls(test_id, case, device, provider, Decision((Finding("error", error.cause, str(error)),)))
+
+    @property
+    def verdict(self) -> str:
+        return self.decision.verdict
+
+    @property
+    def causes(self) -> list[str]:
+        return self.decision.causes
+
+    @property
+    def message(self) -> str:
+        messages = [finding.message for finding in self.decision.findings]
+        advice = [f"{sentence}\n  {line}" for line, sentence in self.lines_to_add.items()]
+        return "\n".join(messages + self.explanation + advice) if messages else ""
+
+    def __getattr__(self, name: str) -> float:
+        if name not in METRICS:
+            raise AttributeError(f"a result has no '{name}'. {suggest(name, METRICS)}")
+        if name not in self.metrics:
+            reason = self.unavailable.get(name, "the test ended before it was measured")
+            raise MetricUnavailable(f"{name} is unavailable on {self.device}: {reason}")
+        return self.metrics[name]
+
+    def to_record(self) -> Json:
+        """Returns the result as one line of results.jsonl holds it."""
+        return {
+            "format": RESULTS_FORMAT,
+            "id": self.id,
+            "case": self.case,
+            "device": self.device,
+            "serial": self.serial,
+            "provider": self.provider,
+            "verdict": self.verdict,
+            "causes": self.causes,
+            "blocks": self.decision.blocks,
+            "message": self.message,
+            "lines_to_add": list(self.lines_to_add),
+            "metrics": self.metrics,
+            "unavailable": self.unavailable,
+            "warnings": self.warnings,
+            "notes": self.notes,
+            "limits": [limit.record() for limit in self.limits],
+            "comparisons": self.comparisons,
+            "waived": self.waived,
+            "retries": [asdict(retry) for retry in self.retries],
+            "git": None,
+            **self.details,
+            "profile": self.profile,
+            "launches": self.launches,
+        }
+
+    as_dict = to_record
+    """The public name of `to_record`."""

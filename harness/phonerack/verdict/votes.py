@@ -1,0 +1,117 @@
+"""The loops that launch until a vote is decided."""
+
+from __future__ import annotations
+
+import statistics
+from collections.abc import Callable, Iterator, Mapping, Sequence
+
+from phonerack.spec.metrics import DEFAULT_THRESHOLD_PERCENT, METRICS
+from phonerack.spec.policy import Limit, Threshold
+from phonerack.verdict import limits, regression
+from phonerack.verdict.limits import JudgedLimit, LimitJudgement, vote, vote_so_far
+from phonerack.verdict.regression import MAX_PAIRS, SCREEN_LAUNCHES, RegressionJudgement, confirm, screened
+
+Values = Mapping[str, float]
+
+
+def judge_limit(launch: Callable[[], float], limit: float, higher_is_better: bool = False) -> LimitJudgement:
+    """Calls `launch` from 2 to 15 times, and says whether the typical launch keeps to `limit`."""
+    ballot = Ballot([Limit("value", limit, higher_is_better)])
+    while not (decided := ballot.add({"value": float(launch())})):
+        pass
+    return decided[0].judgement
+
+
+class Ballot:
+    """The vote of a test's launches on its limits. A limit that is decided is not voted on again."""
+
+    def __init__(self, undecided: Sequence[Limit], launches: int | None = None) -> None:
+        """With `launches`, there is one vote after exactly that many."""
+        self.undecided, self._launches = list(undecided), launches
+        self.seen: list[Values] = []
+
+    def add(self, values: Values) -> list[JudgedLimit]:
+        """Counts one more launch, and returns the limits that it decides."""
+        self.seen.append(values)
+        looks = (self._launches,) if self._launches else limits.LOOKS
+        if len(self.seen) not in looks:
+            return []
+        judged = [JudgedLimit(limit, self._judge(limit)) for limit in self.undecided]
+        decided = [one for one in judged if one.judgement.verdict != "inconclusive" or len(self.seen) == looks[-1]]
+        self.undecided = [one.limit for one in judged if one not in decided]
+        return decided
+
+    def _judge(self, limit: Limit) -> LimitJudgement:
+        values = [launch[limit.metric] for launch in self.seen]
+        if self._launches:
+            return vote(values, limit.value, limit.is_minimum)
+        return vote_so_far(values, limit.value, limit.is_minimum, has_ratios=not _is_difference(limit.metric))
+
+
+def judge_regression(
+    candidate: Callable[[], float],
+    baseline: Callable[[], float],
+    history: Sequence[float] = (),
+    higher_is_better: bool = False,
+    max_pairs: int = 24,
+) -> RegressionJudgement:
+    """Whether `candidate` is at least 3 % worse than `baseline`. `history` has one value a night, oldest first.
+
+    Three launches that are level with a steady history pass. Otherwise the two are launched in turn, from 4 to
+    `max_pairs` times each. The rule itself ends at 48 pairs.
+    """
+    if max_pairs < regression.LOOKS[0]:
+        raise ValueError(f"max_pairs is {max_pairs}, but an A/B needs at least {regression.LOOKS[0]} pairs")
+    if nights := list(history):
+        tonight = statistics.median(candidate() for _ in range(SCREEN_LAUNCHES))
+        judged = screened(tonight, nights, DEFAULT_THRESHOLD_PERCENT, higher_is_better)
+        if judged.verdict == "pass":
+            return judged
+    only = Threshold("value", DEFAULT_THRESHOLD_PERCENT, higher_is_better)
+    turns = InTurn(lambda: {only.metric: float(candidate())}, lambda: {only.metric: float(baseline())})
+    return next(turns.judge([only], max_pairs))[1]
+
+
+class InTurn:
+    """Launches two sides in the order old, new, new, old, so that a phone's drift falls on both alike."""
+
+    def __init__(self, new: Callable[[], Values], old: Callable[[], Values]) -> None:
+        self._new, self._old = new, old
+        self.olds: list[Values] = []
+        self.news: list[Values] = []
+
+    def judge(
+        self, thresholds: Sequence[Threshold], max_pairs: int = MAX_PAIRS
+    ) -> Iterator[tuple[Threshold, RegressionJudgement]]:
+        """Yields each threshold as soon as it is decided, and stops when all are."""
+        undecided, last = list(thresholds), min(max_pairs, MAX_PAIRS)
+        for pairs in [*(look for look in regression.LOOKS if look < last), last]:
+            while undecided and len(self.olds) < pairs:
+                self._launch_pair()
+            for threshold in list(undecided):
+                judgement = self.compare(threshold, is_last=pairs == last)
+                if judgement.verdict != "inconclusive" or pairs == last:
+                    undecided.remove(threshold)
+                    yield threshold, judgement
+
+    def has_values_of(self, metric: str) -> bool:
+        return bool(self.olds) and all(metric in values for values in self.olds + self.news)
+
+    def compare(self, threshold: Threshold, is_last: bool = False) -> RegressionJudgement:
+        """Judges one metric on the launches so far."""
+        metric = threshold.metric
+        old, new = ([values[metric] for values in side] for side in (self.olds, self.news))
+        percent = threshold.percent_from(statistics.median(old))
+        return confirm(old, new, percent, threshold.higher_is_better, _is_difference(metric), is_last)
+
+    def _launch_pair(self) -> None:
+        if len(self.olds) % 2 == 0:
+            self.olds.append(self._old())
+            self.news.append(self._new())
+        else:
+            self.news.append(self._new())
+            self.olds.append(self._old())
+
+
+def _is_difference(metric: str) -> bool:
+    return metric in METRICS and bool(METRICS[metric].difference_unit)
