@@ -12,11 +12,11 @@ from benchmarks.java import rows_of
 from device_apps.linux.runner.backends.ort import OnnxRuntime
 from device_apps.linux.runner.pace import run_paced
 from device_apps.linux.runner.workloads import workload_for
-from phonerack.protocol.request import Phase, Plan, Session, make_request
 from phonerack.spec.slo import make_case
 from phonerack.spec.yaml_file import Origin
+from phonerack.subjects.model.protocol.request import Phase, Plan, Session, make_request
+from phonerack.subjects.model.workloads.kinds import prepare
 from phonerack.support.json_type import Json
-from phonerack.workloads.kinds import prepare
 from tests.slo.make_models import mobilenet
 
 PERIOD_MS, CALLS, ROUNDS, WARMUP_ROUNDS = 33.3, 15, 32, 2

@@ -11,7 +11,7 @@ import numpy as np
 
 import phonerack
 from benchmarks import Figure
-from phonerack.backends.models import find_model
+from phonerack.subjects.model.backends.models import find_model
 from tests.rack import assets
 from tests.rack.virtual import VirtualRack
 

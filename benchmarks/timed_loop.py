@@ -13,11 +13,11 @@ from device_apps.linux.runner.backends.ort import OnnxRuntime
 from device_apps.linux.runner.timing import run_phase
 from device_apps.linux.runner.workloads import workload_for
 from phonerack.devices.linux.host import Host
-from phonerack.protocol.request import Phase, Plan, Session, make_request
 from phonerack.spec.slo import make_case
 from phonerack.spec.yaml_file import Origin
+from phonerack.subjects.model.protocol.request import Phase, Plan, Session, make_request
+from phonerack.subjects.model.workloads.kinds import prepare
 from phonerack.support.json_type import Json
-from phonerack.workloads.kinds import prepare
 from tests import models
 
 RUNS, ROUNDS, WARMUP_ROUNDS = 10_000, 60, 20

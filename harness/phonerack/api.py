@@ -14,11 +14,11 @@ from phonerack.gate.keeper import Gatekeeper
 from phonerack.gate.kept_outputs import KeptOutputs
 from phonerack.gate.options import Options, allowed_problems
 from phonerack.lab.lab import Lab
-from phonerack.model.inputs.from_call import as_dataset, with_files
 from phonerack.spec.runtime import default_runtime
 from phonerack.spec.schema import listed
 from phonerack.spec.slo import make_case
 from phonerack.spec.yaml_file import Origin
+from phonerack.subjects.model.inputs.from_call import as_dataset, with_files
 from phonerack.support.printable import printable
 from phonerack.verdict.result import Result
 

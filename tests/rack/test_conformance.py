@@ -11,16 +11,16 @@ from onnx import TensorProto, helper
 from onnx.numpy_helper import from_array
 
 from device_apps.linux.runner.protocol import FEATURES
-from phonerack.backends.onnxruntime.trace import read_trace
 from phonerack.devices.inventory import Inventory
 from phonerack.measure.setup import Setup
-from phonerack.model.arrays import dtype_of, to_array, to_tensor
-from phonerack.protocol.request import Phase, Plan, Session
-from phonerack.protocol.values import Map, decode, encode
 from phonerack.spec.runtime import default_runtime
 from phonerack.spec.slo import make_case
 from phonerack.spec.yaml_file import Origin
-from phonerack.workloads.subject import Subject
+from phonerack.subjects.model.backends.onnxruntime.trace import read_trace
+from phonerack.subjects.model.files.arrays import dtype_of, to_array, to_tensor
+from phonerack.subjects.model.protocol.request import Phase, Plan, Session
+from phonerack.subjects.model.protocol.values import Map, decode, encode
+from phonerack.subjects.model.workloads.subject import Subject
 from tests import models, tflite_models
 from tests.decoders import VOCABULARY, decoder
 from tests.models import node, value

@@ -7,15 +7,15 @@ import numpy as np
 import pytest
 
 import phonerack
-from phonerack.backends.litert.tflite_file import read_tflite
-from phonerack.backends.litert.trace import read_atrace
 from phonerack.devices.inventory import Inventory
 from phonerack.measure.setup import Setup
-from phonerack.protocol.request import Session
 from phonerack.spec.runtime import Runtime
 from phonerack.spec.slo import make_case
 from phonerack.spec.yaml_file import Origin
-from phonerack.workloads.subject import Subject
+from phonerack.subjects.model.backends.litert.tflite_file import read_tflite
+from phonerack.subjects.model.backends.litert.trace import read_atrace
+from phonerack.subjects.model.protocol.request import Session
+from phonerack.subjects.model.workloads.subject import Subject
 from tests import tflite_models
 from tests.project import BRIEF, BRIEF_YAML, verdict_of, word
 from tests.rack import assets

@@ -9,7 +9,7 @@ from phonerack.measure.setup import Setup
 from phonerack.spec.runtime import Runtime
 from phonerack.spec.slo import make_case
 from phonerack.spec.yaml_file import Origin
-from phonerack.workloads.subject import Subject
+from phonerack.subjects.model.workloads.subject import Subject
 from tests import models
 from tests.project import BRIEF, verdict_of, word
 from tests.rack import assets

@@ -10,7 +10,7 @@ from device_apps.linux.runner.protocol import FEATURES, Failure
 from phonerack.devices.base import Device
 from phonerack.devices.runner import Runner
 from phonerack.devices.state import Battery, Info, State, Thermal
-from phonerack.protocol.transcript import FIRST_RELEASE_FEATURES, Transcript
+from phonerack.subjects.model.protocol.transcript import FIRST_RELEASE_FEATURES, Transcript
 from tests.scripted import inference
 from tests.scripted.battery import Gauge
 from tests.scripted.jobs import ScriptedJobs

@@ -1,9 +1,9 @@
 """What can happen to a scripted launch. Each fault changes the launch's transcript, or raises."""
 
 from phonerack.errors import DeviceFault, DeviceTimeout
-from phonerack.model.arrays import to_array, to_tensor
-from phonerack.protocol.transcript import Crash
-from phonerack.protocol.values import decode, encode
+from phonerack.subjects.model.files.arrays import to_array, to_tensor
+from phonerack.subjects.model.protocol.transcript import Crash
+from phonerack.subjects.model.protocol.values import decode, encode
 
 
 def on_launch(number, fault):

@@ -2,7 +2,7 @@
 
 from phonerack.devices.jobs import Jobs, Marker
 from phonerack.errors import HarnessError, JobAway
-from phonerack.protocol.transcript import Transcript
+from phonerack.subjects.model.protocol.transcript import Transcript
 
 
 class ScriptedJobs(Jobs):

@@ -3,9 +3,9 @@
 import pytest
 
 from phonerack.errors import InputError
-from phonerack.model.arrays import to_array, to_tensor
-from phonerack.protocol.transcript import FIRST_RELEASE_FEATURES
-from phonerack.protocol.values import decode, encode
+from phonerack.subjects.model.files.arrays import to_array, to_tensor
+from phonerack.subjects.model.protocol.transcript import FIRST_RELEASE_FEATURES
+from phonerack.subjects.model.protocol.values import decode, encode
 from tests import models, tflite_models
 from tests.project import word
 from tests.scripted import faults

@@ -12,10 +12,10 @@ import pytest
 
 from phonerack.api import script_origin
 from phonerack.errors import InputError, Unavailable
-from phonerack.model.arrays import BLOCK_ELEMENTS, to_array
-from phonerack.protocol.values import read_values
 from phonerack.spec.slo import make_case
-from phonerack.workloads.kinds import prepare
+from phonerack.subjects.model.files.arrays import BLOCK_ELEMENTS, to_array
+from phonerack.subjects.model.protocol.values import read_values
+from phonerack.subjects.model.workloads.kinds import prepare
 from tests import models, tflite_models
 from tests.project import BRIEF, word
 

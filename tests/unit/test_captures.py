@@ -16,7 +16,7 @@ from phonerack.devices.android.dumps import parse_battery, parse_getprop, parse_
 from phonerack.devices.android.install import parse_install
 from phonerack.devices.android.instrument import parse_instrumentation
 from phonerack.devices.android.listing import parse_devices
-from phonerack.devices.cpuinfo import parse_cpuinfo
+from phonerack.devices.state import parse_cpuinfo
 
 FOLDER = os.environ.get("PHONERACK_CAPTURES")
 LISTED_FEATURES = {"asimd", "asimdhp", "asimddp", "i8mm", "bf16", "sve", "sve2", "sme", "neon"}

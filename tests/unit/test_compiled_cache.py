@@ -2,10 +2,10 @@
 
 import pytest
 
-from phonerack.backends.litert.backend import LiteRt
 from phonerack.errors import InputError
-from phonerack.protocol.transcript import FIRST_RELEASE_FEATURES
 from phonerack.spec.backends import row_for_file_name
+from phonerack.subjects.model.backends.litert.backend import LiteRt
+from phonerack.subjects.model.protocol.transcript import FIRST_RELEASE_FEATURES
 from tests import models
 from tests.project import word
 from tests.scripted import faults

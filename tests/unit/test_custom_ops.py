@@ -11,11 +11,11 @@ from phonerack.api import script_origin
 from phonerack.devices.android.apk.runner_apk import PACKAGE_PREFIX, runner_apk
 from phonerack.devices.android.custom_ops import operator_libraries, require_in_apk
 from phonerack.errors import InputError
-from phonerack.protocol.transcript import FIRST_RELEASE_FEATURES
 from phonerack.spec.runtime import APK_LABEL, QNN_PLUGINS, Runtime
 from phonerack.spec.slo import make_case
+from phonerack.subjects.model.protocol.transcript import FIRST_RELEASE_FEATURES
+from phonerack.subjects.model.workloads.subject import Subject
 from phonerack.support.progress import silent
-from phonerack.workloads.subject import Subject
 from tests import operators, tflite_models
 from tests.operators import AARCH64, RISCV, archive, elf
 from tests.project import word

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from onnx import TensorProto, helper
 
-from phonerack.model.arrays import BLOCK_ELEMENTS, to_tensor
-from phonerack.model.outputs.compare import differences, distances
 from phonerack.spec.slo_keys import Tolerance
+from phonerack.subjects.model.files.arrays import BLOCK_ELEMENTS, to_tensor
+from phonerack.subjects.model.tolerance.compare import differences, distances
 
 PRECISIONS = ("full", "half", "quantised")
 NOISE = {"full": 1e-5, "half": 0.005, "quantised": 0.22}

@@ -8,12 +8,12 @@ from dataclasses import replace
 
 import pytest
 
-from phonerack.backends.recipe import Artifact
 from phonerack.devices.android.apk.maven import is_cached
 from phonerack.devices.android.servers import Servers
 from phonerack.devices.slots import Unit
 from phonerack.errors import DeviceFault
-from phonerack.protocol.transcript import Crash
+from phonerack.subjects.model.backends.recipe import Artifact
+from phonerack.subjects.model.protocol.transcript import Crash
 from phonerack.support.cache import file_sha256
 from tests.project import word
 from tests.scripted import faults

@@ -30,10 +30,9 @@ from phonerack.doctor.diagnosis.timeline import Load, Reading, load_of
 from phonerack.doctor.durations import Durations
 from phonerack.doctor.examine import examine
 from phonerack.doctor.text import render
-from phonerack.protocol.samples import Samples
-from phonerack.protocol.transcript import Crash
 from phonerack.spec.devices import DevicesFile, Readiness
 from phonerack.spec.runtime import Runtime
+from phonerack.subjects.model.protocol.transcript import Crash, Samples
 from tests.scripted import faults
 from tests.scripted.battery import Gauge
 from tests.scripted.device import RESTED

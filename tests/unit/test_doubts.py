@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from phonerack.backends.onnxruntime.session_keys import KNOWN_KEYS
 from phonerack.cli import main
+from phonerack.subjects.model.backends.onnxruntime.sessions import KNOWN_KEYS
 from phonerack.verdict.regression import RegressionJudgement, leans_to_fail
 from tests import models, tflite_models
 from tests.classifiers import classifier, dataset

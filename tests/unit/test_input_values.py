@@ -6,13 +6,13 @@ from ai_edge_litert import schema_py_generated as schema
 from onnx import TensorProto, helper
 
 from phonerack.api import script_origin
-from phonerack.backends.models import facts_of
 from phonerack.errors import InputError
-from phonerack.model.arrays import to_array
-from phonerack.model.deciders import BRANCH, LOOP, SHAPE
-from phonerack.protocol.values import read_values
 from phonerack.spec.slo import make_case
-from phonerack.workloads.kinds import prepare
+from phonerack.subjects.model.backends.models import facts_of
+from phonerack.subjects.model.files.arrays import to_array
+from phonerack.subjects.model.files.deciders import BRANCH, LOOP, SHAPE
+from phonerack.subjects.model.protocol.values import read_values
+from phonerack.subjects.model.workloads.kinds import prepare
 from tests import models, tflite_models
 from tests.models import INT64, node, value
 from tests.project import word

@@ -6,7 +6,7 @@ import pytest
 from phonerack.spec.runtime import Runtime
 from phonerack.spec.slo import make_case
 from phonerack.spec.yaml_file import Origin
-from phonerack.workloads.subject import Subject
+from phonerack.subjects.model.workloads.subject import Subject
 from tests import models, tflite_models
 from tests.models import node, value
 from tests.project import word

@@ -9,12 +9,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from phonerack.backends.litert.delegation import delegation
-from phonerack.backends.litert.trace import read_atrace, read_benchmark
-from phonerack.backends.models import read_graph
 from phonerack.explain.operators import summarise
-from phonerack.model.graph import BrokenModel
-from phonerack.protocol.transcript import Transcript
+from phonerack.subjects.model.backends.litert.delegation import delegation
+from phonerack.subjects.model.backends.litert.trace import read_atrace, read_benchmark
+from phonerack.subjects.model.backends.models import read_graph
+from phonerack.subjects.model.files.graph import BrokenModel
+from phonerack.subjects.model.protocol.transcript import Transcript
 from tests.tflite_models import cnn, streaming
 
 MODEL = cnn(between="SIGN")

@@ -2,14 +2,14 @@
 
 import pytest
 
-from phonerack.backends.litert.android import recipe
-from phonerack.backends.litert.profiling import take_profile
-from phonerack.backends.profile import ProfileSource
-from phonerack.protocol.request import Session
 from phonerack.spec.runtime import Runtime
 from phonerack.spec.slo import make_case
 from phonerack.spec.yaml_file import Origin
-from phonerack.workloads.subject import Subject
+from phonerack.subjects.model.backends.litert.android import recipe
+from phonerack.subjects.model.backends.litert.trace import take_profile
+from phonerack.subjects.model.backends.profile import ProfileSource
+from phonerack.subjects.model.protocol.request import Session
+from phonerack.subjects.model.workloads.subject import Subject
 from tests.tflite_models import cnn
 
 # Synthetic, in the layout of published outputs.

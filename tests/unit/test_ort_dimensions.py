@@ -7,7 +7,7 @@ from phonerack.api import script_origin
 from phonerack.measure.setup import Setup
 from phonerack.spec.runtime import Runtime
 from phonerack.spec.slo import make_case
-from phonerack.workloads.subject import Subject
+from phonerack.subjects.model.workloads.subject import Subject
 from tests import models
 
 

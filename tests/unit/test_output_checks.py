@@ -8,12 +8,12 @@ import numpy as np
 import pytest
 from onnx import TensorProto, numpy_helper
 
-from phonerack.backends.models import facts_of
 from phonerack.errors import DeviceFault
-from phonerack.model.arrays import to_array, to_tensor
-from phonerack.protocol.buffers import LARGE_BYTES
-from phonerack.protocol.transcript import Transcript
-from phonerack.protocol.values import decode, encode, read_values, write_values
+from phonerack.subjects.model.backends.models import facts_of
+from phonerack.subjects.model.files.arrays import to_array, to_tensor
+from phonerack.subjects.model.protocol.buffers import LARGE_BYTES
+from phonerack.subjects.model.protocol.transcript import Transcript
+from phonerack.subjects.model.protocol.values import decode, encode, read_values, write_values
 from tests import models
 from tests.decoders import decoder, tokens_of
 from tests.models import node, value

@@ -6,10 +6,9 @@ from hypothesis import strategies as st
 
 from device_apps.linux.runner.pace import Pace
 from phonerack.errors import InputError
-from phonerack.protocol.samples import Samples
-from phonerack.protocol.transcript import FIRST_RELEASE_FEATURES
 from phonerack.report.launch_votes import launch_votes
-from phonerack.workloads.pace import paced_metrics
+from phonerack.subjects.model.protocol.metrics import paced_metrics
+from phonerack.subjects.model.protocol.transcript import FIRST_RELEASE_FEATURES, Samples
 from tests import models
 from tests.project import word
 from tests.scripted import faults

@@ -9,8 +9,7 @@ from phonerack.devices.android.dumps import parse_battery, parse_getprop, parse_
 from phonerack.devices.android.install import parse_install
 from phonerack.devices.android.instrument import parse_instrumentation
 from phonerack.devices.android.listing import Attached, parse_devices
-from phonerack.devices.cpuinfo import parse_cpuinfo
-from phonerack.devices.state import Battery, Thermal
+from phonerack.devices.state import Battery, Thermal, parse_cpuinfo
 
 BATTERY = "Current Battery Service state:\n"
 LIVE = "Thermal Status: 2\nCached temperatures:\n{cached}\nHAL Ready: true\nCurrent temperatures from HAL:\n{live}\n"

@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from device_apps.linux.runner.steady import is_steady
-from phonerack.protocol.transcript import FIRST_RELEASE_FEATURES
 from phonerack.report import terminal
+from phonerack.subjects.model.protocol.transcript import FIRST_RELEASE_FEATURES
 from tests import models
 from tests.project import word
 from tests.scripted import faults

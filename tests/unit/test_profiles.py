@@ -7,11 +7,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from phonerack.backends.onnxruntime.trace import read_trace
-from phonerack.backends.profile import Inference, NodeRun
 from phonerack.explain.operators import operator_changes, summarise
 from phonerack.explain.profiling import slowest_text
 from phonerack.report.trace import trace
+from phonerack.subjects.model.backends.onnxruntime.trace import read_trace
+from phonerack.subjects.model.backends.profile import Inference, NodeRun
 from tests.unit.test_provider_profiles import QNN
 
 

@@ -6,10 +6,10 @@ from dataclasses import replace
 import flatbuffers
 import pytest
 
-from phonerack.backends.models import find_model, read_graph
-from phonerack.backends.onnxruntime.onnx_skim import without_weights
-from phonerack.backends.onnxruntime.ort_file import read_ort
 from phonerack.errors import InputError
+from phonerack.subjects.model.backends.models import find_model, read_graph
+from phonerack.subjects.model.backends.onnxruntime.onnx_skim import without_weights
+from phonerack.subjects.model.backends.onnxruntime.ort_file import read_ort
 from tests import models
 from tests.project import BRIEF, word
 

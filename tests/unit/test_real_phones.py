@@ -10,7 +10,7 @@ from phonerack.devices.android.crash import diagnose, since
 from phonerack.devices.android.dumps import parse_clocks
 from phonerack.devices.android.jobs import poll_s
 from phonerack.devices.state import Thermal
-from phonerack.protocol.transcript import FIRST_RELEASE_FEATURES
+from phonerack.subjects.model.protocol.transcript import FIRST_RELEASE_FEATURES
 from tests import models
 from tests.project import word
 from tests.scripted.device import RESTED

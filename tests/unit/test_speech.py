@@ -5,12 +5,12 @@ import pytest
 from onnx import TensorProto, numpy_helper
 
 from phonerack.api import script_origin
-from phonerack.backends.models import find_model
 from phonerack.cli import main
 from phonerack.spec.runtime import Runtime
 from phonerack.spec.slo import make_case
-from phonerack.workloads.decoder import why_unsupported
-from phonerack.workloads.subject import Subject
+from phonerack.subjects.model.backends.models import find_model
+from phonerack.subjects.model.workloads.generate.decoder import why_unsupported
+from phonerack.subjects.model.workloads.subject import Subject
 from tests import models, tflite_models
 from tests.decoders import FEATURES, WIDTH, decoder, encoder, speech_decoder, tokens_of, transcribed, with_state
 from tests.models import INT64, value

@@ -3,10 +3,9 @@
 import numpy as np
 import pytest
 
-from phonerack.model.arrays import to_array, to_tensor
-from phonerack.model.outputs.non_finite import newly_non_finite
-from phonerack.protocol.steps import by_step
-from phonerack.protocol.values import decode, encode
+from phonerack.subjects.model.files.arrays import to_array, to_tensor
+from phonerack.subjects.model.protocol.values import by_step, decode, encode
+from phonerack.subjects.model.tolerance.content import newly_non_finite
 from tests import models, tflite_models
 from tests.project import word
 

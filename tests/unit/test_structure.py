@@ -10,14 +10,14 @@ import pytest
 from phonerack.api import script_origin
 from phonerack.errors import Unavailable
 from phonerack.measure.setup import Setup
-from phonerack.protocol.transcript import Transcript
 from phonerack.spec.backends import BACKENDS
 from phonerack.spec.runtime import Runtime
 from phonerack.spec.slo import make_case
 from phonerack.spec.slo_keys import EffortKeys, PolicyKeys, SloKeys, SubjectKeys
+from phonerack.subjects.model.protocol.transcript import Transcript
+from phonerack.subjects.model.workloads.single import SingleInference
+from phonerack.subjects.model.workloads.subject import Subject
 from phonerack.support.cache import PACKAGE_DIR
-from phonerack.workloads.single import SingleInference
-from phonerack.workloads.subject import Subject
 from tests import models
 from tests.decoders import decoder
 from tests.tflite_models import two_signatures
@@ -72,7 +72,7 @@ def test_effort_and_policy_leave_the_fingerprint_alone(lab):
 def test_no_code_outside_a_backends_folder_names_a_backend_or_its_formats():
     """`litert` is also a key under `runtime`, and a flag of build-runner, so the two modules that read those may."""
     names = {name for row in BACKENDS for name in (row.name, row.title, row.distribution, *row.formats)}
-    allowed = re.compile(r"backends/\w+/|spec/backends.py")
+    allowed = re.compile(r"subjects/model/backends/\w+/|spec/backends.py")
     found = {
         (path.relative_to(PACKAGE_DIR).as_posix(), node.value)
         for path in PACKAGE_DIR.rglob("*.py")

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from phonerack.model.inputs.channels import transposition
-from phonerack.model.inputs.dataset import Dataset
+from phonerack.subjects.model.inputs.channels import transposition
+from phonerack.subjects.model.inputs.dataset import Dataset
 from phonerack.verdict.accuracy import is_chance
 from tests import models, tflite_models
 from tests.classifiers import CLASSES, classifier, dataset

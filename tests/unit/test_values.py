@@ -6,14 +6,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from phonerack.backends.onnxruntime.onnx_file import read_onnx
-from phonerack.backends.onnxruntime.onnx_skim import without_weights
-from phonerack.model.arrays import to_tensor
-from phonerack.model.graph import BrokenModel
-from phonerack.model.outputs.compare import differences
-from phonerack.protocol.types import ELEMENT_NAMES, STRING
-from phonerack.protocol.values import Map, Tensor, decode, encode
 from phonerack.spec.slo_keys import Tolerance
+from phonerack.subjects.model.backends.onnxruntime.onnx_file import read_onnx
+from phonerack.subjects.model.backends.onnxruntime.onnx_skim import without_weights
+from phonerack.subjects.model.files.arrays import to_tensor
+from phonerack.subjects.model.files.graph import BrokenModel
+from phonerack.subjects.model.protocol.types import ELEMENT_NAMES, STRING
+from phonerack.subjects.model.protocol.values import Map, Tensor, decode, encode
+from phonerack.subjects.model.tolerance.compare import differences
 from tests import models
 
 

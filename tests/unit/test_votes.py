@@ -11,10 +11,10 @@ from phonerack.api import script_origin
 from phonerack.measure.plan import adapted, first_plan, longer_warmup
 from phonerack.spec.effort import Effort
 from phonerack.spec.slo import make_case
-from phonerack.support.percentile import percentile
+from phonerack.subjects.model.workloads.kinds import prepare
 from phonerack.verdict.limits import dissent_allowed
 from phonerack.verdict.numbers import beside
-from phonerack.workloads.kinds import prepare
+from phonerack.verdict.ranks import percentile
 
 FINITE = st.floats(-1e9, 1e9)
 

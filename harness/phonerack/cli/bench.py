@@ -20,9 +20,9 @@ from phonerack.report.terminal import columns_for, metric_cells, render_table
 from phonerack.spec.runtime import default_runtime
 from phonerack.spec.slo import Case, make_case
 from phonerack.spec.yaml_file import Origin
+from phonerack.subjects.model.workloads.kinds import prepare
 from phonerack.support.progress import Progress
 from phonerack.verdict.result import Result
-from phonerack.workloads.kinds import prepare
 
 
 def run(args: Namespace) -> int:

@@ -6,7 +6,6 @@ import re
 import shutil
 from argparse import Namespace
 
-from phonerack.backends.registry import backend_for
 from phonerack.cli.common import say, show
 from phonerack.devices.android.apk.runner_apk import runner_apk
 from phonerack.devices.android.apk.survey import survey
@@ -14,6 +13,7 @@ from phonerack.errors import InputError
 from phonerack.report.inspection import archive_text
 from phonerack.spec.backends import row_for_runtime_key
 from phonerack.spec.runtime import APK_LABEL, QNN_PLUGINS, default_runtime
+from phonerack.subjects.model.backends.models import backend_for
 from phonerack.support.cache import replacing
 from phonerack.support.own_files import checked_output
 from phonerack.support.paths import absolute, shown

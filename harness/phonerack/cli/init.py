@@ -9,19 +9,19 @@ import textwrap
 from argparse import Namespace
 from pathlib import Path
 
-from phonerack.backends.models import find_model, with_signature
 from phonerack.cli.common import say, show
 from phonerack.errors import InputError
-from phonerack.model.facts import Facts
-from phonerack.model.inputs.lengths import doubtful_batches
-from phonerack.model.inputs.shapes import assumed_batches, free_dimensions, yaml_key
-from phonerack.model.source import Model
 from phonerack.spec.declaration import HUB_PREFIX
 from phonerack.spec.file_names import SLO_SUFFIXES
 from phonerack.spec.json_schema import schema_text
+from phonerack.subjects.model.backends.models import find_model, with_signature
+from phonerack.subjects.model.files.facts import Facts
+from phonerack.subjects.model.files.source import Model
+from phonerack.subjects.model.inputs.lengths import doubtful_batches
+from phonerack.subjects.model.inputs.shapes import assumed_batches, free_dimensions, yaml_key
+from phonerack.subjects.model.workloads.generate.decoder import ENCODED, is_decoder, why_unsupported
 from phonerack.support.cache import replacing
 from phonerack.support.paths import absolute, shown
-from phonerack.workloads.decoder import ENCODED, is_decoder, why_unsupported
 
 _SCHEMA_NAME = "slo.schema.json"
 _TEMPLATE = """\

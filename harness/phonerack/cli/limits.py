@@ -10,19 +10,18 @@ from pathlib import Path
 from phonerack.cli.common import say, show
 from phonerack.cli.suggested_limits import CaseResults, Suggestion, read_cases
 from phonerack.devices.inventory import Inventory
-from phonerack.devices.slots import Slot
+from phonerack.devices.slots import Slot, parse_selector
 from phonerack.errors import InputError, Unavailable
 from phonerack.report.terminal import render_table
 from phonerack.spec.devices import find_devices_file, load_devices_file
 from phonerack.spec.file_names import SLO_SUFFIXES
 from phonerack.spec.runtime import Runtime
-from phonerack.spec.selector import parse_selector
 from phonerack.spec.slo import Case, load_cases
 from phonerack.spec.slo_edit import limit_text, write_limits
+from phonerack.subjects.model.workloads.subject import Subject
 from phonerack.support.paths import absolute, shown, stable_name
 from phonerack.verdict.headroom import DEFAULT_HEADROOM_PERCENT
 from phonerack.verdict.numbers import number_text
-from phonerack.workloads.subject import Subject
 
 _STEADY_LAUNCHES = 3
 _LOOSE_PERCENT = 200

@@ -8,9 +8,9 @@ from argparse import Namespace
 from phonerack import model as edits
 from phonerack.cli.common import parse_shapes, show
 from phonerack.errors import InputError
-from phonerack.model.arrays import Array, to_array
-from phonerack.model.inputs.user_data import UserData
-from phonerack.protocol.values import Tensor
+from phonerack.subjects.model.files.arrays import Array, to_array
+from phonerack.subjects.model.inputs.user_data import UserData
+from phonerack.subjects.model.protocol.values import Tensor
 from phonerack.support.paths import absolute, shown
 
 _ACCURACY_TEST = """

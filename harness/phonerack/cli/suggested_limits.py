@@ -8,13 +8,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from phonerack.errors import InputError
-from phonerack.protocol.samples import Samples
 from phonerack.report.results_file import Record, read_records
 from phonerack.report.standing import verdict_text, was_rerun
 from phonerack.spec.metrics import METRICS, PERCENTILES, Topic, metrics_needing
+from phonerack.subjects.model.protocol.metrics import sample_metrics, token_metrics
+from phonerack.subjects.model.protocol.transcript import Samples
 from phonerack.support.progress import Progress
 from phonerack.verdict import headroom
-from phonerack.workloads.sample_metrics import sample_metrics, token_metrics
 
 _LATENCY = (*PERCENTILES, "latency_mean_ms")
 _MEMORY = ("peak_memory_mb", "model_memory_mb")

@@ -17,13 +17,13 @@ from phonerack.lab.lab import Lab
 from phonerack.report.progress_lines import progress_lines
 from phonerack.spec.runtime import default_runtime
 from phonerack.spec.slo import Case, load_cases
+from phonerack.subjects.model.workloads.kinds import prepare
 from phonerack.support.cache import replacing
 from phonerack.support.own_files import checked_output
 from phonerack.support.paths import absolute, shown
 from phonerack.tune import summary
 from phonerack.tune.settings import goal_of, settings_of
 from phonerack.tune.trial import tune_on
-from phonerack.workloads.kinds import prepare
 
 
 def run(args: Namespace) -> int:

@@ -11,11 +11,11 @@ from pathlib import Path
 from phonerack.devices.jobs import Jobs
 from phonerack.devices.runner import Runner
 from phonerack.devices.state import Info, State
-from phonerack.protocol.request import Staged
-from phonerack.protocol.transcript import Transcript
 from phonerack.spec.runtime import Runtime
+from phonerack.subjects.model.protocol.request import Staged
+from phonerack.subjects.model.protocol.transcript import Transcript
+from phonerack.subjects.model.workloads.base import Workload
 from phonerack.support.json_type import Json
-from phonerack.workloads.base import Workload
 
 GRACE_S = 10.0
 """How long past its own deadline a runner has to report that, before it is stopped from outside."""

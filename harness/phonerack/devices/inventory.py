@@ -17,10 +17,9 @@ from phonerack.devices.base import Device
 from phonerack.devices.charging import RETURN_WAIT_S, Charger, resume_abandoned
 from phonerack.devices.linux.host import Host
 from phonerack.devices.remote.link import PROBE_TIMEOUT_S, Link
-from phonerack.devices.slots import Slot, Unit, known_words
+from phonerack.devices.slots import Slot, Term, Unit, known_words, parse_selector
 from phonerack.errors import DeviceAbsent, HarnessError, InputError, suggest
 from phonerack.spec.devices import DeviceKeys, DevicesFile, find_devices_file, load_devices_file, unread_devices_files
-from phonerack.spec.selector import Term, parse_selector
 from phonerack.support.progress import Progress, silent
 
 if TYPE_CHECKING:

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
 from phonerack.devices.runner import Runner
-from phonerack.protocol.transcript import Transcript
+from phonerack.subjects.model.protocol.transcript import Transcript
 from phonerack.support.json_type import Json
 
 JOB_FORMAT = 1

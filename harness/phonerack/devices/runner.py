@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from phonerack.protocol.transcript import Transcript
+from phonerack.subjects.model.protocol.transcript import Transcript
 
 
 @dataclass(frozen=True)

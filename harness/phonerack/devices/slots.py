@@ -5,8 +5,24 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
+from phonerack.errors import InputError
 from phonerack.spec.devices import KINDS
-from phonerack.spec.selector import Term
+
+Term = frozenset[str]
+
+
+def parse_selector(texts: Iterable[str], where: str) -> list[Term]:
+    """A device is selected when it has every word of any one term."""
+    terms = []
+    for text in texts:
+        for term in text.split(","):
+            words = frozenset(word.strip() for word in term.split("+"))
+            if "" in words:
+                raise InputError(f"{where}: '{text}' has an empty selector. Write a name, a tag or 'all'.")
+            terms.append(words)
+    if not terms:
+        raise InputError(f"{where}: the selector is empty. Write a name, a tag or 'all'.")
+    return terms
 
 
 @dataclass(frozen=True)

@@ -16,11 +16,10 @@ from phonerack.doctor.durations import Durations
 from phonerack.errors import HarnessError
 from phonerack.measure.reference import References
 from phonerack.measure.setup import Setup
-from phonerack.protocol.request import Phase, Plan, Session, Staged
-from phonerack.protocol.samples import Samples
-from phonerack.protocol.transcript import LaunchFailed, Transcript
 from phonerack.spec.devices import Readiness
 from phonerack.spec.runtime import Runtime
+from phonerack.subjects.model.protocol.request import Phase, Plan, Session, Staged
+from phonerack.subjects.model.protocol.transcript import LaunchFailed, Samples, Transcript
 from phonerack.support.json_type import Json
 from phonerack.support.process import Exited
 

@@ -7,12 +7,12 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from phonerack.protocol.values import Tensor, ValueSet
 from phonerack.spec.runtime import Runtime
 from phonerack.spec.slo import make_case
 from phonerack.spec.yaml_file import Origin
+from phonerack.subjects.model.protocol.values import Tensor, ValueSet
+from phonerack.subjects.model.workloads.subject import Subject
 from phonerack.support.cache import cache_dir, file_sha256, made_once
-from phonerack.workloads.subject import Subject
 
 if TYPE_CHECKING:
     from onnx import GraphProto
@@ -34,7 +34,7 @@ def bulk_negation(runtime: Runtime) -> Subject:
 def is_negation(sent: ValueSet, returned: ValueSet) -> bool:
     import numpy as np
 
-    from phonerack.model.arrays import to_array
+    from phonerack.subjects.model.files.arrays import to_array
 
     x, y = sent["x"], returned.get("y")
     return isinstance(x, Tensor) and isinstance(y, Tensor) and np.array_equal(to_array(y), -to_array(x))

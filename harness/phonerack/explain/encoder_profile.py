@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from dataclasses import replace
 
-from phonerack.backends.profile import Inference, NodeRun, Profiled
+from phonerack.subjects.model.backends.profile import Inference, NodeRun, Profiled
 
 
 def encoder_label(node: str) -> str:

@@ -11,12 +11,12 @@ from phonerack.explain.profiled import NoProfile
 from phonerack.explain.profiling import Profiler, changes_text, slowest_text, submission_notes
 from phonerack.measure.measurement import Measurement
 from phonerack.measure.outputs import OutputCheck
-from phonerack.protocol.transcript import LaunchFailed
 from phonerack.spec.metrics import METRICS, Topic
 from phonerack.spec.warnings import Warn, Warned
+from phonerack.subjects.model.protocol.transcript import LaunchFailed
+from phonerack.subjects.model.workloads.base import Workload
 from phonerack.support.json_type import Json
 from phonerack.verdict.limits import JudgedLimit
-from phonerack.workloads.base import Workload
 
 
 @dataclass(frozen=True)

@@ -6,24 +6,22 @@ import functools
 from collections import Counter
 from pathlib import Path
 
-from phonerack.backends.models import read_graph
-from phonerack.backends.registry import backend_of
 from phonerack.devices.linux.host import Host
 from phonerack.measure.setup import Setup
-from phonerack.model.constants import constant_outputs, size_bytes
-from phonerack.model.graph import Graph
-from phonerack.model.inputs.lengths import doubtful_batches
-from phonerack.model.inputs.shapes import assumed_batches, free_dimensions
-from phonerack.model.source import Model
-from phonerack.protocol.transcript import Transcript
-from phonerack.protocol.types import ValueType, element_name
 from phonerack.spec.metrics import BYTES_PER_MB
 from phonerack.spec.runtime import Runtime
 from phonerack.spec.slo import make_case
 from phonerack.spec.yaml_file import Origin
+from phonerack.subjects.model.backends.models import backend_of, read_graph
+from phonerack.subjects.model.files.graph import Graph, constant_outputs, size_bytes
+from phonerack.subjects.model.files.source import Model
+from phonerack.subjects.model.inputs.lengths import doubtful_batches
+from phonerack.subjects.model.inputs.shapes import assumed_batches, free_dimensions
+from phonerack.subjects.model.protocol.transcript import Transcript
+from phonerack.subjects.model.protocol.types import ValueType, element_name
+from phonerack.subjects.model.workloads.generate.decoder import ENCODED, is_decoder, why_unsupported
+from phonerack.subjects.model.workloads.subject import Subject
 from phonerack.support.json_type import Json
-from phonerack.workloads.decoder import ENCODED, is_decoder, why_unsupported
-from phonerack.workloads.subject import Subject
 
 _MANY_PARTITIONS = 3
 _COSTLY_CONSTANT_BYTES = 100_000

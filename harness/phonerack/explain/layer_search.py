@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable
 
-from phonerack.model.facts import Precision
-from phonerack.model.graph import Node
-from phonerack.model.wiring import Wiring
+from phonerack.subjects.model.files.facts import Precision
+from phonerack.subjects.model.files.graph import Node, Wiring
 
 # Fetching a tensor undoes any fusion around it, and with that perhaps the fault, so a round fetches only this many.
 PROBES = 32

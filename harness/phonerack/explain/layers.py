@@ -8,18 +8,18 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from phonerack.backends.base import Intermediates
 from phonerack.explain.layer_search import LayerSearch
 from phonerack.measure.reference import References
 from phonerack.measure.setup import Setup
-from phonerack.model.facts import Precision
-from phonerack.model.outputs.compare import relative_error
-from phonerack.protocol.request import Session
-from phonerack.protocol.types import element_name, is_float
-from phonerack.protocol.values import Tensor, Value, ValueSet
+from phonerack.subjects.model.backends.base import Intermediates
+from phonerack.subjects.model.files.facts import Precision
+from phonerack.subjects.model.protocol.request import Session
+from phonerack.subjects.model.protocol.types import element_name, is_float
+from phonerack.subjects.model.protocol.values import Tensor, Value, ValueSet
+from phonerack.subjects.model.tolerance.compare import relative_error
+from phonerack.subjects.model.workloads.base import Workload
 from phonerack.support.cache import cache_dir
 from phonerack.support.json_type import Json
-from phonerack.workloads.base import Workload
 
 MAX_ROUNDS = 6
 _MAX_TENSOR_BYTES = 32_000_000  # each passes through a phone's Java heap

@@ -7,9 +7,9 @@ from collections import Counter
 from collections.abc import Callable, Collection
 from dataclasses import asdict, dataclass, replace
 
-from phonerack.backends.profile import Inference, NodeRun
+from phonerack.subjects.model.backends.profile import Inference, NodeRun
 from phonerack.support.json_type import Json
-from phonerack.support.spans import rounded_span
+from phonerack.verdict.numbers import rounded_span
 
 _HAS_BODY = ("If", "Loop", "Scan", "SequenceMap", "IF", "WHILE", "CALL_ONCE")
 _MAX_SPANS = 100  # of one node, in the timeline

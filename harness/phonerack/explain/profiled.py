@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from phonerack.backends.models import read_graph
-from phonerack.backends.profile import ProfileSource
 from phonerack.errors import HarnessError
 from phonerack.explain.encoder_profile import encoder_label, with_encoder
 from phonerack.explain.operators import Profile, summarise
 from phonerack.measure.plan import profile_plan
 from phonerack.measure.setup import Setup
-from phonerack.protocol.request import Session
-from phonerack.protocol.transcript import LaunchFailed, Transcript
+from phonerack.subjects.model.backends.models import read_graph
+from phonerack.subjects.model.backends.profile import ProfileSource
+from phonerack.subjects.model.protocol.request import Session
+from phonerack.subjects.model.protocol.transcript import LaunchFailed, Transcript
 
 _MAX_STEPS = 8
 

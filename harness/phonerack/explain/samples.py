@@ -12,13 +12,13 @@ from phonerack.measure.evaluation import Exam, Scores
 from phonerack.measure.outputs import precision_of
 from phonerack.measure.reference import References
 from phonerack.measure.setup import Setup
-from phonerack.model.inputs.dataset import LABELS
-from phonerack.model.outputs.scoring import Label, label_of
-from phonerack.protocol.values import write_values
+from phonerack.subjects.model.inputs.dataset import LABELS
+from phonerack.subjects.model.protocol.values import write_values
+from phonerack.subjects.model.tolerance.scoring import Label, label_of
+from phonerack.subjects.model.workloads.base import Workload
+from phonerack.subjects.model.workloads.counterparts import as_expected
 from phonerack.support.cache import cache_dir
 from phonerack.support.json_type import Json
-from phonerack.workloads.base import Workload
-from phonerack.workloads.counterparts import as_expected
 
 _NAMED = 8
 

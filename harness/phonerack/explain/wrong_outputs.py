@@ -8,11 +8,11 @@ from dataclasses import replace
 
 from phonerack.explain.layers import Truth, first_wrong_layer
 from phonerack.measure.outputs import OutputCheck
-from phonerack.protocol.request import Session
-from phonerack.protocol.transcript import LaunchFailed
-from phonerack.protocol.values import read_values
+from phonerack.subjects.model.protocol.request import Session
+from phonerack.subjects.model.protocol.transcript import LaunchFailed
+from phonerack.subjects.model.protocol.values import read_values
+from phonerack.subjects.model.workloads.base import Workload
 from phonerack.support.json_type import Json
-from phonerack.workloads.base import Workload
 
 _NO_TRUTH = (
     "to find the first wrong layer, give a right model as 'baseline', or its intermediate tensors in 'expected'."

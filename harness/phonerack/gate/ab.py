@@ -14,11 +14,11 @@ from phonerack.measure.launch import Launch
 from phonerack.measure.measurement import Measurement
 from phonerack.spec.metrics import CACHED_LOAD, METRICS, is_exact
 from phonerack.spec.policy import Threshold
+from phonerack.subjects.model.workloads.subject import Subject
 from phonerack.support.json_type import Json
 from phonerack.verdict.changes import Change, as_amount, changes_between
 from phonerack.verdict.regression import RegressionJudgement
 from phonerack.verdict.votes import InTurn
-from phonerack.workloads.subject import Subject
 
 OLD_SIDE_TRIES = 3
 T = TypeVar("T")

@@ -14,11 +14,11 @@ from phonerack.measure.measurement import Measurement
 from phonerack.spec.metrics import ACCURACY, DEFAULT_THRESHOLD_POINTS, METRICS, TIMES, is_exact, metrics_needing
 from phonerack.spec.policy import Threshold
 from phonerack.spec.slo import Case
+from phonerack.subjects.model.workloads.subject import Subject
 from phonerack.support.cache import digest
 from phonerack.support.json_type import Json
 from phonerack.verdict.changes import Change, as_amount, changes_between
 from phonerack.verdict.regression import missable_tonight
-from phonerack.workloads.subject import Subject
 
 if TYPE_CHECKING:  # it needs numpy, which a test without a dataset may never load
     from phonerack.gate.accuracy import Accuracy

@@ -15,19 +15,19 @@ from phonerack.measure.evaluation import Evaluation, Exam, ReferenceRun, Scores
 from phonerack.measure.failures import Ended
 from phonerack.measure.measurement import Measurement
 from phonerack.measure.reference import References
-from phonerack.model.inputs.dataset import Dataset
-from phonerack.protocol.transcript import LaunchFailed
 from phonerack.spec.metrics import ACCURACY, AGREEMENT, DROP, METRICS, metrics_needing
 from phonerack.spec.policy import Threshold
 from phonerack.spec.slo import gates_on
 from phonerack.spec.warnings import Warn, Warned
+from phonerack.subjects.model.inputs.dataset import Dataset
+from phonerack.subjects.model.protocol.transcript import LaunchFailed
+from phonerack.subjects.model.workloads.base import Workload
+from phonerack.subjects.model.workloads.subject import Subject
 from phonerack.support.cache import digest
 from phonerack.support.json_type import Json
 from phonerack.verdict.accuracy import Estimate, is_chance, mean_percent, paired_points
 from phonerack.verdict.changes import Change
 from phonerack.verdict.limits import JudgedLimit
-from phonerack.workloads.base import Workload
-from phonerack.workloads.subject import Subject
 
 _RECORDED_SAMPLES = 100
 

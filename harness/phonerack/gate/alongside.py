@@ -9,8 +9,8 @@ from phonerack.measure.measurement import Measurement
 from phonerack.measure.outputs import OutputCheck, Right
 from phonerack.spec.policy import ALONGSIDE
 from phonerack.spec.slo import Case
+from phonerack.subjects.model.workloads.subject import Subject
 from phonerack.verdict.evidence import Checked, Entry, Finding
-from phonerack.workloads.subject import Subject
 
 
 def expected_of_others(case: Case, subject: Subject) -> list[Path | None]:

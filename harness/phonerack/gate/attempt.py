@@ -40,14 +40,14 @@ from phonerack.spec.doubts import MADE_UP_INPUTS
 from phonerack.spec.policy import DATASET, DOUBTS, MODEL_RUNS, OUTPUTS, PROVIDER, Check, Limit
 from phonerack.spec.slo import Case
 from phonerack.spec.warnings import Warned
+from phonerack.subjects.model.workloads.base import Workload
+from phonerack.subjects.model.workloads.subject import Subject
 from phonerack.support.cache import file_sha256
 from phonerack.support.json_type import Json
 from phonerack.support.progress import Progress
 from phonerack.verdict.evidence import Checked, CouldNotCheck, Decision, Entry, Finding, decide, ending
 from phonerack.verdict.limits import JudgedLimit
 from phonerack.verdict.result import Result, Retry
-from phonerack.workloads.base import Workload
-from phonerack.workloads.subject import Subject
 
 if TYPE_CHECKING:
     from phonerack.gate.accuracy import Accuracy

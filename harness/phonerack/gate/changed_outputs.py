@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from phonerack.errors import InputError
 from phonerack.measure.outputs import FINEST_FIRST, session_precision
 from phonerack.measure.setup import Setup
-from phonerack.model.facts import Precision
-from phonerack.protocol.transcript import LaunchFailed
-from phonerack.protocol.values import ValueSet
 from phonerack.spec.slo_keys import Tolerance
+from phonerack.subjects.model.files.facts import Precision
+from phonerack.subjects.model.protocol.transcript import LaunchFailed
+from phonerack.subjects.model.protocol.values import ValueSet
+from phonerack.subjects.model.workloads.base import Workload
 from phonerack.support.json_type import Json
-from phonerack.workloads.base import Workload
 
 ALL_OUTPUTS = "*"
 _NAMED_OUTPUTS = 3
@@ -32,9 +32,9 @@ def output_changes(
     old: Setup, new: Setup, tolerance: Tolerance, old_name: str, after: ValueSet | None
 ) -> OutputChanges:
     """Launches the old side once more on the new side's inputs, and the new side too unless `after` has its outputs."""
-    from phonerack.model.outputs.compare import distances  # here, because it needs numpy
-    from phonerack.model.scaling import in_terms_of
-    from phonerack.workloads.counterparts import as_expected
+    from phonerack.subjects.model.files.scaling import in_terms_of
+    from phonerack.subjects.model.tolerance.compare import distances  # here, because it needs numpy
+    from phonerack.subjects.model.workloads.counterparts import as_expected
 
     is_same_model = [one.sha256 for one in old.workload.models] == [one.sha256 for one in new.workload.models]
 
@@ -65,7 +65,7 @@ def output_changes(
 
 
 def _unpaired(old: Workload, new: Workload) -> dict[str, str]:
-    from phonerack.workloads.counterparts import paired_outputs
+    from phonerack.subjects.model.workloads.counterparts import paired_outputs
 
     pairs = paired_outputs(old, new)
     gone = {name: "is gone" for name in old.outputs if name not in pairs.values()}

@@ -20,11 +20,11 @@ from phonerack.spec.doubts import NEW_OUTPUTS
 from phonerack.spec.metrics import METRICS, Topic
 from phonerack.spec.policy import OLD_SIDE_NAMES, Threshold, comparison_check
 from phonerack.spec.warnings import Warn, Warned
+from phonerack.subjects.model.workloads.subject import Subject
 from phonerack.support.json_type import Json
 from phonerack.support.progress import Progress
 from phonerack.verdict.changes import Change
 from phonerack.verdict.evidence import Checked, Entry, Evidence, Finding, NotApplicable
-from phonerack.workloads.subject import Subject
 
 if TYPE_CHECKING:  # it needs numpy, which a test without a dataset may never load
     from phonerack.gate.accuracy import Accuracy

@@ -20,10 +20,10 @@ from phonerack.history.git import MergeBase
 from phonerack.measure.measurement import Measurement
 from phonerack.spec.policy import OLD_SIDE_NAMES
 from phonerack.spec.warnings import Warn
+from phonerack.subjects.model.workloads.base import Workload
+from phonerack.subjects.model.workloads.subject import Subject
 from phonerack.support.progress import Progress
 from phonerack.verdict.evidence import CouldNotCheck, Entry, Finding, NotApplicable
-from phonerack.workloads.base import Workload
-from phonerack.workloads.subject import Subject
 
 if TYPE_CHECKING:  # it needs numpy, which a test without a dataset may never load
     from phonerack.gate.accuracy import Accuracy

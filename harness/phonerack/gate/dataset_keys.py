@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from phonerack.errors import InputError
-from phonerack.model.inputs.dataset import LABELS, Dataset, looks_like_labels
-from phonerack.model.outputs.own_scorer import OwnScorer
-from phonerack.model.outputs.scoring import TOP, Scorer, TopK
 from phonerack.spec.metrics import AGREEMENT, DROP
 from phonerack.spec.policy import Policy
 from phonerack.spec.slo import Case, gates_on
-from phonerack.workloads.base import Workload
+from phonerack.subjects.model.inputs.dataset import LABELS, Dataset, looks_like_labels
+from phonerack.subjects.model.tolerance.own_scorer import OwnScorer
+from phonerack.subjects.model.tolerance.scoring import TOP, Scorer, TopK
+from phonerack.subjects.model.workloads.base import Workload
 
 _NAMED_EXTRAS = 5
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 from dataclasses import asdict
 from pathlib import Path
 
-from phonerack.backends.models import find_model
 from phonerack.spec.declaration import Names, given_values
 from phonerack.spec.runtime import Runtime
 from phonerack.spec.slo import Case, NamedFile
 from phonerack.spec.slo_keys import SubjectKeys
+from phonerack.subjects.model.backends.models import find_model
 from phonerack.support.cache import digest, file_sha256
 from phonerack.support.paths import stable_name
 

@@ -9,11 +9,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from phonerack.model.facts import Facts
-from phonerack.protocol.values import ValueSet, decode, write_values
+from phonerack.subjects.model.files.facts import Facts
+from phonerack.subjects.model.protocol.values import ValueSet, decode, write_values
+from phonerack.subjects.model.workloads.base import Workload
+from phonerack.subjects.model.workloads.chunk import Chunk
 from phonerack.support.cache import cache_dir
-from phonerack.workloads.base import Workload
-from phonerack.workloads.chunk import Chunk
 
 
 class KeptOutputs:
@@ -27,7 +27,7 @@ class KeptOutputs:
         self._facts[chunk.start] = workload.model.facts
 
     def each(self) -> Iterator[dict[str, Any]]:
-        from phonerack.model.outputs.scoring import as_arrays
+        from phonerack.subjects.model.tolerance.scoring import as_arrays
 
         for start, facts in sorted(self._facts.items()):
             for outputs in decode((self._folder / str(start)).read_bytes()):

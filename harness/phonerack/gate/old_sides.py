@@ -9,20 +9,20 @@ import contextlib
 from dataclasses import replace
 from pathlib import Path
 
-from phonerack.backends.models import facts_of, find_model
 from phonerack.errors import InputError, NotFetched
 from phonerack.gate.digest import case_digest
 from phonerack.gate.old_cases import NoOldSide
 from phonerack.gate.options import DeviceTest
 from phonerack.history.git import MergeBase
-from phonerack.model.graph import BrokenModel
 from phonerack.spec.declaration import Names
 from phonerack.spec.runtime import Runtime, default_runtime
 from phonerack.spec.slo import Case, NamedFile
+from phonerack.subjects.model.backends.models import facts_of, find_model
+from phonerack.subjects.model.files.graph import BrokenModel
+from phonerack.subjects.model.workloads.subject import Subject
 from phonerack.support.cache import file_sha256
 from phonerack.support.paths import absolute, shown
 from phonerack.support.progress import Progress
-from phonerack.workloads.subject import Subject
 
 
 class Untracked(Exception):

@@ -12,8 +12,8 @@ from phonerack.history.git import merge_base
 from phonerack.history.store import History, Night
 from phonerack.spec.file_names import SLO_SUFFIXES
 from phonerack.spec.slo import load_cases
+from phonerack.subjects.model.workloads.subject import Subject
 from phonerack.support.paths import project_root
-from phonerack.workloads.subject import Subject
 
 
 def earlier_name(history: History, test: DeviceTest, subject: Subject, device_names: frozenset[str]) -> str | None:

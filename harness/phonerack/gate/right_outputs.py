@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from phonerack.backends.models import find_model
 from phonerack.errors import InputError
 from phonerack.gate.options import DeviceTest
 from phonerack.measure.outputs import Right
 from phonerack.measure.reference import References
-from phonerack.protocol.transcript import LaunchFailed
+from phonerack.subjects.model.backends.models import find_model
+from phonerack.subjects.model.protocol.transcript import LaunchFailed
+from phonerack.subjects.model.workloads.base import Workload
 from phonerack.support.progress import Progress
-from phonerack.workloads.base import Workload
 
 
 def reference_of(test: DeviceTest, workload: Workload, progress: Progress) -> Workload | None:

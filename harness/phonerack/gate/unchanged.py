@@ -7,13 +7,13 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
-from phonerack.backends.models import facts_of
 from phonerack.gate.old_cases import old_case
 from phonerack.history.git import MergeBase
 from phonerack.history.work_tree import WorkTree
 from phonerack.spec.declaration import Names
 from phonerack.spec.runtime import Runtime
 from phonerack.spec.slo import Case, NamedFile
+from phonerack.subjects.model.backends.models import facts_of
 from phonerack.support.cache import cache_dir, code_sha256, digest, made_once
 
 _PINNED = re.compile(r"hf://[^/@]+/[^/@]+@[0-9a-f]{40}/.+")

@@ -15,11 +15,11 @@ from phonerack.gate.renames import earlier_name
 from phonerack.history.store import DamagedHistory, History
 from phonerack.measure.measurement import Measurement
 from phonerack.spec.warnings import Warn
+from phonerack.subjects.model.workloads.subject import Subject
 from phonerack.support.json_type import Json
 from phonerack.verdict.changes import Change
 from phonerack.verdict.evidence import Checked, Finding, NotApplicable
 from phonerack.verdict.regression import SCREEN_LAUNCHES
-from phonerack.workloads.subject import Subject
 
 
 class WithHistory:

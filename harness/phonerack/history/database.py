@@ -9,9 +9,8 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from phonerack.errors import FolderFull, Unavailable
-from phonerack.support.clock import Clock
 from phonerack.support.paths import shown
-from phonerack.support.progress import Progress
+from phonerack.support.progress import Clock, Progress
 
 MAX_WAIT_S = 120
 _SILENT_WAIT_S = 2

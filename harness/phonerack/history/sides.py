@@ -9,19 +9,19 @@ import zipfile
 from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
 
-from phonerack.backends.models import facts_of
 from phonerack.history.objects import Objects
-from phonerack.model.inputs.shapes import Shapes
-from phonerack.model.source import Model
 from phonerack.spec.runtime import Runtime
 from phonerack.spec.settings import Settings
 from phonerack.spec.yaml_file import Origin
+from phonerack.subjects.model.backends.models import facts_of
+from phonerack.subjects.model.files.source import Model
+from phonerack.subjects.model.inputs.shapes import Shapes
+from phonerack.subjects.model.workloads.base import ATTACHED, StoredWork
+from phonerack.subjects.model.workloads.custom_ops import CustomOps
+from phonerack.subjects.model.workloads.kinds import restore
+from phonerack.subjects.model.workloads.subject import Subject, other_prefix
 from phonerack.support.cache import cache_dir, digest, file_sha256, made_once
 from phonerack.support.json_type import Json
-from phonerack.workloads.base import ATTACHED, StoredWork
-from phonerack.workloads.custom_ops import CustomOps
-from phonerack.workloads.kinds import restore
-from phonerack.workloads.subject import Subject, other_prefix
 
 _PACKAGE = "runtime/package.zip"
 _MODEL = re.compile(r"(alongside/\d+/)?model")

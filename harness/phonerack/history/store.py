@@ -15,11 +15,10 @@ from phonerack.errors import InputError, Unavailable, refuse_if_full
 from phonerack.history.acceptance import FIELD, acceptance
 from phonerack.history.database import Database
 from phonerack.history.objects import Objects
-from phonerack.support.clock import Clock
 from phonerack.support.json_type import Json
 from phonerack.support.own_files import not_ours
 from phonerack.support.paths import shown
-from phonerack.support.progress import Progress, silent
+from phonerack.support.progress import Clock, Progress, silent
 from phonerack.verdict.regression import LEVEL_NIGHTS, accepted_level
 
 FORMAT = 1

@@ -8,7 +8,7 @@ from collections import Counter, defaultdict
 from phonerack.devices.inventory import Inventory
 from phonerack.lab.quarantine import Quarantine
 from phonerack.measure.memory import DeviceMemory
-from phonerack.support.clock import Clock
+from phonerack.support.progress import Clock
 
 
 class Lab:

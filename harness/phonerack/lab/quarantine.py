@@ -6,7 +6,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 from phonerack.devices.slots import Unit
-from phonerack.support.clock import Clock
+from phonerack.support.progress import Clock
 
 MAX_STRIKES = 3  # tests in a row that a device spoiled though it answered
 FIRST_TERM_S = 300

@@ -6,22 +6,20 @@ import statistics
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 
-from phonerack.backends.profile import Placement
 from phonerack.measure.failures import Ended, blaming
 from phonerack.measure.launch import Launch
 from phonerack.measure.outputs import OutputCheck
 from phonerack.measure.proof import mostly_on_cpu, proven_placement, split_text
 from phonerack.measure.rig import Rig
 from phonerack.measure.setup import Setup
-from phonerack.protocol.request import Plan
-from phonerack.protocol.samples import Samples
-from phonerack.protocol.transcript import Transcript
 from phonerack.spec.doubts import Doubt
 from phonerack.spec.metrics import LATE
 from phonerack.spec.warnings import Warn, Warned, about
+from phonerack.subjects.model.backends.profile import Placement
+from phonerack.subjects.model.protocol.metrics import latency_metrics, paced_metrics
+from phonerack.subjects.model.protocol.request import Plan
+from phonerack.subjects.model.protocol.transcript import Samples, Transcript
 from phonerack.support.json_type import Json
-from phonerack.workloads.pace import paced_metrics
-from phonerack.workloads.sample_metrics import latency_metrics
 
 _NOTABLE_LATE_PERCENT = 1
 

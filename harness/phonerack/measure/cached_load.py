@@ -11,8 +11,6 @@ import secrets
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, replace
 
-from phonerack.backends.compiled_cache import CacheKind, NoCache
-from phonerack.backends.profile import Placement
 from phonerack.errors import Unavailable
 from phonerack.measure.failures import Ended, blaming
 from phonerack.measure.launch import Launch
@@ -20,8 +18,10 @@ from phonerack.measure.outputs import OutputCheck
 from phonerack.measure.plan import untimed_plan
 from phonerack.measure.rig import Rig
 from phonerack.measure.setup import Setup
-from phonerack.protocol.request import Phase, Plan
-from phonerack.protocol.transcript import LaunchFailed, Transcript, brief
+from phonerack.subjects.model.backends.base import CacheKind, NoCache
+from phonerack.subjects.model.backends.profile import Placement
+from phonerack.subjects.model.protocol.request import Phase, Plan
+from phonerack.subjects.model.protocol.transcript import LaunchFailed, Transcript, brief
 from phonerack.support.json_type import Json
 from phonerack.verdict.evidence import Finding
 

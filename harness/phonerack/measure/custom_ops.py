@@ -7,9 +7,9 @@ from dataclasses import replace
 
 from phonerack.devices.base import Device
 from phonerack.errors import InputError
+from phonerack.subjects.model.workloads.base import Workload
+from phonerack.subjects.model.workloads.custom_ops import built_for
 from phonerack.support.paths import shown
-from phonerack.workloads.base import Workload
-from phonerack.workloads.custom_ops import built_for
 
 
 def _system_and_machine(device: Device) -> tuple[str, str]:

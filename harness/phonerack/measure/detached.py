@@ -13,8 +13,8 @@ from phonerack.measure.launch import Launch, detached_launch
 from phonerack.measure.measurement import Measurement
 from phonerack.measure.plan import sustained_plan
 from phonerack.measure.sources import LaunchSource
-from phonerack.protocol.request import Plan
-from phonerack.protocol.transcript import Transcript
+from phonerack.subjects.model.protocol.request import Plan
+from phonerack.subjects.model.protocol.transcript import Transcript
 from phonerack.support.json_type import Json
 
 _SPARE_LAUNCHES = 2  # for those that are spoiled

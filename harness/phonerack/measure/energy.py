@@ -12,14 +12,14 @@ from phonerack.devices.base import Device
 from phonerack.measure.power import NoReading, Power, WindowTooShort, from_counters, from_gauge
 from phonerack.measure.rail_power import TraceFailed, from_rails
 from phonerack.measure.rig import Rig
-from phonerack.protocol.request import Monitor
 from phonerack.spec.doubts import NO_ENERGY, Doubt
 from phonerack.spec.effort import Effort
 from phonerack.spec.metrics import metrics_needing
 from phonerack.spec.policy import Limit
 from phonerack.spec.warnings import Warn, Warned
+from phonerack.subjects.model.protocol.metrics import seconds_per_run
+from phonerack.subjects.model.protocol.request import Monitor
 from phonerack.support.json_type import Json
-from phonerack.workloads.sample_metrics import seconds_per_run
 
 _ENERGY = frozenset(metrics_needing("energy"))
 _DRAIN = "battery_drain_percent_per_hour"

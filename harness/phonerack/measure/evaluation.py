@@ -13,17 +13,17 @@ from phonerack.measure.proof import proven_placement
 from phonerack.measure.reference import References
 from phonerack.measure.sample_runs import OutputSink, SampleFailed, run_samples
 from phonerack.measure.setup import Setup
-from phonerack.model.inputs.dataset import Dataset, Sample
-from phonerack.model.outputs.scoring import BadSample, Label, Scorer, as_arrays
-from phonerack.protocol.request import Session
-from phonerack.protocol.transcript import brief
-from phonerack.protocol.values import ValueSet, read_values
 from phonerack.spec.slo_keys import Tolerance
+from phonerack.subjects.model.inputs.dataset import Dataset, Sample
+from phonerack.subjects.model.protocol.request import Session
+from phonerack.subjects.model.protocol.transcript import brief
+from phonerack.subjects.model.protocol.values import ValueSet, read_values
+from phonerack.subjects.model.tolerance.scoring import BadSample, Label, Scorer, as_arrays
+from phonerack.subjects.model.workloads.base import Workload
+from phonerack.subjects.model.workloads.chunk import Chunk
+from phonerack.subjects.model.workloads.counterparts import as_expected, paired_inputs
+from phonerack.subjects.model.workloads.sample_files import SampleFiles, shapes_of
 from phonerack.verdict.evidence import Finding
-from phonerack.workloads.base import Workload
-from phonerack.workloads.chunk import Chunk
-from phonerack.workloads.counterparts import as_expected, paired_inputs
-from phonerack.workloads.sample_files import SampleFiles, shapes_of
 
 
 @dataclass

@@ -6,15 +6,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from phonerack.backends.models import explain_load
 from phonerack.errors import DeviceFault
 from phonerack.measure.custom_ops import clashing_libraries, lacking_operator
 from phonerack.measure.reference import References
 from phonerack.measure.setup import Setup
-from phonerack.protocol.request import Session
-from phonerack.protocol.transcript import Crash, CrashKind, LaunchFailed, Transcript, brief
+from phonerack.subjects.model.backends.models import explain_load
+from phonerack.subjects.model.protocol.request import Session
+from phonerack.subjects.model.protocol.transcript import Crash, CrashKind, LaunchFailed, Transcript, brief
+from phonerack.subjects.model.workloads.base import Workload
 from phonerack.verdict.evidence import Finding
-from phonerack.workloads.base import Workload
 
 _DURING = {
     "start": "as it started",

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from phonerack.measure.failures import Ended
 from phonerack.measure.outputs import OutputCheck
-from phonerack.protocol.steps import by_step
-from phonerack.protocol.transcript import Transcript
-from phonerack.protocol.values import decode
+from phonerack.subjects.model.protocol.transcript import Transcript
+from phonerack.subjects.model.protocol.values import by_step, decode
 from phonerack.verdict.evidence import Finding
 
 _PHASES = {"last-timed": "its timed calls", "last-monitor": "its long run of calls"}
@@ -17,7 +16,7 @@ def require_finite(check: OutputCheck, transcript: Transcript) -> None:
     sent = [blob for blob in _PHASES if blob in transcript.blobs]  # a runner leaves out what the host already has
     if not sent or check.last is None or check.problems:
         return
-    from phonerack.model.outputs.non_finite import newly_non_finite  # here, because it needs numpy
+    from phonerack.subjects.model.tolerance.content import newly_non_finite  # here, because it needs numpy
 
     workload, steps = check.setup.workload, by_step(check.last).values()
     fix = "Give real 'inputs' if the seeded ones cause that." if workload.is_seeded else "Check the model and 'inputs'."

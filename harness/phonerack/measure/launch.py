@@ -8,11 +8,10 @@ from datetime import UTC, datetime
 
 from phonerack.devices.state import Battery, State, Thermal
 from phonerack.measure.clocks import cap_against_top
-from phonerack.protocol.samples import Samples
-from phonerack.protocol.transcript import Transcript
 from phonerack.spec.metrics import CACHED_LOAD
+from phonerack.subjects.model.protocol.metrics import sample_metrics
+from phonerack.subjects.model.protocol.transcript import Samples, Transcript
 from phonerack.support.json_type import Json
-from phonerack.workloads.sample_metrics import sample_metrics
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,6 @@ import copy
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 
-from phonerack.backends.profile import Placement
 from phonerack.errors import NotReady
 from phonerack.measure.alongside import Alongside
 from phonerack.measure.cached_load import CachedLoad
@@ -19,15 +18,16 @@ from phonerack.measure.rig import Rig
 from phonerack.measure.series import Series
 from phonerack.measure.setup import Setup
 from phonerack.measure.sources import Attached
-from phonerack.protocol.request import Session
-from phonerack.protocol.transcript import LaunchFailed
 from phonerack.spec.doubts import Doubt
 from phonerack.spec.effort import Effort
 from phonerack.spec.metrics import BYTES_PER_MB, CACHED_LOAD, METRICS, TIMES
 from phonerack.spec.policy import Limit
 from phonerack.spec.warnings import Warn, Warned
+from phonerack.subjects.model.backends.profile import Placement
+from phonerack.subjects.model.protocol.metrics import latency_ms
+from phonerack.subjects.model.protocol.request import Session
+from phonerack.subjects.model.protocol.transcript import LaunchFailed
 from phonerack.support.json_type import Json
-from phonerack.workloads.sample_metrics import latency_ms
 
 
 class Measurement:

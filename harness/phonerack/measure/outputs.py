@@ -5,20 +5,19 @@ from __future__ import annotations
 from dataclasses import dataclass
 from pathlib import Path
 
-from phonerack.backends.models import explain_load
 from phonerack.errors import InputError
 from phonerack.measure.custom_ops import lacking_operator
 from phonerack.measure.reference import References
 from phonerack.measure.setup import Setup
-from phonerack.model.facts import Precision
-from phonerack.model.source import Model
-from phonerack.protocol.steps import each_step
-from phonerack.protocol.transcript import LaunchFailed, Transcript
-from phonerack.protocol.values import ValueSet, read_values
 from phonerack.spec.doubts import Doubt
 from phonerack.spec.slo_keys import Tolerance
 from phonerack.spec.warnings import Warn, Warned
-from phonerack.workloads.base import Workload
+from phonerack.subjects.model.backends.models import explain_load
+from phonerack.subjects.model.files.facts import Precision
+from phonerack.subjects.model.files.source import Model
+from phonerack.subjects.model.protocol.transcript import LaunchFailed, Transcript
+from phonerack.subjects.model.protocol.values import ValueSet, each_step, read_values
+from phonerack.subjects.model.workloads.base import Workload
 
 FINEST_FIRST: tuple[Precision, ...] = ("full", "half", "quantised")
 _KNOWN_DIGESTS = 16
@@ -152,7 +151,7 @@ class OutputCheck:
     def _computed(self) -> ValueSet:
         if (other := self.other_model) is None:
             return self._own_outputs()
-        from phonerack.workloads.counterparts import as_expected
+        from phonerack.subjects.model.workloads.counterparts import as_expected
 
         right = as_expected(self.references.outputs(other.for_reference())[0], other, self.setup.workload)
         if not self._scored:

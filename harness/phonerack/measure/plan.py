@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from phonerack.measure.sustain import sustained_monitor
-from phonerack.protocol.request import Phase, Plan, Steady
 from phonerack.spec.effort import Effort
 from phonerack.spec.metrics import LATE, PERCENTILES
-from phonerack.workloads.base import Workload
+from phonerack.subjects.model.protocol.request import Phase, Plan, Steady
+from phonerack.subjects.model.workloads.base import Workload
 
 TAIL_SAMPLES = 10
 _WARMUP_MS, MAX_WARMUP_MS, _BRIEF_MS = 200, 3200, 30

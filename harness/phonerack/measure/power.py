@@ -4,11 +4,27 @@ from __future__ import annotations
 
 import itertools
 import math
+import re
 import statistics
 from dataclasses import dataclass, replace
 
-from phonerack.devices.counters import Counter, parse_counters
 from phonerack.support.json_type import Json
+
+
+@dataclass(frozen=True)
+class Counter:
+    energy_mj: float
+    step_mj: float
+    """The smallest change that it can show."""
+    wraps_at_mj: float
+
+
+def parse_counters(text: str) -> dict[str, Counter]:
+    """Counters that do not overlap, so that they can be added."""
+    # A package holds its cores and GPU but not its memory, and "psys" holds them all.
+    rows = re.findall(r"^rapl (\S+/(?:package-\d+|dram)) (\d+) (\d+)$", text, re.MULTILINE)
+    return {name: Counter(int(uj) / 1000, 0.1, int(limit) / 1000) for name, uj, limit in rows}
+
 
 # A gauge's reading can cover the period before it and is then held for another, so two are dropped from each window.
 _PERIODS_DROPPED, _PERIODS_NEEDED = 2, 5

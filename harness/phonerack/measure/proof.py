@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from phonerack.backends.profile import Placement
 from phonerack.errors import Unavailable
 from phonerack.measure.failures import blaming, not_on_provider
 from phonerack.measure.reference import References
 from phonerack.measure.setup import Setup
-from phonerack.model.source import Model
-from phonerack.protocol.transcript import Transcript
+from phonerack.subjects.model.backends.profile import Placement
+from phonerack.subjects.model.files.source import Model
+from phonerack.subjects.model.protocol.transcript import Transcript
 
 _NAMED_OPERATORS = 8
 _MOST_ON_CPU_PERCENT = 50

@@ -20,9 +20,8 @@ from phonerack.measure.problems import (
 )
 from phonerack.spec.devices import Readiness
 from phonerack.spec.doubts import READINESS_IDS
-from phonerack.support.clock import Clock
 from phonerack.support.json_type import Json
-from phonerack.support.progress import Progress
+from phonerack.support.progress import Clock, Progress
 
 _POLL_S = 1.0
 _SAY_EVERY_S = 30.0

@@ -13,16 +13,16 @@ from phonerack.devices.base import Device
 from phonerack.measure.plan import untimed_plan
 from phonerack.measure.sample_runs import run_samples
 from phonerack.measure.setup import Setup
-from phonerack.protocol.request import Session
-from phonerack.protocol.values import ValueSet, read_values, write_values
 from phonerack.spec.runtime import Runtime
 from phonerack.spec.settings import Settings
 from phonerack.spec.yaml_file import Origin
+from phonerack.subjects.model.protocol.request import Session
+from phonerack.subjects.model.protocol.values import ValueSet, read_values, write_values
+from phonerack.subjects.model.workloads.base import Workload
+from phonerack.subjects.model.workloads.chunk import Chunk
+from phonerack.subjects.model.workloads.subject import Subject
 from phonerack.support.cache import cache_dir, code_sha256, digest, file_sha256, made_once
 from phonerack.support.progress import Progress
-from phonerack.workloads.base import Workload
-from phonerack.workloads.chunk import Chunk
-from phonerack.workloads.subject import Subject
 
 
 @dataclass(frozen=True)

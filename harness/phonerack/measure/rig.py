@@ -11,8 +11,8 @@ from phonerack.measure.readiness import ReadinessWatch
 from phonerack.measure.reference import References
 from phonerack.measure.setup import Setup
 from phonerack.measure.trail import Trail
+from phonerack.subjects.model.workloads.subject import Subject
 from phonerack.support.progress import Progress
-from phonerack.workloads.subject import Subject
 
 
 @dataclass(frozen=True)

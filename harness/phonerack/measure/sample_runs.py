@@ -8,12 +8,12 @@ from collections.abc import Callable, Iterator, Sequence
 from phonerack.errors import DeviceFault
 from phonerack.measure.plan import samples_plan
 from phonerack.measure.setup import Setup
-from phonerack.protocol.request import Session
-from phonerack.protocol.transcript import LaunchFailed
-from phonerack.protocol.values import ValueSet, decode
+from phonerack.subjects.model.protocol.request import Session
+from phonerack.subjects.model.protocol.transcript import LaunchFailed
+from phonerack.subjects.model.protocol.values import ValueSet, decode
+from phonerack.subjects.model.workloads.base import Workload
+from phonerack.subjects.model.workloads.chunk import Chunk
 from phonerack.support.progress import Progress
-from phonerack.workloads.base import Workload
-from phonerack.workloads.chunk import Chunk
 
 _MAX_SAMPLES = 1024  # in one launch, so that there is progress to show
 _MAX_OUTPUT_BYTES = 24_000_000

@@ -9,14 +9,14 @@ import numpy as np
 
 from phonerack.errors import HarnessError
 from phonerack.measure.outputs import OutputCheck
-from phonerack.model.arrays import blocks, to_array, to_tensor
-from phonerack.model.scaling import in_terms_of
-from phonerack.protocol.transcript import LaunchFailed
-from phonerack.protocol.types import STRING
-from phonerack.protocol.values import Tensor, Value, ValueSet, read_values, write_values
 from phonerack.spec.slo_keys import Tolerance
+from phonerack.subjects.model.files.arrays import blocks, to_array, to_tensor
+from phonerack.subjects.model.files.scaling import in_terms_of
+from phonerack.subjects.model.protocol.transcript import LaunchFailed
+from phonerack.subjects.model.protocol.types import STRING
+from phonerack.subjects.model.protocol.values import Tensor, Value, ValueSet, read_values, write_values
+from phonerack.subjects.model.workloads.base import values_path
 from phonerack.support.cache import file_sha256, made_once
-from phonerack.workloads.base import values_path
 
 _LAST_BITS = 4
 """An input moves by at most this many times its type's precision."""

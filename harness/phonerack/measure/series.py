@@ -29,9 +29,9 @@ from phonerack.measure.sustain import (
     with_memory,
     with_rails,
 )
-from phonerack.protocol.request import Plan
 from phonerack.spec.effort import Effort
 from phonerack.spec.metrics import LATE, METRICS
+from phonerack.subjects.model.protocol.request import Plan
 from phonerack.support.json_type import Json
 
 MAX_TRIES = 4  # in a row, for one launch that counts

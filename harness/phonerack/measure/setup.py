@@ -6,21 +6,21 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from phonerack.backends.stand_in import StandIn
 from phonerack.devices.base import Device
 from phonerack.devices.runner import Runner
 from phonerack.errors import DeviceFault, FilesChanged, Unavailable
 from phonerack.measure.custom_ops import as_staged
 from phonerack.measure.plan import untimed_plan
 from phonerack.measure.trail import Trail, Tried
-from phonerack.protocol.request import Phase, Plan, Session, Staged, make_request
-from phonerack.protocol.transcript import LaunchFailed, Transcript
+from phonerack.subjects.model.backends.base import StandIn
+from phonerack.subjects.model.protocol.request import Phase, Plan, Session, Staged, make_request
+from phonerack.subjects.model.protocol.transcript import LaunchFailed, Transcript
+from phonerack.subjects.model.workloads.base import Workload
+from phonerack.subjects.model.workloads.custom_ops import libraries_among
+from phonerack.subjects.model.workloads.subject import Subject
 from phonerack.support.cache import file_sha256
 from phonerack.support.json_type import Json
 from phonerack.support.paths import shown
-from phonerack.workloads.base import Workload
-from phonerack.workloads.custom_ops import libraries_among
-from phonerack.workloads.subject import Subject
 
 
 @dataclass

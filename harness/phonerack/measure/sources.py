@@ -15,8 +15,8 @@ from phonerack.measure.launch import Launch
 from phonerack.measure.outputs import OutputCheck
 from phonerack.measure.rig import Rig
 from phonerack.measure.setup import Setup
-from phonerack.protocol.request import Plan
-from phonerack.protocol.transcript import Transcript
+from phonerack.subjects.model.protocol.request import Plan
+from phonerack.subjects.model.protocol.transcript import Transcript
 from phonerack.support.json_type import Json
 
 

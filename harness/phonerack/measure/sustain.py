@@ -6,13 +6,13 @@ import statistics
 
 from phonerack.measure.power import NOMINAL_VOLTAGE_V, drawn_mw, has_power, has_whole_volts, milliamps_per_unit
 from phonerack.measure.rail_power import rails_over_time_mw
-from phonerack.protocol.request import Monitor
-from phonerack.protocol.samples import Samples
 from phonerack.spec.metrics import BYTES_PER_MB
+from phonerack.subjects.model.protocol.metrics import held_bytes
+from phonerack.subjects.model.protocol.request import Monitor
+from phonerack.subjects.model.protocol.transcript import Samples
+from phonerack.subjects.model.workloads.stream.workload import RESTART_AFTER, Stream
+from phonerack.subjects.model.workloads.subject import Subject
 from phonerack.support.json_type import Json
-from phonerack.workloads.sample_metrics import held_bytes
-from phonerack.workloads.stream import RESTART_AFTER, Stream
-from phonerack.workloads.subject import Subject
 
 _POINTS = 300
 _ENDS = 0.1

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from phonerack.devices.base import Device
 from phonerack.devices.runner import Runner
 from phonerack.errors import HarnessError
-from phonerack.protocol.transcript import Transcript
+from phonerack.subjects.model.protocol.transcript import Transcript
 from phonerack.support.json_type import Json
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from phonerack.devices.slots import Slot, narrowed
+from phonerack.devices.slots import Slot, Term, narrowed, parse_selector
 from phonerack.errors import HarnessError
 from phonerack.plugin.fixture import result_id
 from phonerack.plugin.flags import only_lists_tests
@@ -15,7 +15,6 @@ from phonerack.plugin.run import GROUP_PREFIX, Run
 from phonerack.plugin.stash import TEST
 from phonerack.spec.devices import find_devices_file
 from phonerack.spec.file_names import has_key, misnamed_slo_file, unread_devices_file
-from phonerack.spec.selector import Term, parse_selector
 from phonerack.spec.warnings import Warn
 from phonerack.support.paths import shown
 from phonerack.support.printable import printable

@@ -7,9 +7,8 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 from phonerack.devices.inventory import Inventory
-from phonerack.devices.slots import Slot
+from phonerack.devices.slots import Slot, parse_selector
 from phonerack.history.store import History
-from phonerack.spec.selector import parse_selector
 from phonerack.support.paths import shown
 
 

@@ -5,11 +5,10 @@ from __future__ import annotations
 import math
 import statistics
 
-from phonerack.protocol.samples import Samples
 from phonerack.report.results_file import Record
 from phonerack.spec.metrics import CACHED_LOAD, LATE, METRICS, Sampling
-from phonerack.workloads.pace import paced_metrics
-from phonerack.workloads.sample_metrics import sample_metrics, seconds_per_run, token_metrics
+from phonerack.subjects.model.protocol.metrics import paced_metrics, sample_metrics, seconds_per_run, token_metrics
+from phonerack.subjects.model.protocol.transcript import Samples
 
 
 def launch_votes(record: Record) -> list[Record]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from phonerack.report.results_file import Record
-from phonerack.workloads.pace import dropped_after, period_ns
+from phonerack.subjects.model.protocol.metrics import dropped_after, period_ns
 
 MAX_DRAWN_CALLS = 2000
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from phonerack.report.results_file import TRACES, Record, file_stem
-from phonerack.support.spans import rounded_span
+from phonerack.verdict.numbers import rounded_span
 
 _DETAILS = ("op", "provider", "time_ms", "time_is", "calls", "input_shapes", "output_shapes")
 

@@ -18,8 +18,8 @@ from phonerack.report.tables import headroom_of
 from phonerack.report.terminal import change_cell, could_miss_cell
 from phonerack.report.trace import timed_entries, trace, trace_name
 from phonerack.spec.metrics import METRICS
-from phonerack.support.percentile import percentile
 from phonerack.verdict.numbers import beside, change_text
+from phonerack.verdict.ranks import percentile
 
 _BINS = 48
 _TAIL_SPREADS = 10

@@ -1,9 +1,20 @@
-"""How slow steps tell the user what they are doing."""
+"""How slow steps wait, and tell the user what they are doing."""
 
 from collections.abc import Callable
+from typing import Protocol
 
 Progress = Callable[[str], None]
 
 
 def silent(message: str) -> None:
     """The default for library use."""
+
+
+class Clock(Protocol):
+    """The module `time`, or a clock that a test advances."""
+
+    """The standard library's `time` module is one."""
+
+    def monotonic(self) -> float: ...
+
+    def sleep(self, seconds: float, /) -> None: ...

@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from phonerack.backends.models import find_model
 from phonerack.errors import InputError, suggest
 from phonerack.spec.declaration import declared
 from phonerack.spec.metrics import AGREEMENT, DROP, METRICS, metrics_needing
@@ -16,6 +15,7 @@ from phonerack.spec.schema import validated
 from phonerack.spec.slo import Case, gates_on, make_case
 from phonerack.spec.slo_keys import SloKeys
 from phonerack.spec.yaml_file import Origin
+from phonerack.subjects.model.backends.models import find_model
 from phonerack.support.progress import Progress, silent
 from phonerack.tune.race import Goal
 

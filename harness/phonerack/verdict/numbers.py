@@ -23,3 +23,9 @@ def beside(value: float, limit: float) -> str:
     """Writes `value` with as many digits as it takes to show which side of `limit` it is on."""
     texts = (number_text(value), *(f"{value:.{digits}g}" for digits in range(4, 18)))
     return next(text for text in texts if (float(text) > limit, float(text) < limit) == (value > limit, value < limit))
+
+
+def rounded_span(start: float, length: float, digits: int) -> tuple[float, float]:
+    """Rounds the start and the end. Rounding the length instead could make a span overlap the one that follows it."""
+    rounded_start = round(start, digits)
+    return rounded_start, round(round(start + length, digits) - rounded_start, digits)

@@ -1,10 +1,11 @@
-"""The exact distribution of the Mann-Whitney statistic, for two samples of one size."""
+"""Statistics of ranks: the one definition of a percentile, and the exact distribution of Mann and Whitney's U."""
 
 from __future__ import annotations
 
 import functools
 import itertools
 import math
+from collections.abc import Sequence
 
 
 @functools.cache
@@ -27,3 +28,11 @@ def _orders_by_losses(pairs: int) -> list[int]:
         for losses in range(k, len(orders)):
             orders[losses] += orders[losses - k]
     return orders
+
+
+def percentile(ordered: Sequence[float], rank: float) -> float:
+    """Interpolates between the two nearest samples, as numpy does. `ordered` must be sorted."""
+    position = (len(ordered) - 1) * rank / 100
+    below = int(position)
+    above = min(below + 1, len(ordered) - 1)
+    return ordered[below] + (ordered[above] - ordered[below]) * (position - below)

@@ -7,19 +7,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from phonerack.backends.recipe import Artifact, Publisher
 from phonerack.devices.android.apk.libraries import libraries_by_abi
 from phonerack.devices.android.apk.maven import fetch
 from phonerack.devices.android.apk.runner_apk import RunnerApk
 from phonerack.errors import InputError
 from phonerack.spec.declaration import is_coordinates
 from phonerack.spec.runtime import Runtime
+from phonerack.subjects.model.backends.recipe import Artifact, Publisher
+from phonerack.subjects.model.workloads.base import Workload
+from phonerack.subjects.model.workloads.custom_ops import ENTRY_POINT
 from phonerack.support import elf
 from phonerack.support.files import opened_zip
 from phonerack.support.paths import shown
 from phonerack.support.progress import Progress
-from phonerack.workloads.base import Workload
-from phonerack.workloads.custom_ops import ENTRY_POINT
 
 _FIX = "Copy or build it again."
 

@@ -11,12 +11,12 @@ import uuid
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from phonerack.devices.android import front, prompts
+from phonerack.devices.android import front
 from phonerack.devices.android.apk.runner_apk import PACKAGE_PREFIX, RunnerApk
 from phonerack.devices.android.listing import AUTO_BLOCKER
 from phonerack.devices.remote.link import Link
 from phonerack.devices.remote.storage import Spare, Storage, kilobytes_to_mb
-from phonerack.errors import DeviceError, DeviceFault
+from phonerack.errors import DeviceError, DeviceFault, InstallRefused
 from phonerack.support.cache import file_sha256
 from phonerack.support.progress import Progress
 
@@ -77,8 +77,8 @@ def ensure_installed(link: Link, storage: Storage, apk: RunnerApk, kept: Collect
     script = f"rm -f {remote}; {note if outcome.ok else 'df -h /data'}"
     after = link.shell(script, "tidying up", _INSTALL_TIMEOUT_S).stdout
     if not outcome.ok:
-        if refusal := prompts.refusal(link.name, said):
-            raise refusal
+        if refused := _refusal(link.name, said):
+            raise refused
         fix = _FIXES.get(outcome.code or "", _OTHER_FIX)
         space = f"\n{after.strip()}" if outcome.code == _NO_SPACE else ""
         raise DeviceFault(f"{link.name} refused the runner: {said[:600] or 'no reason given'}\n{fix}{space}")
@@ -87,7 +87,7 @@ def ensure_installed(link: Link, storage: Storage, apk: RunnerApk, kept: Collect
 
 def _install(link: Link, path: str) -> str:
     doing = "installing the runner (is a prompt on its screen?)"
-    return link.shell(prompts.watched(f"pm install -r {path}"), doing, _INSTALL_TIMEOUT_S).text
+    return link.shell(watched(f"pm install -r {path}"), doing, _INSTALL_TIMEOUT_S).text
 
 
 def is_intact(link: Link, root: str, package: str) -> bool:
@@ -143,3 +143,35 @@ def _find_folder(package: str) -> str:
 
 def _checksums(package: str) -> str:
     return f'( {_find_folder(package)} && cd "$folder" && md5sum base.apk lib/*.so lib/*/*.so ) 2>/dev/null'
+
+
+_LOOK_EVERY_S = 15
+_WAITING = "phonerack: it waits on"
+_PLAY_PROTECT = "com.android.vending"
+# The packages whose window, in front during an install, is a question to the user.
+_ASKERS = (_PLAY_PROTECT, "packageinstaller", "safecenter", "securitycenter", "appdetail")
+_VERIFIER = "A verifier such as Play Protect stopped it. Turn off the developer option 'Verify apps over USB'."
+_ACCEPT = "Accept the prompt on its screen, and tell the phone not to ask again."
+_REFUSAL_FIXES = {
+    "INSTALL_FAILED_USER_RESTRICTED": "Turn on 'Install via USB' in its developer options, and accept the prompt.",
+    "INSTALL_FAILED_ABORTED": _ACCEPT,
+    "INSTALL_FAILED_VERIFICATION_FAILURE": _VERIFIER,
+}
+
+
+def watched(install: str) -> str:
+    """Wraps `pm install`, and ends it if a prompt has the screen after it has run for a while."""
+    prompt = f"dumpsys window | grep mCurrentFocus | grep -E '{'|'.join(_ASKERS)}'"
+    end = "pkill -P $pm 2>/dev/null; kill $pm 2>/dev/null"  # from Android 8 on, pm is a script whose child installs
+    look = f'((++tenths % {_LOOK_EVERY_S * 10})) || {{ on=$({prompt}) && {{ echo "{_WAITING} $on"; {end}; }}; }}'
+    return f"{install} & pm=$! tenths=0; while kill -0 $pm 2>/dev/null; do sleep 0.1; {look}; done"
+
+
+def _refusal(device: str, said: str) -> InstallRefused | None:
+    if window := re.search(rf"{_WAITING} .*?([\w.]+)(?:/\S*)?}}", said):
+        fix = _VERIFIER if window[1] == _PLAY_PROTECT else _ACCEPT
+        return InstallRefused(f"{device}: the runner's install waits for a person, on a screen of {window[1]}.\n{fix}")
+    for code, fix in _REFUSAL_FIXES.items():
+        if code in said:
+            return InstallRefused(f"{device} refused the runner: {said[:600]}\n{fix}")
+    return None

@@ -21,7 +21,7 @@ from phonerack.devices.remote.lease import Lease
 from phonerack.devices.remote.link import Link
 from phonerack.devices.runner import Runner
 from phonerack.errors import DeviceError, DeviceFault, DeviceTimeout, JobAway
-from phonerack.protocol.transcript import Transcript
+from phonerack.subjects.model.protocol.transcript import Transcript
 from phonerack.support.json_type import Json
 from phonerack.support.progress import Progress
 

@@ -15,7 +15,7 @@ from phonerack.devices.remote.lease import Lease
 from phonerack.devices.remote.link import PROBE_TIMEOUT_S, Link
 from phonerack.devices.runner import Runner
 from phonerack.errors import DeviceFault, DeviceTimeout, HarnessError
-from phonerack.protocol.transcript import Crash, LaunchFailed, Transcript
+from phonerack.subjects.model.protocol.transcript import Crash, LaunchFailed, Transcript
 from phonerack.support.json_type import Json
 
 INSTRUMENTATION = "dev.phonerack.app.Runner"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import partial
 
 from phonerack.devices.android import atrace, rails
@@ -22,21 +22,19 @@ from phonerack.devices.android.install import (
 )
 from phonerack.devices.android.jobs import PhoneJobs
 from phonerack.devices.android.launching import Launcher
-from phonerack.devices.android.performance import performance_mode, put_back
 from phonerack.devices.charging import Charger, running_on_battery
-from phonerack.devices.cpuinfo import parse_cpuinfo
 from phonerack.devices.remote.device import Remote
-from phonerack.devices.remote.link import Link
+from phonerack.devices.remote.link import PROBE_TIMEOUT_S, Link
 from phonerack.devices.remote.storage import Spare, files_of, parse_free_mb
 from phonerack.devices.runner import Runner
-from phonerack.devices.state import Info, State
-from phonerack.errors import DeviceError, Unavailable
-from phonerack.protocol.transcript import LaunchFailed, Transcript
+from phonerack.devices.state import Info, State, parse_cpuinfo
+from phonerack.errors import DeviceError, HarnessError, Unavailable
 from phonerack.spec.devices import DevicesFile
 from phonerack.spec.runtime import Runtime
+from phonerack.subjects.model.protocol.transcript import LaunchFailed, Transcript
+from phonerack.subjects.model.workloads.base import Workload
 from phonerack.support.json_type import Json
 from phonerack.support.progress import Progress
-from phonerack.workloads.base import Workload
 
 ROOT = "/data/local/tmp/phonerack"
 
@@ -211,3 +209,30 @@ class Phone(Remote):
             return ""
         log = self._link.ask("reading its log", f"logcat -d -v threadtime --pid={transcript.pid}")[0]
         return "\n".join(log.splitlines()[-40:])
+
+
+_SET = "cmd power set-fixed-performance-mode-enabled"
+
+
+def put_back(root: str) -> str:
+    return f"[ ! -e {root}/fixed-performance ] || {{ {_SET} false; rm -f {root}/fixed-performance; }}"
+
+
+@contextmanager
+def performance_mode(link: Link, root: str, is_fixed: bool) -> Iterator[None]:
+    """The marker is written before the change, so that the next run can undo what a killed one did."""
+    if not is_fixed:
+        link.shell(put_back(root), "undoing an earlier run's settings")
+        yield
+        return
+    try:
+        said = link.shell(f"mkdir -p {root} && : >{root}/fixed-performance && {_SET} true", "fixing its performance")
+        if said.status or said.text:
+            raise DeviceError(
+                f"{link.name} has no fixed-performance mode, which needs Android 11 (it said: {said.text[:200]})."
+                " Remove 'fixed_performance' from devices.yaml."
+            )
+        yield
+    finally:
+        with suppress(HarnessError):  # the marker stays for the next run
+            link.shell(put_back(root), "ending fixed-performance mode", PROBE_TIMEOUT_S)

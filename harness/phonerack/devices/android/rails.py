@@ -11,7 +11,7 @@ from phonerack.devices.android.rail_trace import BadTrace, read_rails
 from phonerack.devices.remote.lease import Lease
 from phonerack.devices.remote.link import CALL_TIMEOUT_S, PROBE_TIMEOUT_S, Link
 from phonerack.errors import HarnessError
-from phonerack.protocol.transcript import Transcript
+from phonerack.subjects.model.protocol.transcript import Transcript
 from phonerack.support.json_type import Json
 
 MIN_API_LEVEL = 29

@@ -8,21 +8,20 @@ import time
 from shlex import quote
 
 from phonerack.devices.base import GRACE_S
-from phonerack.devices.cpuinfo import parse_cpuinfo
 from phonerack.devices.linux.python_runner import LOG_CHARACTERS, crash_of, runner_zipapp
 from phonerack.devices.remote.device import Remote
 from phonerack.devices.remote.link import Link
 from phonerack.devices.remote.storage import StoredFile, files_of, parse_free_mb
 from phonerack.devices.runner import Runner
-from phonerack.devices.state import Info, State, Thermal
+from phonerack.devices.state import Info, State, Thermal, parse_cpuinfo
 from phonerack.errors import DeviceFault, InputError
-from phonerack.protocol.transcript import Transcript
 from phonerack.spec.devices import DevicesFile
 from phonerack.spec.runtime import Runtime
+from phonerack.subjects.model.protocol.transcript import Transcript
+from phonerack.subjects.model.workloads.base import Workload
 from phonerack.support.cache import file_sha256
 from phonerack.support.json_type import Json
 from phonerack.support.progress import Progress
-from phonerack.workloads.base import Workload
 
 _NOT_FOUND = (126, 127)
 _SIGNALLED = 128

@@ -10,19 +10,18 @@ import sys
 from pathlib import Path
 
 from phonerack.devices.base import Device
-from phonerack.devices.cpuinfo import parse_cpuinfo
 from phonerack.devices.linux.python_runner import run_runner, runner_folder
 from phonerack.devices.runner import Runner
-from phonerack.devices.state import Info, State
+from phonerack.devices.state import Info, State, parse_cpuinfo
 from phonerack.errors import InputError, Unavailable
-from phonerack.protocol.request import Staged
-from phonerack.protocol.transcript import Transcript
 from phonerack.spec.runtime import Runtime
+from phonerack.subjects.model.protocol.request import Staged
+from phonerack.subjects.model.protocol.transcript import Transcript
+from phonerack.subjects.model.workloads.base import Workload
 from phonerack.support.cache import quiet_machine
 from phonerack.support.json_type import Json
 from phonerack.support.process import NotStarted, ProcessError, run_process
 from phonerack.support.progress import Progress, silent
-from phonerack.workloads.base import Workload
 
 
 class Host(Device):

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from phonerack.devices.base import GRACE_S
 from phonerack.devices.runner import Runner
-from phonerack.protocol.transcript import Crash, Transcript
+from phonerack.subjects.model.protocol.transcript import Crash, Transcript
 from phonerack.support.cache import cache_dir, device_apps_dir, made_once, tree_sha256
 from phonerack.support.json_type import Json
 from phonerack.support.process import TimedOut, run_process

@@ -14,12 +14,12 @@ from phonerack.devices.remote.lease import Lease
 from phonerack.devices.remote.link import Link
 from phonerack.devices.remote.storage import Spare, Storage, StoredFile
 from phonerack.errors import DeviceFault
-from phonerack.protocol.request import Staged
 from phonerack.spec.devices import DevicesFile
 from phonerack.spec.metrics import BYTES_PER_MB
+from phonerack.subjects.model.protocol.request import Staged
+from phonerack.subjects.model.workloads.base import Workload
 from phonerack.support.cache import file_sha256
 from phonerack.support.progress import Progress
-from phonerack.workloads.base import Workload
 
 _ROUNDING_MB = 1
 _MAX_SAMPLE_MB = 256

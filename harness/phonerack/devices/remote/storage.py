@@ -14,11 +14,11 @@ from shlex import quote
 
 from phonerack.devices.remote.link import CALL_TIMEOUT_S, PROBE_TIMEOUT_S, Link
 from phonerack.errors import DeviceFault, HarnessError
-from phonerack.protocol.request import Staged
 from phonerack.spec.metrics import BYTES_PER_MB
+from phonerack.subjects.model.protocol.request import Staged
+from phonerack.subjects.model.workloads.base import Workload
 from phonerack.support.cache import digest, file_sha256
 from phonerack.support.progress import Progress
-from phonerack.workloads.base import Workload
 
 _SLOWEST_BYTES_PER_S = 500_000  # adb over poor Wi-Fi
 _ANNOUNCED_BYTES = 5_000_000

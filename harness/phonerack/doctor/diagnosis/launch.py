@@ -6,9 +6,9 @@ import re
 
 from phonerack.doctor.checks import Diagnosis
 from phonerack.measure.launch_notes import LESSER_CPUSETS
-from phonerack.protocol.samples import Samples
 from phonerack.spec.metrics import BYTES_PER_MB
-from phonerack.workloads.sample_metrics import sample_metrics
+from phonerack.subjects.model.protocol.metrics import sample_metrics
+from phonerack.subjects.model.protocol.transcript import Samples
 
 
 def diagnose_unreadable(message: str, denials: str) -> Diagnosis:

@@ -11,7 +11,7 @@ import statistics
 from collections.abc import Callable, Sequence
 
 from phonerack.doctor.checks import Diagnosis
-from phonerack.protocol.samples import Samples
+from phonerack.subjects.model.protocol.transcript import Samples
 from phonerack.verdict.votes import judge_limit, judge_regression
 
 _HEADROOMS_PERCENT = (10, 15, 20, 30, 50, 75, 100, 200)

@@ -13,7 +13,7 @@ from phonerack.doctor.checks import Diagnosis
 from phonerack.doctor.diagnosis.drills import DEATHS, diagnose_crashes, diagnose_log, diagnose_trace
 from phonerack.doctor.exam import LAUNCH_DEADLINE_S, Exam
 from phonerack.errors import DeviceFault
-from phonerack.protocol.transcript import Crash
+from phonerack.subjects.model.protocol.transcript import Crash
 
 _TOO_OLD = Diagnosis("fail", "this prebuilt runner is too old for it. Build one with `phonerack build-runner`.")
 _FIRST_TRACEABLE_API_LEVEL = 29

@@ -14,7 +14,7 @@ from phonerack.doctor.diagnosis.system import diagnose_compilation
 from phonerack.doctor.exam import LAUNCH_DEADLINE_S, Exam
 from phonerack.doctor.models import small_cnn
 from phonerack.measure.setup import Setup
-from phonerack.workloads.subject import Subject
+from phonerack.subjects.model.workloads.subject import Subject
 
 _DUMP_TIMEOUT_S = 60
 

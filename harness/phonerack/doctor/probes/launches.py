@@ -11,10 +11,10 @@ from phonerack.doctor.diagnosis.noise import diagnose_noise
 from phonerack.doctor.exam import BRIEF, LAUNCH_DEADLINE_S, Exam
 from phonerack.doctor.models import BULK_BYTES, bulk_negation, is_negation
 from phonerack.errors import NotReady
-from phonerack.protocol.request import Phase, Plan
-from phonerack.protocol.transcript import LaunchFailed
-from phonerack.protocol.values import read_values
 from phonerack.spec.metrics import BYTES_PER_MB
+from phonerack.subjects.model.protocol.request import Phase, Plan
+from phonerack.subjects.model.protocol.transcript import LaunchFailed
+from phonerack.subjects.model.protocol.values import read_values
 
 _MIUI_OP = 10021
 

@@ -12,7 +12,7 @@ from phonerack.doctor.diagnosis.heat import diagnose_heat, is_capped_at_end
 from phonerack.doctor.diagnosis.timeline import Load, Reading, load_of, parse_reading
 from phonerack.doctor.exam import LAUNCH_DEADLINE_S, Exam
 from phonerack.errors import HarnessError, NotReady
-from phonerack.protocol.request import Monitor, Phase, Plan, Session
+from phonerack.subjects.model.protocol.request import Monitor, Phase, Plan, Session
 
 _SAMPLE_MS = 100
 _BOOST_POLL_S, _HEAT_POLL_S = 0.15, 0.4

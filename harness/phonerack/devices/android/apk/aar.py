@@ -8,8 +8,8 @@ import zipfile
 from collections.abc import Iterable
 from pathlib import Path
 
-from phonerack.backends.recipe import Recipe
 from phonerack.errors import InputError
+from phonerack.subjects.model.backends.recipe import Recipe
 from phonerack.support.files import opened_zip
 from phonerack.support.paths import shown
 

@@ -9,15 +9,15 @@ import tempfile
 import zipfile
 from pathlib import Path
 
-from phonerack.backends.recipe import Artifact, OptionalPart, Recipe
 from phonerack.devices.android.apk import aar as aars
 from phonerack.devices.android.apk.maven import fetch
 from phonerack.devices.android.apk.programs import QUICK_JVM, ToolFailed, find_jdk, run
 from phonerack.devices.android.apk.signing import sign
 from phonerack.devices.android.apk.tools import ANDROID, APKSIG, JAVA_LIBRARY, R8, choose_aapt2, unpack_aapt2
 from phonerack.errors import InputError, refuse_if_full
-from phonerack.protocol.request import PROTOCOL
 from phonerack.spec.runtime import APK_LABEL
+from phonerack.subjects.model.backends.recipe import Artifact, OptionalPart, Recipe
+from phonerack.subjects.model.protocol.request import PROTOCOL
 from phonerack.support.cache import cache_dir, device_apps_dir, quiet_machine
 from phonerack.support.files import opened_zip
 from phonerack.support.json_type import Json

@@ -11,9 +11,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from xml.sax.saxutils import escape
 
-from phonerack.backends.recipe import Artifact
 from phonerack.devices.android.apk.programs import PREBUILT, QUICK_JVM, ToolFailed, find_jdk, run
 from phonerack.errors import Unavailable
+from phonerack.subjects.model.backends.recipe import Artifact
 from phonerack.support.cache import cache_dir, file_sha256, quiet_machine, replacing
 from phonerack.support.progress import Progress
 

@@ -8,16 +8,16 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from phonerack.backends.base import Backend
-from phonerack.backends.recipe import Artifact, Recipe
 from phonerack.devices.android.apk.aar import shared_libraries
 from phonerack.devices.android.apk.build import MIN_API_LEVEL, build_apk, sources_dir
 from phonerack.devices.android.apk.libraries import Library, libraries_by_abi
 from phonerack.devices.android.apk.maven import fetch
 from phonerack.devices.android.apk.signing import signing_key
 from phonerack.errors import InputError, Unavailable
-from phonerack.protocol.request import PROTOCOL
 from phonerack.spec.runtime import APK_LABEL, Runtime
+from phonerack.subjects.model.backends.base import Backend
+from phonerack.subjects.model.backends.recipe import Artifact, Recipe
+from phonerack.subjects.model.protocol.request import PROTOCOL
 from phonerack.support.cache import cache_dir, digest, file_sha256, made_once, tree_sha256
 from phonerack.support.files import opened_zip
 from phonerack.support.paths import shown

@@ -5,10 +5,10 @@ from __future__ import annotations
 from dataclasses import asdict
 from pathlib import Path
 
-from phonerack.backends.registry import backend_for
 from phonerack.devices.android.apk.libraries import Library, large_page_warning, libraries_by_abi, total_bytes
 from phonerack.devices.android.apk.maven import is_cached
 from phonerack.spec.backends import BACKENDS
+from phonerack.subjects.model.backends.models import backend_for
 from phonerack.support.files import opened_zip
 from phonerack.support.json_type import Json
 from phonerack.support.paths import shown

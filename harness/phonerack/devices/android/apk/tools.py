@@ -7,9 +7,9 @@ import shutil
 import zipfile
 from pathlib import Path
 
-from phonerack.backends.recipe import Artifact
 from phonerack.devices.android.apk.programs import PREBUILT
 from phonerack.errors import Unavailable
+from phonerack.subjects.model.backends.recipe import Artifact
 
 ANDROID = Artifact(
     "org.robolectric",

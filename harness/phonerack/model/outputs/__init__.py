@@ -1,1 +1,0 @@
-"""Whether a model's outputs are right."""

@@ -1,0 +1,117 @@
+"""Finds a model, has its backend read it, and refuses what is sure not to load."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from phonerack.errors import InputError, suggest
+from phonerack.spec.backends import BackendRow, row_for_format
+from phonerack.spec.declaration import HUB_PREFIX
+from phonerack.subjects.model.backends.base import Backend
+from phonerack.subjects.model.files.facts import Facts
+from phonerack.subjects.model.files.formats import format_of, refuse_saved_model
+from phonerack.subjects.model.files.graph import IF_DAMAGED, BrokenModel, Graph
+from phonerack.subjects.model.files.hub import from_hub
+from phonerack.subjects.model.files.source import Model, check_side_file
+from phonerack.subjects.model.protocol.transcript import brief
+from phonerack.support.cache import cache_dir, code_sha256, digest, file_sha256, made_once
+from phonerack.support.files import check_file
+from phonerack.support.paths import absolute
+from phonerack.support.progress import Progress, silent
+
+
+@functools.cache
+def backend_for(row: BackendRow) -> Backend:
+    """Each backend's folder has a module `backend`, which names its class as `IMPLEMENTATION`."""
+    backend: Backend = importlib.import_module(f"{__package__}.{row.name}.backend").IMPLEMENTATION(row)
+    return backend
+
+
+def backend_of(model: Model) -> Backend:
+    return backend_for(row_for_format(model.facts.format))
+
+
+def find_model(name: str, where: str, locate: Callable[[str], Path] = absolute, progress: Progress = silent) -> Model:
+    """`name` is a path, which `locate` resolves, or a model on the hub. Error messages begin with `where`."""
+    try:
+        path = from_hub(name, where, facts_of, progress) if name.startswith(HUB_PREFIX) else locate(name)
+        with _reading(name, where):
+            refuse_saved_model(path)
+            check_file(path, f"{where}: the model", "Export or download it again.")
+        model = Model(name, path, facts_of(path))
+        with _reading(name, where):
+            for location, size_bytes in model.facts.side_files.items():
+                check_side_file(model, location, size_bytes, where)
+    except BrokenModel as error:
+        raise InputError(f"{where}: the model {name} {error}. {error.fix}") from None
+    return model
+
+
+@contextmanager
+def _reading(name: str, where: str) -> Iterator[None]:
+    """Blames the user's file for an OSError, so nothing inside may write to the cache."""
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"{where}: cannot read {error.filename or name}: {error.strerror}.") from None
+
+
+def with_signature(model: Model, signature: str | None, where: str) -> Model:
+    """Returns the model as that signature calls it. Error messages begin with `where`."""
+    if signature is None:
+        return model
+    known = model.facts.signatures
+    if not known:
+        raise InputError(f"{where}: {model.name} has no signatures, which only a .tflite model can have. Leave it out.")
+    if signature not in known:
+        raise InputError(f"{where}: {model.name} has no signature '{signature}'. {suggest(signature, known)}")
+    try:
+        return replace(model, facts=facts_of(model.path, signature), signature=signature)
+    except BrokenModel as error:
+        raise InputError(f"{where}: the model {model.name} {error}. {error.fix}") from None
+
+
+def read_graph(path: Path, signature: str | None = None) -> Graph:
+    model_format = format_of(path)
+    graph = backend_for(row_for_format(model_format)).read_graph(path, model_format, signature)
+    _refuse_damage(graph)
+    return graph
+
+
+def _refuse_damage(graph: Graph) -> None:
+    """Catches what a damaged file can hold though it parses, whatever its format."""
+    if not graph.outputs:
+        raise BrokenModel("has no outputs", IF_DAMAGED)
+    for name, kind in (graph.inputs | graph.defaults).items():
+        if kind.leaf.kind == "tensor" and kind.leaf.element <= 0:
+            raise BrokenModel(f"is damaged or badly exported: its input {name!r} has no element type", IF_DAMAGED)
+    for name, (scale, _) in graph.scales.items():
+        if not math.isfinite(scale) and (name in graph.inputs or name in graph.outputs):
+            raise BrokenModel(f"is damaged or badly quantised: the scale of {name!r} is {scale}", IF_DAMAGED)
+
+
+def facts_of(path: Path, signature: str | None = None) -> Facts:
+    """The facts are cached by the model's content, so a warm run never parses the model."""
+
+    def write(target: Path) -> None:
+        target.write_text(Facts.of(read_graph(path, signature), format_of(path)).model_dump_json(), encoding="utf-8")
+
+    return _load(made_once(cache_dir("facts") / f"{digest(code_sha256(), file_sha256(path), signature)}.json", write))
+
+
+@functools.cache
+def _load(path: Path) -> Facts:
+    return Facts.model_validate_json(path.read_bytes())
+
+
+def explain_load(model: Model, message: str, runtime_version: str) -> str:
+    """Turns a runtime's refusal of a model into what to change."""
+    backend = backend_of(model)
+    unexplained = f"{backend.row.title} {runtime_version} cannot load {model.name}: {brief(message)}"
+    return "\n".join(backend.load_problems(model, runtime_version, message)) or unexplained

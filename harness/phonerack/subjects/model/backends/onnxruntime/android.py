@@ -1,0 +1,106 @@
+"""ONNX Runtime on a phone: its AARs, and the types that its Java API carries."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from phonerack.spec.declaration import is_version
+from phonerack.spec.runtime import Runtime
+from phonerack.subjects.model.backends.recipe import Artifact, Publisher, Recipe
+from phonerack.subjects.model.files.facts import Facts
+from phonerack.subjects.model.protocol.types import STRING, ValueType
+from phonerack.subjects.model.protocol.values import Tensor, read_values
+from phonerack.support.files import opened_zip
+from phonerack.support.json_type import Json
+
+DEFAULT_VERSION = "1.29.0"
+LIBRARY = "libonnxruntime.so"
+_ARTIFACT = "com.microsoft.onnxruntime:onnxruntime-android"
+_PUBLISHER = Publisher({f"{_ARTIFACT}:1.29.0": "e97540ca78fe36f6fe2013f82843414fb843b6c7681fb04644cba5e1406662dd"})
+_FLOATS = {"float32", "float64", "float16", "bfloat16"}
+_INPUTS = _FLOATS | {"int8", "int16", "int32", "int64", "uint8", "bool", "string"}
+_OUTPUTS = _INPUTS | {"uint16", "uint32", "uint64"}  # the API calls these signed, but hands over their bytes
+
+
+def published_runtime(version: str) -> Artifact:
+    return _PUBLISHER.artifact(f"{_ARTIFACT}:{version}")
+
+
+def recipe(backend_name: str, runtime: Runtime) -> Recipe:
+    name = runtime.aar or DEFAULT_VERSION
+    return Recipe(
+        backend_name,
+        java_package="ort",
+        aars=(published_runtime(name) if is_version(name) else _PUBLISHER.aar(name),),
+        plugins=tuple(map(_PUBLISHER.aar, runtime.plugins)),
+        jni_libraries=("libonnxruntime4j_jni.so",),
+        needs="the Java API of ONNX Runtime 1.20 or newer",
+        fix=f"Name a version such as {DEFAULT_VERSION}, or an .aar from ONNX Runtime's Android build (--build_java).",
+        loaded_by_path=("libonnxruntime_providers_", "libQnn"),
+    )
+
+
+def describe(runtime: Runtime, keep: Callable[[str, str], str]) -> Json:
+    return {
+        "aar": None if runtime.apk else keep(runtime.aar or DEFAULT_VERSION, "main.aar"),
+        "apk": runtime.apk and keep(runtime.apk, "runner.apk"),
+        "plugins": [keep(name, f"plugin-{index}.aar") for index, name in enumerate(runtime.plugins)],
+    }
+
+
+def phone_version(runtime: Runtime) -> str | None:
+    """Returns the release that phones get, if that can be told without a download."""
+    name = runtime.apk or runtime.aar or DEFAULT_VERSION
+    if is_version(name):
+        return name
+    with opened_zip(Path(name), "runtime", "Copy or build it again.") as archive:
+        for entry in filter(lambda entry: entry.endswith(f"/{LIBRARY}"), archive.namelist()):
+            with archive.open(entry) as file:  # its symbols are versioned by release, near the start
+                if found := re.search(rb"\0VERS_(\d+\.\d+\.\d+)\0", file.read(1_000_000)):
+                    return found[1].decode()
+    return None
+
+
+def uncarried(facts: Facts, inputs: Path, outputs: Sequence[str]) -> str | None:
+    if value := _uncarried_type(facts, outputs):
+        return f"{value}, which ONNX Runtime's Java API cannot carry. Change the type in the model, or test it on host."
+    if facts.defaults and (given := facts.defaults.keys() & read_values(inputs)[0].keys()):
+        return (
+            f"input '{min(given)}' also has an initializer, and ONNX Runtime's Java API takes no more inputs than the"
+            " required ones. Leave it out of 'inputs' and 'values', remove its initializer, or test it on host."
+        )
+    if name := _input_with_nul(facts, inputs):
+        return (
+            f"input '{name}' has a string with a NUL character. The Java API's string encoding, modified UTF-8, would"
+            " hand the model other bytes for it. Take that character out of 'inputs', or test it on host."
+        )
+    return None
+
+
+def _input_with_nul(facts: Facts, inputs: Path) -> str | None:
+    """Android hands every other character over as standard UTF-8, even those for which a desktop's Java does not."""
+    if not any(kind.leaf.element == STRING for kind in (facts.inputs | facts.defaults).values()):
+        return None
+    for name, value in read_values(inputs)[0].items():
+        if isinstance(value, Tensor) and isinstance(value.data, tuple) and any("\0" in text for text in value.data):
+            return name
+    return None
+
+
+def _uncarried_type(facts: Facts, outputs: Sequence[str]) -> str | None:
+    for name, kind in facts.inputs.items():
+        carried = kind.item if kind.kind == "optional" and kind.item else kind
+        if not carried.is_tensor_of(_INPUTS):
+            return f"input '{name}' is {kind}"
+    for name in outputs:
+        if not _is_carried_output(facts.outputs[name]):
+            return f"output '{name}' is {facts.outputs[name]}"
+    return None
+
+
+def _is_carried_output(kind: ValueType) -> bool:
+    if kind.item is None:  # an output may leave its type to the runtime
+        return kind.kind == "other" or kind.is_tensor_of(_OUTPUTS | {"undefined"})
+    return _is_carried_output(kind.item)

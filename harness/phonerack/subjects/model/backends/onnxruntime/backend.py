@@ -1,0 +1,137 @@
+"""ONNX Runtime behind the Backend interface. Whatever needs onnx is imported late, because onnx is slow to load."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Collection, Sequence
+from pathlib import Path
+
+from phonerack.spec.runtime import Runtime
+from phonerack.spec.settings import Settings
+from phonerack.spec.slo import Case
+from phonerack.spec.warnings import Warned
+from phonerack.subjects.model.backends.base import Backend, CacheKind, Inspection, Intermediates, NoCache, StandIn
+from phonerack.subjects.model.backends.models import read_graph
+from phonerack.subjects.model.backends.onnxruntime import android, qnn
+from phonerack.subjects.model.backends.onnxruntime.diagnose import (
+    ignored_dimensions,
+    inferred_types,
+    load_problems,
+    unregistered,
+    x86_only,
+)
+from phonerack.subjects.model.backends.onnxruntime.inspection import inspect_model
+from phonerack.subjects.model.backends.onnxruntime.made_nodes import with_steady_names
+from phonerack.subjects.model.backends.onnxruntime.nnapi import nnapi_accelerators
+from phonerack.subjects.model.backends.onnxruntime.node_names import NodeNames, with_copies_marked
+from phonerack.subjects.model.backends.onnxruntime.promoted import PromotedOutputs
+from phonerack.subjects.model.backends.onnxruntime.qnn import refuse_unknown_options
+from phonerack.subjects.model.backends.onnxruntime.sessions import (
+    refuse_misspelt,
+    session_for,
+    setting_warnings,
+    with_kernel_times,
+)
+from phonerack.subjects.model.backends.onnxruntime.trace import read_trace
+from phonerack.subjects.model.backends.profile import Placement, Profiled, ProfileSource, placement
+from phonerack.subjects.model.backends.recipe import Artifact, Recipe
+from phonerack.subjects.model.files.facts import Facts
+from phonerack.subjects.model.files.graph import Graph
+from phonerack.subjects.model.files.source import Model
+from phonerack.subjects.model.protocol.request import Session
+from phonerack.subjects.model.protocol.transcript import Transcript
+from phonerack.support.json_type import Json
+
+# Each is loaded in place of the model, so a load that succeeds has used it.
+_CACHES = {"cpu": CacheKind("optimised model", "model.onnx"), "qnn": CacheKind("EP context", "*.bin")}
+
+
+class OnnxRuntime(Backend):
+    can_generate = True
+
+    def read_graph(self, path: Path, model_format: str, signature: str | None) -> Graph:
+        if model_format == "ort":
+            from phonerack.subjects.model.backends.onnxruntime.ort_file import read_ort
+
+            return read_ort(path)
+        from phonerack.subjects.model.backends.onnxruntime.onnx_file import read_onnx
+
+        return read_onnx(path)
+
+    def model_warnings(self, model: Model) -> list[str]:
+        return x86_only(model)
+
+    def intermediates(self, model: Model) -> Intermediates | None:
+        return PromotedOutputs() if model.facts.format == "onnx" else None
+
+    def load_problems(self, model: Model, runtime_version: str, message: str = "") -> list[str]:
+        return load_problems(model, runtime_version, message)
+
+    def unregistered(self, model: Model, message: str) -> list[str]:
+        return unregistered(model, message)
+
+    def inspect(
+        self, model: Model, runtime: Runtime, ops_config: Path | None, try_here: Callable[[str], Transcript]
+    ) -> Inspection:
+        return inspect_model(model, android.phone_version(runtime), ops_config)
+
+    def refuse_misspelt(self, case: Case) -> None:
+        refuse_misspelt(case)
+        if "qnn" in (case.keys.providers or ()):
+            refuse_unknown_options(case)
+
+    def session(self, provider: str, settings: Settings, dimensions: dict[str, int], cores: int | None) -> Session:
+        return session_for(provider, settings, dimensions, cores)
+
+    def reference_session(self, facts: Facts, settings: Settings, is_for_arm: bool) -> Session:
+        # Without this key, int8 products saturate on an x86 CPU that has AVX2 but not VNNI. On Arm they never do.
+        key = "session.x64quantprecision"
+        value = "1" if is_for_arm else settings.session_config.get(key)
+        return Session(session_config={key: value}) if value and facts.precision == "quantised" else Session()
+
+    def setting_warnings(self, settings: Settings, device: str, cpu_features: Collection[str] | None) -> list[Warned]:
+        return list(setting_warnings(settings.session_config, device, cpu_features))
+
+    def stand_in(self, session: Session, device: str, abi: str) -> StandIn | None:
+        return qnn.stand_in(session, device, abi)
+
+    def compiled_cache(self, model: Model, provider: str) -> CacheKind:
+        if provider == "cpu" and model.facts.format == "ort":
+            raise NoCache("a .ort model is optimised already, so load_ms is its cached load")
+        return _CACHES.get(provider) or super().compiled_cache(model, provider)
+
+    def recipe(self, runtime: Runtime) -> Recipe:
+        return android.recipe(self.row.name, runtime)
+
+    def describe_phone_runtime(self, runtime: Runtime, keep: Callable[[str, str], str]) -> Json:
+        return android.describe(runtime, keep)
+
+    def uncarried(self, facts: Facts, inputs: Path, outputs: Sequence[str]) -> str | None:
+        return android.uncarried(facts, inputs, outputs)
+
+    def stock_aar(self, library_names: Collection[str]) -> Artifact | None:
+        return android.published_runtime(android.DEFAULT_VERSION) if android.LIBRARY in library_names else None
+
+    def placement(self, profiled: Transcript, model: Model, provider: str) -> Placement:
+        try:
+            nodes = read_trace(profiled.blobs.get("profile", b""))[-1].nodes
+        except ValueError as error:
+            fix = "Use a runtime that can profile, or inputs on which the model loops less"
+            raise ValueError(f"the runtime's profile is of no use: {error}. {fix}") from None
+        return placement(with_copies_marked(nodes, read_graph(model.path)), provider)
+
+    def accelerators(self, profiled: Transcript, provider: str) -> list[str] | None:
+        return nnapi_accelerators(profiled.result or {}) if provider == "nnapi" else None
+
+    def session_warnings(self, model: Model, session: Session) -> list[str]:
+        return ignored_dimensions(model, session.dimensions)
+
+    def profile(self, source: ProfileSource) -> Profiled:
+        transcript = source.launch(with_kernel_times(source.session))
+        inferences = read_trace(transcript.blobs.get("profile", b""), transcript.blobs.get("kernels", b""))
+        graph = read_graph(source.model.path)
+        inferences = with_steady_names(inferences, graph, functools.cache(lambda: inferred_types(source.model)))
+        return Profiled(inferences, len(transcript.samples().latencies_ns), lambda: NodeNames(graph).in_model)
+
+
+IMPLEMENTATION = OnnxRuntime

@@ -1,0 +1,117 @@
+"""Turns the runtime's words for a model that it refused into what to change."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+import shlex
+
+from phonerack.subjects.model.backends.models import read_graph
+from phonerack.subjects.model.backends.onnxruntime.support import foreign_operators, too_new
+from phonerack.subjects.model.files.source import Model
+from phonerack.subjects.model.protocol.types import ValueType, element_name
+
+_X86_DOMAIN = "com.microsoft.nchwc"
+_OR_NEWER = "or test with a newer runtime (the 'runtime' key)"
+
+
+def load_problems(model: Model, runtime_version: str, message: str = "") -> list[str]:
+    """`message` is the runtime's own refusal, which names only the first reason."""
+    graph, runtime = read_graph(model.path), f"ONNX Runtime {runtime_version}"
+    newer = {name: (has, most) for name, has, most in too_new(graph, runtime_version)}
+    if found := re.search(r"model IR version: (\d+), max supported IR version: (\d+)", message):
+        newer["IR version"] = int(found[1]), int(found[2])
+    if found := re.search(r"Opset (\d+) is under dev.*domain (\S+) is till opset (\d+)", message, re.DOTALL):
+        newer[found[2]] = int(found[1]), int(found[3])
+    problems = []
+    for name, (has, most) in newer.items():
+        what, how = (name, f"with ir_version={most}") if name == "IR version" else (f"{name} opset", f"at opset {most}")
+        problems.append(
+            f"{model.name} is too new: it has {what} {has}, and {runtime} loads up to {most}."
+            f" Export it {how}, {_OR_NEWER}."
+        )
+    # After another refusal, a library may well have registered them.
+    if (foreign := foreign_operators(graph)) and (not message or unregistered(model, message)):
+        problems.append(
+            f"{model.name} has custom operators, which the runtime lacks: {', '.join(foreign)}."
+            " Name their libraries under 'custom_ops', or move that step out of the model."
+        )
+    if not message or _X86_DOMAIN in message:
+        problems += x86_only(model)
+    return problems + list(filter(None, [_refusal(model, runtime_version, message)]))
+
+
+def unregistered(model: Model, message: str) -> list[str]:
+    """The runtime stops at the first operator that it lacks, and writes it with a version, as in `Upper(-1)`."""
+    named = re.findall(r"(?:(\S+):)?(\w+)\(-?\d+\) (?:is not a registered|node with name)", message)
+    return [
+        operator
+        for operator in foreign_operators(read_graph(model.path))
+        if any(operator == f"{domain}:{op}" or (not domain and operator.endswith(f":{op}")) for domain, op in named)
+    ]
+
+
+def x86_only(model: Model) -> list[str]:
+    if _X86_DOMAIN not in model.facts.domains:
+        return []
+    return [
+        f"{model.name} was optimised for an x86 CPU, and Arm phones may not load its {_X86_DOMAIN} operators."
+        " Ship the model as it was before that, optimise it at the level 'extended', or convert that earlier model"
+        " with `phonerack model to-ort`."
+    ]
+
+
+def ignored_dimensions(model: Model, dimensions: dict[str, int]) -> list[str]:
+    """The runtime fixes free dimensions in an optimiser, which it does not run on a model in its own format."""
+    if model.facts.format != "ort" or not dimensions:
+        return []
+    sizes = " ".join(shlex.quote(f"{name}={size}") for name, size in dimensions.items())
+    return [
+        f"The runtime cannot fix the free dimensions of an .ort file such as {model.name}, and an accelerator may"
+        f" leave nodes that have them to the CPU. Run `phonerack model fix-dimensions MODEL.onnx {sizes} -o"
+        " FIXED.onnx`, and convert that file."
+    ]
+
+
+def _refusal(model: Model, runtime_version: str, message: str) -> str | None:
+    runtime = f"ONNX Runtime {runtime_version}"
+    if found := re.search(r"ORT format model version \[(\w+)\] is not supported", message):
+        return (
+            f"{model.name} has ORT format version {found[1]}, which {runtime} does not load."
+            f" Convert it with onnxruntime {runtime_version}, {_OR_NEWER}."
+        )
+    if "ONNX format model is not supported in this build" in message:
+        return f"this {runtime} is a minimal build, which loads only .ort files. Use `phonerack model to-ort`."
+    if found := re.search(r"Could not find an implementation for (\w+)\((\d+)\) node with name '(.*?)'", message):
+        op, name = found[1], found[3]
+        opset, types = _opset_and_types(model, op, name)
+        return (
+            f"{runtime} has no kernel for {op} at opset {opset or found[2]} on {types}"
+            f"{f' (node {name!r})' if name else ''}. Cast to another type around it, or export at another opset."
+            " If it is a reduced build, make its config again with `phonerack model required-ops`."
+        )
+    return None
+
+
+def _opset_and_types(model: Model, op: str, name: str) -> tuple[int | None, str]:
+    graph = read_graph(model.path)
+    nodes = [node for node in graph.nodes if node.op == op]
+    nodes = [node for node in nodes if node.name == name] or nodes
+    if not nodes:  # the runtime made the node itself, from a function or a fusion
+        return None, "its input types"
+    inputs = [value for node in nodes for value in node.inputs if value]
+    types = graph.types if set(inputs) <= set(graph.types) else inferred_types(model) | graph.types
+    names = dict.fromkeys(element_name(types[value].leaf.element) for value in inputs if value in types)
+    return graph.opsets.get(nodes[0].domain), ", ".join(names) or "its input types"
+
+
+def inferred_types(model: Model) -> dict[str, ValueType]:
+    import onnx
+
+    from phonerack.subjects.model.backends.onnxruntime.onnx_file import value_type
+    from phonerack.subjects.model.backends.onnxruntime.onnx_skim import without_weights
+
+    with contextlib.suppress(Exception):  # the message stands without the types
+        inferred = onnx.shape_inference.infer_shapes(without_weights(model.path))
+        return {value.name: value_type(value.type) for value in inferred.graph.value_info}
+    return {}

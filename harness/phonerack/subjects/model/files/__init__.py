@@ -1,0 +1,1 @@
+"""A model's file: where it is, and what is in it."""

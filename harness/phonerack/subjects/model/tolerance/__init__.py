@@ -1,0 +1,1 @@
+"""Whether one set of outputs is close enough to another."""

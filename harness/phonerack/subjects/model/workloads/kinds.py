@@ -1,0 +1,34 @@
+"""Chooses the workload that a test's keys ask for."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import replace
+
+from phonerack.spec.slo import Case
+from phonerack.subjects.model.backends.models import find_model, with_signature
+from phonerack.subjects.model.workloads.base import StoredWork, Workload
+from phonerack.subjects.model.workloads.generate.generation import Generation
+from phonerack.subjects.model.workloads.single import SingleInference
+from phonerack.subjects.model.workloads.stream.workload import Stream
+from phonerack.support.progress import Progress, silent
+
+_CHOSEN_BY_KEY = (Generation, Stream)
+
+
+def kind_for(given_keys: Collection[str]) -> type[Workload]:
+    for kind in _CHOSEN_BY_KEY:
+        if kind.key in given_keys:
+            return kind
+    return SingleInference
+
+
+def prepare(case: Case, progress: Progress = silent) -> Workload:
+    model = find_model(case.keys.model or "", case.origin.where("model"), case.path, progress)
+    model = with_signature(model, case.keys.signature, case.origin.where("signature"))
+    workload = kind_for([key for key, value in case.keys if value]).prepare(case, model)
+    return replace(workload, period_ms=case.keys.period_ms)
+
+
+def restore(stored: StoredWork) -> Workload:
+    return replace(kind_for(stored.identity).restore(stored), period_ms=stored.identity.get("period_ms"))
