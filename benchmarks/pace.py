@@ -12,9 +12,9 @@ from benchmarks.java import rows_of
 from device_apps.linux.runner.backends.ort import OnnxRuntime
 from device_apps.linux.runner.pace import run_paced
 from device_apps.linux.runner.workloads import workload_for
-from phonerack.spec.slo import make_case
 from phonerack.spec.yaml_file import Origin
-from phonerack.subjects.model.protocol.request import Phase, Plan, Session, make_request
+from phonerack.subjects.model.keys.test import make_case
+from phonerack.subjects.model.protocol.request import Phase, RunPlan, Session, make_request
 from phonerack.subjects.model.workloads.kinds import prepare
 from phonerack.support.json_type import Json
 from tests.slo.make_models import mobilenet
@@ -25,7 +25,7 @@ PERIOD_MS, CALLS, ROUNDS, WARMUP_ROUNDS = 33.3, 15, 32, 2
 def run(folder: Path) -> Iterator[Figure]:
     (folder / "m.onnx").write_bytes(mobilenet().SerializeToString())
     workload = prepare(make_case("m", {"model": "m.onnx", "period_ms": PERIOD_MS}, Origin("bench", folder)))
-    plan = Plan(Phase(0, 0), Phase(0, 0), 1)
+    plan = RunPlan(Phase(0, 0), Phase(0, 0), 1)
     request = make_request(workload.request_fields(), workload.in_place(), Session(threads=1), plan)
     java = rows_of("PacedLoop", request, folder, CALLS, ROUNDS)
     for language, calls in ("Python", _python(request)), ("Java, on a desktop JVM", java):

@@ -13,7 +13,7 @@ import onnx
 from benchmarks import Figure
 from phonerack.devices.android.servers import Servers
 from phonerack.devices.remote.storage import Storage
-from phonerack.devices.slots import Unit
+from phonerack.devices.targets import Unit
 from phonerack.support.progress import silent
 from tests import models
 from tests.rack.virtual import VirtualRack

@@ -6,21 +6,24 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from phonerack.devices.inventory import Inventory
 from phonerack.errors import CheckFailed, InputError, as_harness_error, error_for
-from phonerack.gate.keeper import Gatekeeper
-from phonerack.gate.kept_outputs import KeptOutputs
-from phonerack.gate.options import Options, allowed_problems
-from phonerack.lab.lab import Lab
+from phonerack.gate.gate import Gate
+from phonerack.gate.lab import Lab
+from phonerack.interfaces.options import Options, allowed_problems
 from phonerack.spec.runtime import default_runtime
 from phonerack.spec.schema import listed
-from phonerack.spec.slo import make_case
 from phonerack.spec.yaml_file import Origin
 from phonerack.subjects.model.inputs.from_call import as_dataset, with_files
+from phonerack.subjects.model.keys.test import make_case
+from phonerack.subjects.model.kind import ModelKind
 from phonerack.support.printable import printable
 from phonerack.verdict.result import Result
+
+if TYPE_CHECKING:
+    from phonerack.subjects.model.dataset.runs import KeptOutputs
 
 _NOT_FOR_CALLS = {
     "providers": "A call takes one 'provider'.",
@@ -53,26 +56,26 @@ class OnDevice:
 
     def __init__(
         self,
-        keeper: Gatekeeper,
+        gate: Gate,
         test_id: str,
         case_name: str,
         origin: Callable[[], Origin],
         on_result: Callable[[Result], None] | None = None,
     ) -> None:
-        self._keeper, self._id, self._case_name, self._origin = keeper, test_id, case_name, origin
+        self._gate, self._id, self._case_name, self._origin = gate, test_id, case_name, origin
         self._on_result = on_result
 
     @property
     def name(self) -> str:
-        return self._keeper.slot.name
+        return self._gate.target.name
 
     @property
     def kind(self) -> str:
-        return self._keeper.slot.kind
+        return self._gate.target.kind
 
     @property
     def tags(self) -> tuple[str, ...]:
-        return self._keeper.slot.tags
+        return self._gate.target.tags
 
     def measure(self, model: str | os.PathLike[str], provider: str = "cpu", **keys: Any) -> Result:
         """Measures a model, for the caller to judge. `keys` are an SLO file's.
@@ -97,6 +100,8 @@ class OnDevice:
         returns. It leaves one record, and raises what `measure` does.
         """
         __tracebackhide__ = True
+        from phonerack.subjects.model.dataset.runs import KeptOutputs  # here, because it needs numpy
+
         outputs = KeptOutputs()
         self._run(model, provider, keys, (samples, outputs))
         return outputs.each()
@@ -109,7 +114,7 @@ class OnDevice:
         run: tuple[Iterable[Mapping[str, Any]], KeptOutputs] | None = None,
     ) -> Result:
         __tracebackhide__ = True
-        calls = len(self._keeper.results)
+        calls = len(self._gate.results)
         test_id, origin = self._id + (f"#{calls + 1}" if calls else ""), self._origin()
         with ExitStack() as files:
             try:
@@ -120,11 +125,12 @@ class OnDevice:
                     keys["dataset"] = files.enter_context(as_dataset(run[0], origin.where()))
                 case = make_case(self._case_name, {"model": model, "providers": [provider], **keys}, origin)
             except Exception as error:
-                result = self._keeper.refuse(
+                result = self._gate.refuse(
                     test_id, self._case_name, str(provider), as_harness_error(error), origin.folder
                 )
             else:
-                result = self._keeper.run(test_id, case, case.providers(self.kind)[0], run[1].keep if run else None)
+                kind = ModelKind(run[1].keep if run else None)
+                result = self._gate.run(test_id, case, kind, case.providers(self.kind)[0])
         if self._on_result:
             self._on_result(result)
         return raise_unless_sound(result)
@@ -149,14 +155,14 @@ class Rack:
 
     def select(self, selector: str = "all") -> list[str]:
         """Returns the names of the devices that `--devices selector` would use."""
-        return [slot.name for slot in self._lab.inventory.select(selector, "Rack.select")]
+        return [target.name for target in self._lab.inventory.select(selector, "Rack.select")]
 
     @contextmanager
     def open(self, name: str) -> Iterator[OnDevice]:
         """Paths in its calls are relative to the current directory."""
-        slot, *others = self._lab.inventory.select(name, "Rack.open")
+        target, *others = self._lab.inventory.select(name, "Rack.open")
         if others:
             raise InputError(f"Rack.open: '{name}' means {1 + len(others)} devices. Open each name of select().")
-        with closing(Gatekeeper(self._lab, slot, self._options)) as keeper:
-            keeper.require()
-            yield OnDevice(keeper, f"script[{slot.name}]", "script", script_origin)
+        with closing(Gate(self._lab, target, self._options)) as gate:
+            gate.require()
+            yield OnDevice(gate, f"script[{target.name}]", "script", script_origin)

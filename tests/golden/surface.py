@@ -10,7 +10,7 @@ from phonerack import plugin
 from phonerack.cli import _parser as command_parser
 from phonerack.spec.devices import DevicesFile
 from phonerack.spec.metrics import METRICS
-from phonerack.spec.slo_keys import SloKeys
+from phonerack.subjects.model.keys.test import ModelKeys
 
 _MEMBERS = {
     "OnDevice": ("check", "measure", "name", "kind", "tags"),
@@ -21,7 +21,7 @@ _MEMBERS = {
 
 def surface():
     lines = [f"metric {name}" for name in METRICS]
-    lines += _keys("slo", SloKeys) + _keys("devices", DevicesFile)
+    lines += _keys("slo", ModelKeys) + _keys("devices", DevicesFile)
     lines += _pytest_flags() + _arguments("phonerack", command_parser())
     for module in phonerack, phonerack.model:
         for name in module.__all__:

@@ -7,10 +7,10 @@ from functools import partial
 import numpy as np
 import pytest
 
-from phonerack.gate.unchanged import Unchanged
+from phonerack.compare.unchanged import Unchanged
 from phonerack.history.git import merge_base
+from phonerack.kinds import load_cases
 from phonerack.spec.runtime import Runtime
-from phonerack.spec.slo import load_cases
 from tests import models
 from tests.git import commit, git
 from tests.project import BRIEF_YAML, PYTEST

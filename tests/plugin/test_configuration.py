@@ -5,11 +5,11 @@ from pathlib import Path
 
 import pytest
 
-from phonerack.gate.loosened import loosened
-from phonerack.gate.old_cases import changed_cases, old_case
+from phonerack.compare.loosened import loosened
+from phonerack.compare.old_cases import changed_cases, old_case
 from phonerack.history.git import merge_base
+from phonerack.kinds import load_cases
 from phonerack.plugin.flags import FLAGS
-from phonerack.spec.slo import load_cases
 from tests import models
 from tests.git import commit
 from tests.plugin.oldest import oldest_pytest

@@ -6,12 +6,12 @@ from functools import partial
 
 import pytest
 
+from phonerack.compare.old_cases import changed_cases
+from phonerack.compare.unchanged import Unchanged
 from phonerack.errors import InputError
-from phonerack.gate.old_cases import changed_cases
-from phonerack.gate.unchanged import Unchanged
 from phonerack.history.git import merge_base
+from phonerack.kinds import load_cases
 from phonerack.spec.runtime import Runtime
-from phonerack.spec.slo import load_cases
 from tests import models
 from tests.git import commit, git
 from tests.project import Project, verdict_of, word

@@ -12,15 +12,15 @@ from onnx.numpy_helper import from_array
 
 from device_apps.linux.runner.protocol import FEATURES
 from phonerack.devices.inventory import Inventory
-from phonerack.measure.setup import Setup
 from phonerack.spec.runtime import default_runtime
-from phonerack.spec.slo import make_case
 from phonerack.spec.yaml_file import Origin
 from phonerack.subjects.model.backends.onnxruntime.trace import read_trace
 from phonerack.subjects.model.files.arrays import dtype_of, to_array, to_tensor
-from phonerack.subjects.model.protocol.request import Phase, Plan, Session
+from phonerack.subjects.model.keys.test import make_case
+from phonerack.subjects.model.launch.staged import StagedModel
+from phonerack.subjects.model.protocol.request import Phase, RunPlan, Session
 from phonerack.subjects.model.protocol.values import Map, decode, encode
-from phonerack.subjects.model.workloads.subject import Subject
+from phonerack.subjects.model.subject import ModelSubject
 from tests import models, tflite_models
 from tests.decoders import VOCABULARY, decoder
 from tests.models import node, value
@@ -35,8 +35,8 @@ def launch(request, rack, project):
     """Launches a model with a plain request, whose fields can be replaced, and returns the transcript."""
     inventory = Inventory.open()
     with ExitStack() as stack:
-        (slot,) = inventory.select(request.param)
-        device = stack.enter_context(inventory.connect(slot, slot.units[0]))
+        (target,) = inventory.select(request.param)
+        device = stack.enter_context(inventory.connect(target, target.units[0]))
 
         def run(graph=None, feeds=None, keys=None, sample_files=(), **fields):
             """`graph` may be the bytes of a .tflite file. Each of `sample_files` is a list of dicts of arrays."""
@@ -44,14 +44,14 @@ def launch(request, rack, project):
             project.write(name, graph or models.square())
             project.write("in.npz", {"x": X} if feeds is None else feeds)
             case = make_case("m", {"model": name, "inputs": "in.npz"} | (keys or {}), Origin("test", project.dir))
-            setup = Setup.on(device, Subject.of(case, "cpu", default_runtime()))
-            plain = setup.request(Session(threads=1), Plan(Phase(2, 2), Phase(7, 7), 60), 1, [])
+            staged = StagedModel.on(device, ModelSubject.of(case, "cpu", default_runtime()))
+            plain = staged.request(Session(threads=1), RunPlan(Phase(2, 2), Phase(7, 7), 60), 1, [])
             for index, samples in enumerate(sample_files):
                 sets = [{name: to_tensor(array) for name, array in sample.items()} for sample in samples]
                 path = project.write(f"samples{index}", encode(sets))
-                plain.setdefault("samples", []).append(device.stage(replace(setup.workload, inputs=path)).inputs)
+                plain.setdefault("samples", []).append(device.stage(replace(staged.workload, inputs=path)).inputs)
             changed = {key: field(plain) if callable(field) else field for key, field in fields.items()}
-            return device.launch(setup.runner, {k: v for k, v in (plain | changed).items() if v is not None})
+            return device.launch(staged.runner, {k: v for k, v in (plain | changed).items() if v is not None})
 
         yield run
 

@@ -8,14 +8,14 @@ import pytest
 
 import phonerack
 from phonerack.devices.inventory import Inventory
-from phonerack.measure.setup import Setup
 from phonerack.spec.runtime import Runtime
-from phonerack.spec.slo import make_case
 from phonerack.spec.yaml_file import Origin
 from phonerack.subjects.model.backends.litert.tflite_file import read_tflite
 from phonerack.subjects.model.backends.litert.trace import read_atrace
+from phonerack.subjects.model.keys.test import make_case
+from phonerack.subjects.model.launch.staged import StagedModel
 from phonerack.subjects.model.protocol.request import Session
-from phonerack.subjects.model.workloads.subject import Subject
+from phonerack.subjects.model.subject import ModelSubject
 from tests import tflite_models
 from tests.project import BRIEF, BRIEF_YAML, verdict_of, word
 from tests.rack import assets
@@ -125,15 +125,15 @@ def test_a_gpu_that_silently_leaves_all_to_the_cpu_is_caught(project, rack):
     project.write("two.tflite", embedding(signature="serve"))
     project.write("both.tflite", tflite_models.two_signatures())
     cases = {"int8.tflite": {}, "two.tflite": {"shapes": {"ids": [1, 1]}}, "both.tflite": {"signature": "prefill"}}
-    (slot,) = (inventory := Inventory.open()).select("a")
-    with inventory.connect(slot, slot.units[0]) as device:
+    (target,) = (inventory := Inventory.open()).select("a")
+    with inventory.connect(target, target.units[0]) as device:
         for model, keys in cases.items():
             case = make_case("m", {"model": model} | keys, Origin("test", project.dir))
-            setup = Setup.on(device, Subject.of(case, "cpu", Runtime(litert=aars)))
-            gpu, xnnpack = (setup.untimed(Session(name), captures=1).blobs["outputs"] for name in ("gpu", "xnnpack"))
+            staged = StagedModel.on(device, ModelSubject.of(case, "cpu", Runtime(litert=aars)))
+            gpu, xnnpack = (staged.untimed(Session(name), captures=1).blobs["outputs"] for name in ("gpu", "xnnpack"))
             assert gpu == xnnpack
             if model == "two.tflite":  # it is called through a signature of its first subgraph
-                traced, graph = setup.traced(Session("gpu")), read_tflite(project.dir / model)
+                traced, graph = staged.traced(Session("gpu")), read_tflite(project.dir / model)
                 inferences = read_atrace(traced.blobs["profile"].decode(), traced.pid, graph, "gpu")
                 assert len(inferences) == 2
 

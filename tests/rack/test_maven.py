@@ -11,8 +11,8 @@ from pathlib import Path
 
 import pytest
 
-from phonerack.devices.android.apk import tools
 from phonerack.spec.runtime import QNN_PLUGINS, Runtime
+from phonerack.subjects.model.apk import tools
 from phonerack.subjects.model.backends.litert.android import recipe as litert_recipe
 from phonerack.subjects.model.backends.onnxruntime.android import published_runtime
 from tests import tflite_models

@@ -22,8 +22,8 @@ IDLE_MW, LOAD_MW = 600, 2000
 @pytest.fixture
 def device(phone):
     inventory = Inventory.open()
-    [slot] = inventory.select("a")
-    return inventory.look_at(slot, slot.units[0])
+    [target] = inventory.select("a")
+    return inventory.look_at(target, target.units[0])
 
 
 def is_tracing(phone):

@@ -4,12 +4,12 @@ import sys
 
 import phonerack
 from phonerack.devices.inventory import Inventory
-from phonerack.measure.plan import untimed_plan
-from phonerack.measure.setup import Setup
 from phonerack.spec.runtime import Runtime
-from phonerack.spec.slo import make_case
 from phonerack.spec.yaml_file import Origin
-from phonerack.subjects.model.workloads.subject import Subject
+from phonerack.subjects.model.keys.test import make_case
+from phonerack.subjects.model.launch.plan import untimed_plan
+from phonerack.subjects.model.launch.staged import StagedModel
+from phonerack.subjects.model.subject import ModelSubject
 from tests import models
 from tests.project import BRIEF, verdict_of, word
 from tests.rack import assets
@@ -31,29 +31,32 @@ def test_a_runner_whose_compiled_code_is_damaged_is_installed_again(phone, check
 
 
 def test_damage_is_repaired_without_the_loss_of_a_detached_job(project, phone):
-    subject = Subject.of(
+    subject = ModelSubject.of(
         make_case("m", {"model": "m.onnx"}, Origin("the test", project.dir)),
         "cpu",
         Runtime(aar=str(assets.desktop_aar())),
     )
-    (slot,) = (inventory := Inventory.open()).select("a")
-    with inventory.connect(slot, slot.units[0]) as device:
-        setup = Setup.on(device, subject)
+    (target,) = (inventory := Inventory.open()).select("a")
+    with inventory.connect(target, target.units[0]) as device:
+        staged = StagedModel.on(device, subject)
         ready = {"max_wait_ms": 0, "max_thermal_status": 9, "max_temperature_c": 99, "unplugged": False}
-        request = setup.request(setup.session, untimed_plan(subject.workload, None)) | {"ready": ready}
-        marker = device.jobs.run("job", "a job", setup.runner, [request])
-        assert device.remove_damaged(setup.runner, subject.workload) == []
+        request = staged.request(staged.session, untimed_plan(subject.workload, None)) | {"ready": ready}
+        marker = device.jobs.run("job", "a job", staged.runner, [request])
+        assert device.remove_damaged(staged.runner, subject.workload) == []
 
         scramble(phone.peek(f"/data/app/{marker.package}/lib/libonnxruntime.so"))
-        phone.peek(setup.staged.inputs).unlink()
-        assert device.remove_damaged(setup.runner, subject.workload) == ["the inputs", "the runner"]
-        setup = Setup.on(device, subject)
-        assert (setup.runner.was_installed, setup.staged.pushed_bytes) == (True, subject.workload.inputs.stat().st_size)
+        phone.peek(staged.paths.inputs).unlink()
+        assert device.remove_damaged(staged.runner, subject.workload) == ["the inputs", "the runner"]
+        staged = StagedModel.on(device, subject)
+        assert (staged.runner.was_installed, staged.paths.pushed_bytes) == (
+            True,
+            subject.workload.inputs.stat().st_size,
+        )
 
-        assert device.jobs.collect(marker, 0, setup.runner).result["load_ns"] > 0
+        assert device.jobs.collect(marker, 0, staged.runner).result["load_ns"] > 0
         device.jobs.release(marker)
-        assert device.remove_damaged(setup.runner, subject.workload) == ["a file that the detached job used"]
-        assert device.remove_damaged(setup.runner, subject.workload) == []
+        assert device.remove_damaged(staged.runner, subject.workload) == ["a file that the detached job used"]
+        assert device.remove_damaged(staged.runner, subject.workload) == []
 
 
 def test_a_board_gets_its_damaged_runner_and_external_data_again(project, own_rack):

@@ -6,11 +6,12 @@ import random
 from dataclasses import dataclass
 from pathlib import Path
 
-from device_apps.linux.runner.protocol import FEATURES, Failure
+from device_apps.linux.runner.protocol import Failure
 from phonerack.devices.base import Device
-from phonerack.devices.runner import Runner
 from phonerack.devices.state import Battery, Info, State, Thermal
-from phonerack.subjects.model.protocol.transcript import FIRST_RELEASE_FEATURES, Transcript
+from phonerack.subjects.model.protocol.transcript import Transcript
+from phonerack.subjects.model.runners.install import install_runner
+from phonerack.subjects.model.runners.runner import Runner
 from tests.scripted import inference
 from tests.scripted.battery import Gauge
 from tests.scripted.jobs import ScriptedJobs
@@ -55,31 +56,24 @@ class ScriptedDevice(Device):
         self.gauge = Gauge()
         self.leak_bytes = lambda model_bytes: 0
         """What each call of a model leaks."""
-        self.is_first_release = False
-        """Its runner then reports neither its start-up nor its memory over time."""
         self.absent_until_s = 0
         self.damaged = {}
         """For the content of a model whose stored copy is damaged: the fault that each of its launches meets."""
-        self.features = FIRST_RELEASE_FEATURES | {*FEATURES, "settle"}
         self.caches = set()
         """The names of the compiled caches that were written, and not yet read."""
+        self.installs = []
+        """The runtime and the workload that each runner was set up for."""
         self.launches = []
         self.times_unplugged = 0
 
     def state(self):
         return self.state_at(self.clock.monotonic())
 
-    def runner(self, runtime, workload):
-        return Runner(self.package if self.kind == "android" else "python", runtime_size_bytes=20_000_000)
-
-    def stage(self, workload):
-        return workload.in_place()
-
-    def launch(self, runner, request):
+    def launch(self, request):
         asked = Asked(len(self.launches) + 1, request, Path(request["model"]).read_bytes())
         self.launches.append(asked)
         runtime = {"name": request["backend"], "version": self.runtime_version, "providers": list(self.providers)}
-        transcript = Transcript(self.name, pid=1000 + asked.number, runtime=runtime, features=self.features)
+        transcript = Transcript(self.name, pid=1000 + asked.number, runtime=runtime)
         self._run(asked, transcript)
         self.clock.sleep(1)
         if "error" not in transcript.result and (fault := self.damaged.get(asked.model_bytes) or self.script(asked)):
@@ -88,14 +82,8 @@ class ScriptedDevice(Device):
             transcript.blobs.pop("outputs", None)
         return transcript
 
-    def remove_damaged(self, runner, workload):
-        return ["the model"] if self.damaged.pop(workload.model.path.read_bytes(), None) else []
-
-    def launch_command(self, runner):
-        return f"launch {runner.address}"
-
-    def log(self, transcript):
-        return "the log"
+    def remove_damaged(self, files):
+        return [file for file in files if self.damaged.pop(file.source.read_bytes(), None)]
 
     def run_tool(self, program, arguments, timeout_s):
         return ""
@@ -187,23 +175,19 @@ class ScriptedDevice(Device):
             "latencies_ns": [inference_ns + run % 3 for run in range(request["timed"]["min_runs"])],
             "peak_rss_bytes": 50_000_000,
             "rss_before_runtime_bytes": 30_000_000,
+            "runtime_start_ns": RUNTIME_START_NS,
             "cpus_allowed": "0-7",
         }
         if self.kind == "android":
             samples |= {"in_front": True, "worst_thermal_status": 0}
-        if self.kind == "android" and "settle" in self.features:
             samples["first_timed_ns"] = request["settle_ms"] * 10**6 + 9 * inference_ns
         if request["generate"]:
             samples["first_tokens_ns"] = [latency_ns // 2 for latency_ns in samples["latencies_ns"]]
-        if request.get("steady") and "settle" in self.features:
-            samples["was_steady"] = True
         if request.get("period_ns"):
             samples["lags_ns"] = [WAKE_UP_NS] * len(samples["latencies_ns"])
         if request["monitor"]:
             samples["monitor"] = self.gauge.monitor(request["monitor"], inference_ms, request.get("period_ns", 0) / 1e6)
-        if not self.is_first_release:
-            samples["runtime_start_ns"] = RUNTIME_START_NS
-            if request["monitor"] and request["monitor"]["memory_steps"]:
+            if request["monitor"]["memory_steps"]:
                 samples["monitor"]["memory"] = self._memory(request, samples["monitor"]["runs"])
         return samples
 
@@ -217,3 +201,26 @@ class ScriptedDevice(Device):
             rss_bytes = (48_000_000 if runs else 40_000_000) + runs * leak_bytes + self.random.randrange(4096)
             readings.append({"elapsed_ns": load_ns * step // steps, "runs": runs, "rss_bytes": rss_bytes})
         return readings
+
+
+class ScriptedRunner(Runner):
+    runtime_size_bytes = 20_000_000
+
+    def __init__(self, device, runtime, workload):
+        self._device, self.address = device, device.package if device.kind == "android" else "python"
+        device.installs.append((runtime, workload))
+
+    def launch(self, request):
+        return self._device.launch(request)
+
+    def command(self):
+        return f"launch {self.address}"
+
+    def log(self, transcript):
+        return "the log"
+
+    def collect(self, marker, index):
+        return self._device.jobs.transcripts[marker.name][index]
+
+
+install_runner.register(ScriptedDevice, ScriptedRunner)

@@ -2,8 +2,8 @@
 
 from phonerack.errors import DeviceFault, DeviceTimeout
 from phonerack.subjects.model.files.arrays import to_array, to_tensor
-from phonerack.subjects.model.protocol.transcript import Crash
 from phonerack.subjects.model.protocol.values import decode, encode
+from phonerack.support.process import Crash
 
 
 def on_launch(number, fault):

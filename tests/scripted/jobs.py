@@ -13,13 +13,12 @@ class ScriptedJobs(Jobs):
         """The requests of every job that was ever staged, by its name."""
         self.leaves_for_s = 0
         """How long the phone is off adb during its next job."""
-        self._transcripts = {}
+        self.transcripts = {}
 
-    def run(self, name, title, runner, requests):
-        now_s, boot = self.clock()
-        load_ms = requests[0]["monitor"]["load_ms"] if requests[0]["monitor"] else 0
-        marker = Marker(name, title, runner.address, "run", "results", len(requests), load_ms, [], now_s, now_s, boot)
-        self._transcripts[name] = [self._launch(runner, request) for request in requests]
+    def run(self, job):
+        (now_s, boot), name, title, requests = self.clock(), job.name, job.title, job.launches
+        marker = Marker(name, title, job.package, "run", "results", len(requests), job.load_ms, [], now_s, now_s, boot)
+        self.transcripts[name] = list(map(self._launch, requests))
         self.uncollected[name], self.staged[name] = marker, requests
         away_s, self.leaves_for_s = self.leaves_for_s, 0
         if away_s:
@@ -30,13 +29,10 @@ class ScriptedJobs(Jobs):
     def hold(self, marker, launches):
         """Gives the phone a job that has ended, from the fields of its marker and the lines of each launch."""
         self.uncollected[marker["name"]] = Marker(**marker)
-        transcripts = self._transcripts[marker["name"]] = [Transcript(self._device.name) for _ in launches]
+        transcripts = self.transcripts[marker["name"]] = [Transcript(self._device.name) for _ in launches]
         for transcript, lines in zip(transcripts, launches, strict=True):
             for line in lines:
                 transcript.feed(line)
-
-    def collect(self, marker, index, runner):
-        return self._transcripts[marker.name][index]
 
     def release(self, marker):
         del self.uncollected[marker.name]
@@ -44,9 +40,9 @@ class ScriptedJobs(Jobs):
     def clock(self):
         return int(self._device.clock.monotonic()), "boot-1"
 
-    def _launch(self, runner, request):
+    def _launch(self, request):
         try:
-            transcript = self._device.launch(runner, request)
+            transcript = self._device.launch(request)
         except HarnessError:  # the job was stopped before this launch was over
             return None
         if transcript.result and "error" not in transcript.result:

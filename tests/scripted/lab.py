@@ -9,14 +9,15 @@ from pathlib import Path
 from phonerack.api import OnDevice, script_origin
 from phonerack.devices.inventory import Inventory
 from phonerack.errors import DeviceAbsent, HarnessError
-from phonerack.gate.keeper import Gatekeeper
-from phonerack.gate.options import Options
+from phonerack.gate.gate import Gate
+from phonerack.gate.lab import Lab
 from phonerack.history.git import merge_base
 from phonerack.history.store import History
-from phonerack.lab.lab import Lab
+from phonerack.interfaces.options import Options
+from phonerack.kinds import kind_of, load_cases
 from phonerack.spec.devices import DevicesFile
 from phonerack.spec.runtime import Runtime
-from phonerack.spec.slo import load_cases
+from phonerack.verdict.result import place_text
 from tests.project import verdict_of
 from tests.scripted.clock import FakeClock
 from tests.scripted.device import ScriptedDevice
@@ -35,16 +36,16 @@ class ScriptedInventory(Inventory):
         self._fake_clock = clock
         self._reference = ScriptedDevice("the reference", "host", None, FakeClock())
         self.devices = {
-            unit.serial: ScriptedDevice(slot.label(unit), slot.kind, unit.serial, clock)
-            for slot in self.everything()
-            for unit in slot.units
+            unit.serial: ScriptedDevice(target.label(unit), target.kind, unit.serial, clock)
+            for target in self.everything()
+            for unit in target.units
         }
 
-    def link(self, slot, unit):
+    def link(self, target, unit):
         if self.devices[unit.serial].absent_until_s > self._fake_clock.monotonic():
-            raise DeviceAbsent(f"{slot.name} (serial {unit.serial}): it is not attached.")
+            raise DeviceAbsent(f"{target.name} (serial {unit.serial}): it is not attached.")
 
-    def answers(self, slot, unit, wait_s=0):
+    def answers(self, target, unit, wait_s=0):
         left_s = self.devices[unit.serial].absent_until_s - self._fake_clock.monotonic()
         self._fake_clock.sleep(max(min(left_s, wait_s), 0))
         return left_s <= wait_s
@@ -52,8 +53,8 @@ class ScriptedInventory(Inventory):
     def this_machine(self, progress=None):
         return self._reference
 
-    def look_at(self, slot, unit, progress=None):
-        self.link(slot, unit)
+    def look_at(self, target, unit, progress=None):
+        self.link(target, unit)
         return self.devices[unit.serial]
 
 
@@ -123,27 +124,27 @@ class ScriptedLab:
         """Runs an SLO file as the plugin would, and returns the results by `case-provider`."""
         if text is not None:
             (self.folder / name).write_text(text)
-        (slot,) = self.inventory.select(device)
+        (target,) = self.inventory.select(device)
         results = {}
         for case in load_cases(self.folder / name):
-            for provider in case.providers(slot.kind):
-                with closing(Gatekeeper(self._lab, slot, self._options)) as keeper:
-                    keeper.run(f"{name}::{case.name}[{device}-{provider}]", case, provider)
-                    keeper.keep(test_failed=False)
-                (results[f"{case.name}-{provider}"],) = keeper.results
+            for provider in case.providers(target.kind):
+                with closing(Gate(self._lab, target, self._options)) as gate:
+                    gate.run(f"{name}::{case.name}[{place_text(device, provider)}]", case, kind_of(case), provider)
+                    gate.keep(test_failed=False)
+                (results[place_text(case.name, provider)],) = gate.results
         return results
 
     @contextmanager
     def open(self, device="phone", test="test"):
         """What the `on_device` fixture gives a test of this name."""
-        (slot,) = self.inventory.select(device)
-        with closing(Gatekeeper(self._lab, slot, self._options)) as keeper:
+        (target,) = self.inventory.select(device)
+        with closing(Gate(self._lab, target, self._options)) as gate:
             try:
-                yield OnDevice(keeper, f"{test}[{device}]", test, script_origin)
+                yield OnDevice(gate, f"{test}[{device}]", test, script_origin)
             finally:
                 with suppress(HarnessError):  # the results then say so
-                    keeper.keep(test_failed=False)
-                self.results += keeper.results
+                    gate.keep(test_failed=False)
+                self.results += gate.results
 
     def check(self, model="m.onnx", device="phone", test="test", **keys):
         """The result that one test leaves, whatever its verdict."""

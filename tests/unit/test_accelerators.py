@@ -43,13 +43,6 @@ def test_a_log_that_does_not_tell_is_an_error_even_if_nobody_named_nnapi(lab, lo
     assert (word(result), said in result.message) == ("error/unavailable", True)
 
 
-def test_an_older_runner_cannot_prove_nnapi_but_still_proves_other_providers(lab):
-    lab.phone.providers |= {"nnapi": (), "xnnpack": ()}
-    result = lab.check(provider="nnapi")
-    assert (word(result), "phonerack build-runner" in result.message) == ("error/unavailable", True)
-    assert word(lab.check(provider="xnnpack")) == "pass"
-
-
 def test_litert_takes_no_node_without_an_accelerator_which_is_no_pass(lab, project):
     """Its delegate does nothing if NNAPI has only its CPU device, so the log has no line about replaced nodes."""
     project.write("m.tflite", two_signatures())

@@ -221,12 +221,6 @@ def test_no_one_killed_launch_lets_a_less_accurate_model_pass(lab, number):
     assert result.verdict == "fail"
 
 
-def test_a_runner_that_cannot_run_samples_is_an_error(lab):
-    lab.phone.features -= {"samples"}
-    result = lab.check(dataset="eval.npz")
-    assert (word(result), "lacks samples" in result.message) == ("error/unavailable", True)
-
-
 def test_changed_outputs_are_at_the_top_of_every_report_and_do_not_fail_against_a_baseline(lab):
     result = lab.check("blind.onnx", inputs={"x": dataset()["x"][:8]}, baseline={"model": "right.onnx"}, **BY_SIZE)
     (changed,) = result.warnings

@@ -8,9 +8,9 @@ import pytest
 from onnx import helper
 
 from phonerack.api import script_origin
-from phonerack.spec.slo import make_case
 from phonerack.subjects.model.backends.models import explain_load, find_model
 from phonerack.subjects.model.files.arrays import to_array, to_tensor
+from phonerack.subjects.model.keys.test import make_case
 from phonerack.subjects.model.protocol.values import decode, encode
 from phonerack.subjects.model.workloads.generate.decoder import is_decoder
 from phonerack.subjects.model.workloads.kinds import prepare

@@ -4,7 +4,6 @@ import pytest
 
 from phonerack.errors import InputError
 from phonerack.subjects.model.files.arrays import to_array, to_tensor
-from phonerack.subjects.model.protocol.transcript import FIRST_RELEASE_FEATURES
 from phonerack.subjects.model.protocol.values import decode, encode
 from tests import models, tflite_models
 from tests.project import word
@@ -92,12 +91,6 @@ def test_a_change_to_one_is_compared_with_the_old_one_beside_the_old_side(lab, p
 def test_a_detached_job_runs_them_too(lab):
     result = lab.check(**BESIDE, detached=True)
     assert (word(result), result.as_dict()["alongside"][0]["metrics"]["late_percent"]) == ("pass", 0)
-
-
-def test_a_runner_without_the_feature_gives_no_numbers(lab):
-    lab.phone.features = FIRST_RELEASE_FEATURES
-    result = lab.check(alongside=[{"model": "camera.onnx"}])
-    assert (word(result), result.metrics.get("latency_p50_ms")) == ("error/unavailable", None)
 
 
 def test_models_of_two_backends_are_bad_input_with_the_line(lab, project):

@@ -12,8 +12,8 @@ import pytest
 
 from phonerack.api import script_origin
 from phonerack.errors import InputError, Unavailable
-from phonerack.spec.slo import make_case
 from phonerack.subjects.model.files.arrays import BLOCK_ELEMENTS, to_array
+from phonerack.subjects.model.keys.test import make_case
 from phonerack.subjects.model.protocol.values import read_values
 from phonerack.subjects.model.workloads.kinds import prepare
 from tests import models, tflite_models

@@ -5,7 +5,6 @@ import pytest
 from phonerack.errors import InputError
 from phonerack.spec.backends import row_for_file_name
 from phonerack.subjects.model.backends.litert.backend import LiteRt
-from phonerack.subjects.model.protocol.transcript import FIRST_RELEASE_FEATURES
 from tests import models
 from tests.project import word
 from tests.scripted import faults
@@ -115,13 +114,6 @@ def test_what_literts_gpu_logs_even_with_an_empty_cache_is_no_proof():
 def test_a_spoiled_cached_load_does_not_count(lab):
     lab.phone.script = faults.on_launch(5, faults.leave_front)
     assert [bool(launch["left_out"]) for launch in lab.check(cache=True, launches=2).launches] == [True, False, False]
-
-
-def test_a_runner_without_the_feature_says_so(lab):
-    lab.phone.features = FIRST_RELEASE_FEATURES
-    result = lab.check(cache=True)
-    assert word(result) == "error/unavailable"
-    assert "it lacks cache" in result.message
 
 
 def test_a_history_compares_cached_loads_with_a_side_that_was_accepted_without_the_key(lab, project):

@@ -8,13 +8,14 @@ import numpy as np
 import pytest
 
 from phonerack.api import script_origin
-from phonerack.devices.android.apk.runner_apk import PACKAGE_PREFIX, runner_apk
-from phonerack.devices.android.custom_ops import operator_libraries, require_in_apk
+from phonerack.devices.android.install import PACKAGE_PREFIX
 from phonerack.errors import InputError
 from phonerack.spec.runtime import APK_LABEL, QNN_PLUGINS, Runtime
-from phonerack.spec.slo import make_case
-from phonerack.subjects.model.protocol.transcript import FIRST_RELEASE_FEATURES
-from phonerack.subjects.model.workloads.subject import Subject
+from phonerack.subjects.model.apk.runner_apk import runner_apk
+from phonerack.subjects.model.custom_ops.in_apk import operator_libraries, require_in_apk
+from phonerack.subjects.model.keys.test import make_case
+from phonerack.subjects.model.protocol.request import PROTOCOL
+from phonerack.subjects.model.subject import ModelSubject
 from phonerack.support.progress import silent
 from tests import operators, tflite_models
 from tests.operators import AARCH64, RISCV, archive, elf
@@ -34,7 +35,7 @@ def _files(lab, project):
 
 
 def subject_of(provider="cpu", **keys):
-    return Subject.of(make_case("m", {"model": "m.onnx"} | keys, script_origin()), provider, Runtime())
+    return ModelSubject.of(make_case("m", {"model": "m.onnx"} | keys, script_origin()), provider, Runtime())
 
 
 def result_of(lab, custom_ops, device="phone", model="m.onnx", more=""):
@@ -106,12 +107,6 @@ def test_the_operator_that_a_library_lacks_is_named(lab):
     assert "this machine has it" not in result.message
 
 
-def test_a_runner_without_the_feature_says_so(lab):
-    lab.phone.features = FIRST_RELEASE_FEATURES
-    result = result_of(lab, "ops.aar")
-    assert (word(result), "it lacks custom_ops" in result.message) == ("error/unavailable", True)
-
-
 def test_a_changed_library_changes_the_fingerprint_where_it_is_used(project):
     def changed_by(name, content):
         before = {kind: subject_of(custom_ops=BOTH).fingerprint(kind) for kind in ("android", "host")}
@@ -142,21 +137,20 @@ def test_the_old_side_has_the_old_libraries(lab, project, source):
     new = [elf(RISCV) + b"new", archive({"new": b""})]
     for name, content in zip(BOTH, new, strict=True):
         project.write(name, content)
-    seen, runner = set(), lab.phone.runner
-
-    def noting(runtime, workload):
-        ops = workload.custom_ops
-        seen.add(tuple(Path(path).read_bytes() for path in (*ops.libraries, *ops.aars, *runtime.plugins)))
-        return runner(runtime, workload)
-
-    lab.phone.runner = noting
+    lab.phone.installs.clear()
     assert word(lab.check(**keys)) == "pass"
+    seen = {
+        tuple(Path(path).read_bytes() for path in (*work.custom_ops.libraries, *work.custom_ops.aars, *runtime.plugins))
+        for runtime, work in lab.phone.installs
+    }
     assert seen == {(*old, old[1]), (*new, new[1])}
 
 
 def on_a_64_bit_phone(**runtime):
     subject = subject_of(custom_ops="ops.aar", runtime=runtime or {"aar": "runtime.aar"})
-    return subject, operator_libraries(subject.workload, subject.runtime, (ARM64, ARM32), silent)
+    return subject, operator_libraries(
+        subject.workload.custom_ops, subject.workload.backend, subject.runtime, (ARM64, ARM32), silent
+    )
 
 
 @pytest.mark.parametrize(
@@ -194,7 +188,7 @@ def test_an_aar_that_does_not_fit_the_phone_is_refused(project, files, said):
 
 @pytest.mark.parametrize(("name", "said"), [("libother.so", "lacks"), ("libops.so", "has another build of")])
 def test_a_prebuilt_apk_must_have_the_very_library(project, name, said):
-    label = json.dumps({"package": f"{PACKAGE_PREFIX}0", "protocol": 1, "backend": "onnxruntime"})
+    label = json.dumps({"package": f"{PACKAGE_PREFIX}0", "protocol": PROTOCOL, "backend": "onnxruntime"})
     project.write("runner.apk", archive({APK_LABEL: label, f"lib/{ARM64}/{name}": b"older"}))
     subject, libraries = on_a_64_bit_phone(apk="runner.apk")
     with pytest.raises(InputError, match=f"runner.apk {said} libops.so for {ARM64}.*--plugin ops.aar"):

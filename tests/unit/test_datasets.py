@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import phonerack
+from phonerack.subjects.model.dataset.scoring import BadSample, TopK
 from phonerack.subjects.model.inputs.dataset import Sample
-from phonerack.subjects.model.tolerance.scoring import BadSample, TopK
 from tests import models
 from tests.classifiers import CLASSES, classifier, dataset
 from tests.project import word

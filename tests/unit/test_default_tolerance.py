@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from onnx import TensorProto, helper
 
-from phonerack.spec.slo_keys import Tolerance
 from phonerack.subjects.model.files.arrays import BLOCK_ELEMENTS, to_tensor
+from phonerack.subjects.model.keys.work import Tolerance
 from phonerack.subjects.model.tolerance.compare import differences, distances
 
 PRECISIONS = ("full", "half", "quantised")

@@ -8,13 +8,13 @@ from dataclasses import replace
 
 import pytest
 
-from phonerack.devices.android.apk.maven import is_cached
 from phonerack.devices.android.servers import Servers
-from phonerack.devices.slots import Unit
+from phonerack.devices.targets import Unit
 from phonerack.errors import DeviceFault
+from phonerack.subjects.model.apk.maven import is_cached
 from phonerack.subjects.model.backends.recipe import Artifact
-from phonerack.subjects.model.protocol.transcript import Crash
 from phonerack.support.cache import file_sha256
+from phonerack.support.process import Crash
 from tests.project import word
 from tests.scripted import faults
 from tests.scripted.device import RESTED

@@ -8,8 +8,8 @@ from dataclasses import replace
 import pytest
 import yaml
 
-from phonerack.devices.slots import Slot, Unit
 from phonerack.devices.state import Battery, State, Thermal
+from phonerack.devices.targets import Target, Unit
 from phonerack.doctor.advice import devices_yaml
 from phonerack.doctor.checks import Chart, Diagnosis
 from phonerack.doctor.diagnosis.boost import diagnose_boost, needs_another_load
@@ -32,7 +32,8 @@ from phonerack.doctor.examine import examine
 from phonerack.doctor.text import render
 from phonerack.spec.devices import DevicesFile, Readiness
 from phonerack.spec.runtime import Runtime
-from phonerack.subjects.model.protocol.transcript import Crash, Samples
+from phonerack.subjects.model.protocol.transcript import Samples
+from phonerack.support.process import Crash
 from tests.scripted import faults
 from tests.scripted.battery import Gauge
 from tests.scripted.device import RESTED
@@ -293,8 +294,8 @@ def test_a_provider_that_refuses_is_a_warning_and_one_that_crashes_is_a_fail():
 
 
 def chart(name, *serials, **settings):
-    slot = Slot(name, "android", tuple(map(Unit, serials)))
-    return Chart(slot, slot.units[0], {"boost": Diagnosis("warn" if settings else "ok", "found.", settings)})
+    target = Target(name, "android", tuple(map(Unit, serials)))
+    return Chart(target, target.units[0], {"boost": Diagnosis("warn" if settings else "ok", "found.", settings)})
 
 
 def test_the_advice_is_a_devices_file_with_each_phones_wait_and_the_lowest_limit():

@@ -5,7 +5,7 @@ import zipfile
 
 import pytest
 
-from phonerack.devices.slots import Slot, Unit
+from phonerack.devices.targets import Target, Unit
 from phonerack.doctor.bundle import write_bundle
 from phonerack.doctor.checks import Chart, Diagnosis
 from phonerack.doctor.redaction import Redactor
@@ -45,13 +45,13 @@ def test_what_names_nobody_stays():
 
 
 def test_a_phones_identifiers_are_removed_wherever_they_turn_up(tmp_path):
-    slot = Slot("192.0.2.7_5555", "android", (Unit("192.0.2.7:5555"),))
+    target = Target("192.0.2.7_5555", "android", (Unit("192.0.2.7:5555"),))
     checks = {"log": Diagnosis("fail", "192.0.2.7_5555 (serial 192.0.2.7:5555) was lost.")}
     answers = {
         "shell": [{"command": "getprop", "stdout": GETPROP}],
         "log": [{"stdout": "I adbd: 3a171fdjh00123 has 861234050000017, level 80"}],
     }
-    files = saved(tmp_path, [Chart(slot, slot.units[0], checks, answers)])
+    files = saved(tmp_path, [Chart(target, target.units[0], checks, answers)])
     everything = json.dumps(files).lower()
     assert [word for word in ("192.0.2.7", "3a171", "86123", "maria", "z9y8x7") if word in everything] == []
     assert "[ro.product.model]: [Pixel 8]" in files["device-1/shell.json"]
@@ -61,7 +61,7 @@ def test_a_phones_identifiers_are_removed_wherever_they_turn_up(tmp_path):
 
 
 def test_a_boards_account_and_address_are_removed(tmp_path):
-    slot = Slot("pi", "linux", (Unit(ssh="maria@lab-pi"),))
+    target = Target("pi", "linux", (Unit(ssh="maria@lab-pi"),))
     checks = {"connection": Diagnosis("fail", "lab-pi refused the key of maria.")}
-    files = saved(tmp_path, [Chart(slot, slot.units[0], checks)])
+    files = saved(tmp_path, [Chart(target, target.units[0], checks)])
     assert "<removed> refused the key of <removed>." in files["doctor.json"]

@@ -61,9 +61,8 @@ def test_rails_need_no_unplugging_unless_the_drain_has_a_limit(lab):
     assert (word(result), lab.phone.times_unplugged) == ("error/unavailable", 1)
 
 
-def first_release_runner(device, transcript):
-    for field in "origin_boottime_ns", "rails":
-        transcript.result.get("monitor", {}).pop(field, None)
+def lose_the_trace(device, transcript):
+    transcript.result.get("monitor", {}).pop("rails", None)
 
 
 def source_of(result):
@@ -86,21 +85,10 @@ def test_rails_that_fail_in_mid_test_are_not_replaced_by_the_gauge(lab):
     assert (word(result), "cut short or damaged" in result.message) == ("error/unavailable", True)
 
 
-def test_a_runner_of_the_first_release_gets_the_gauge_or_no_number(lab):
-    lab.phone.gauge, lab.phone.script = Gauge(has_rails=True), lambda launch: first_release_runner
-    result = lab.check(**LIMIT)
-    assert (source_of(result), result.power_mw) == ("gauge", pytest.approx(LOAD_MW, rel=0.05))
-    lab.phone.gauge.is_plugged = True
-    result = lab.check(**LIMIT)
-    assert (word(result), "power_mw" in result.metrics) == ("error/unavailable", False)
-    assert "too old for power rails" in result.message
-    assert "charging over USB" in result.message
-
-
 def test_both_sides_of_a_comparison_use_one_source(lab, project):
     old_model = project.write("old.onnx", models.layers(2, 16, seed=1)).read_bytes()
     lab.phone.gauge = Gauge(has_rails=True)
-    lab.phone.script = lambda launch: first_release_runner if launch.model_bytes == old_model else None
+    lab.phone.script = lambda launch: lose_the_trace if launch.model_bytes == old_model else None
     lab.check(baseline={"model": "old.onnx"}, regression={"power_mw": 10})
     monitors = [launch.request["monitor"] for launch in lab.phone.launches if launch.request["monitor"]]
     assert [monitor["counters"] for monitor in (monitors[0], *monitors[-6:-2])] == [True] + [False] * 4
@@ -109,9 +97,10 @@ def test_both_sides_of_a_comparison_use_one_source(lab, project):
 def test_a_new_side_without_rails_is_not_compared_with_an_old_side_that_has_them(lab, project):
     old_model = project.write("old.onnx", models.layers(2, 16, seed=1)).read_bytes()
     lab.phone.gauge = Gauge(has_rails=True)
-    lab.phone.script = lambda launch: None if launch.model_bytes == old_model else first_release_runner
+    lab.phone.script = lambda launch: None if launch.model_bytes == old_model else lose_the_trace
     result = lab.check(baseline={"model": "old.onnx"}, regression={"power_mw": 10})
-    assert (word(result), "too old for power rails" in result.message) == ("error/unavailable", True)
+    assert word(result) == "error/unavailable"
+    assert "its power rails could not be read" in result.message
 
 
 def test_a_sustained_run_on_a_charging_phone_gets_its_power_from_the_rails(lab):

@@ -6,12 +6,13 @@ import pytest
 
 from phonerack.cli import main
 from phonerack.errors import InputError
-from phonerack.gate.options import Options
-from phonerack.lab.lab import Lab
+from phonerack.gate.lab import Lab
+from phonerack.interfaces.options import Options
+from phonerack.kinds import load_cases
 from phonerack.spec.declaration import declared
 from phonerack.spec.runtime import Runtime, RuntimeKeys
-from phonerack.spec.slo import load_cases
-from phonerack.spec.slo_keys import Generate, SloKeys
+from phonerack.subjects.model.keys.test import ModelKeys
+from phonerack.subjects.model.keys.work import Generate
 from phonerack.tune import summary
 from phonerack.tune.settings import goal_of, settings_of
 from phonerack.tune.trial import tune_on
@@ -51,7 +52,7 @@ cases:
 
 
 def test_every_path_of_a_base_is_relative_to_the_base(project):
-    kinds = SloKeys, Generate, RuntimeKeys
+    kinds = ModelKeys, Generate, RuntimeKeys
     assert all(f"{key}:" in EVERY_FILE for kind in kinds for key in kind.model_fields if declared(kind, key).names)
     project.write("common/base.yaml", EVERY_FILE.replace("@", ""))
     inherited = load_cases(project.write("gates/a.slo.yaml", "extends: ../common/base.yaml"))

@@ -7,10 +7,10 @@ from onnx import TensorProto, helper
 
 from phonerack.api import script_origin
 from phonerack.errors import InputError
-from phonerack.spec.slo import make_case
 from phonerack.subjects.model.backends.models import facts_of
 from phonerack.subjects.model.files.arrays import to_array
 from phonerack.subjects.model.files.deciders import BRANCH, LOOP, SHAPE
+from phonerack.subjects.model.keys.test import make_case
 from phonerack.subjects.model.protocol.values import read_values
 from phonerack.subjects.model.workloads.kinds import prepare
 from tests import models, tflite_models

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from phonerack.spec.runtime import Runtime
-from phonerack.spec.slo import make_case
 from phonerack.spec.yaml_file import Origin
-from phonerack.subjects.model.workloads.subject import Subject
+from phonerack.subjects.model.keys.test import make_case
+from phonerack.subjects.model.subject import ModelSubject
 from tests import models, tflite_models
 from tests.models import node, value
 from tests.project import word
@@ -19,7 +19,7 @@ def test_an_input_that_has_an_initializer_cannot_be_given_on_a_phone(project, gi
     project.write("m.onnx", models.model(*graph, {"gain": np.ones(3, "f")}))
     project.write("in.npz", dict.fromkeys(given, np.ones(3, "f")))
     case = make_case("m", {"model": "m.onnx", "inputs": "in.npz"}, Origin("test", project.dir))
-    workload = Subject.of(case, "cpu", Runtime()).workload
+    workload = ModelSubject.of(case, "cpu", Runtime()).workload
     problem = workload.backend.uncarried(workload.model.facts, workload.inputs, workload.outputs) or ""
     assert ("input 'gain' also has an initializer" in problem) == ("gain" in given)
 

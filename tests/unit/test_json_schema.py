@@ -11,13 +11,14 @@ import yaml
 from jsonschema import Draft7Validator
 
 from phonerack.cli import main
+from phonerack.cli.schema import schema_text
 from phonerack.errors import InputError
+from phonerack.kinds import load_cases
 from phonerack.spec.devices import DevicesFile, load_devices_file
-from phonerack.spec.extends import SloFileKeys
-from phonerack.spec.json_schema import schema_text
+from phonerack.spec.extends import file_keys
 from phonerack.spec.metrics import METRICS
-from phonerack.spec.providers import PROVIDERS
-from phonerack.spec.slo import load_cases
+from phonerack.subjects.model.keys.test import ModelKeys
+from phonerack.subjects.model.keys.work import PROVIDERS
 from tests import models
 
 ROOT = Path(__file__).parents[2]
@@ -39,7 +40,7 @@ def examples():
         keys = set(data) if isinstance(data, dict) else set()
         if keys & set(DevicesFile.model_fields) - {"devices"} or (keys and isinstance(data.get("devices"), dict)):
             yield place, "devices", data
-        elif keys & set(SloFileKeys.model_fields):
+        elif keys & set(file_keys(ModelKeys).model_fields):
             yield place, "slo", data
 
 

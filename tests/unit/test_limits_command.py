@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 
 from phonerack.cli import main
-from phonerack.spec.slo import load_cases
+from phonerack.kinds import load_cases
 from phonerack.verdict.headroom import limit_with, needed_headroom_percent
 from tests import models
 from tests.decoders import decoder
@@ -22,7 +22,7 @@ def run(lab, text=None, devices=("phone",)):
     """Leaves the results in the folder `out`, and returns their verdicts."""
     results = [result for device in devices for result in lab.run_file(text, device).values()]
     (lab.folder / "out").mkdir(exist_ok=True)
-    (lab.folder / "out/results.jsonl").write_text("".join(json.dumps(one.to_record()) + "\n" for one in results))
+    (lab.folder / "out/results.jsonl").write_text("".join(json.dumps(one.as_dict()) + "\n" for one in results))
     return [result.verdict for result in results]
 
 

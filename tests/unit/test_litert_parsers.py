@@ -9,11 +9,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from phonerack.explain.operators import summarise
 from phonerack.subjects.model.backends.litert.delegation import delegation
 from phonerack.subjects.model.backends.litert.trace import read_atrace, read_benchmark
 from phonerack.subjects.model.backends.models import read_graph
 from phonerack.subjects.model.files.graph import BrokenModel
+from phonerack.subjects.model.profile.operators import summarise
 from phonerack.subjects.model.protocol.transcript import Transcript
 from tests.tflite_models import cnn, streaming
 

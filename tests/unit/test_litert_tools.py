@@ -3,13 +3,13 @@
 import pytest
 
 from phonerack.spec.runtime import Runtime
-from phonerack.spec.slo import make_case
 from phonerack.spec.yaml_file import Origin
 from phonerack.subjects.model.backends.litert.android import recipe
 from phonerack.subjects.model.backends.litert.trace import take_profile
 from phonerack.subjects.model.backends.profile import ProfileSource
+from phonerack.subjects.model.keys.test import make_case
 from phonerack.subjects.model.protocol.request import Session
-from phonerack.subjects.model.workloads.subject import Subject
+from phonerack.subjects.model.subject import ModelSubject
 from tests.tflite_models import cnn
 
 # Synthetic, in the layout of published outputs.
@@ -49,7 +49,7 @@ def flags_for(project, provider, options, printed=TABLE):
         flags.extend(arguments)
         return printed
 
-    model, session = Subject.of(case, "cpu", runtime).workload.model, Session(provider, 0, {}, options)
+    model, session = ModelSubject.of(case, "cpu", runtime).workload.model, Session(provider, 0, {}, options)
     take_profile(ProfileSource(model, "/m.tflite", {}, session, runtime, True, None, run_tool))
     return " ".join(flag[2:] for flag in flags if any(name in flag for name in ("gpu", "nnapi", "xnnpack")))
 

@@ -12,11 +12,12 @@ import pytest
 import yaml
 
 from phonerack.cli import _parser
+from phonerack.kinds import load_cases
 from phonerack.plugin import pytest_addoption
 from phonerack.spec.devices import Charging, DeviceKeys, DevicesFile, Readiness, load_devices_file
 from phonerack.spec.metrics import METRICS
-from phonerack.spec.slo import load_cases
-from phonerack.spec.slo_keys import OtherKeys, SloKeys
+from phonerack.subjects.model.keys.test import ModelKeys
+from phonerack.subjects.model.keys.work import OtherKeys
 
 ROOT = Path(__file__).parents[2]
 DOCS = ROOT / "docs"
@@ -46,7 +47,7 @@ def first_column(page: str, heading: str) -> list[str]:
 
 
 def test_the_table_of_slo_keys_has_each_key_once():
-    assert sorted(first_column("gates.md", "Key")) == sorted({*SloKeys.model_fields, "cases", "extends"})
+    assert sorted(first_column("gates.md", "Key")) == sorted({*ModelKeys.model_fields, "cases", "extends"})
 
 
 def test_the_table_of_alongside_has_each_key_of_an_entry_once():

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 
 from phonerack.devices.remote.storage import parse_free_mb
 from phonerack.measure.power import NoReading, WindowTooShort, from_counters, from_gauge
-from phonerack.measure.sustain import slowdown_percent, timeline
 from phonerack.subjects.model.backends.onnxruntime.trace import read_trace
 from phonerack.subjects.model.backends.profile import NodeRun, placement
+from phonerack.subjects.model.launch.sustain import slowdown_percent, timeline
 
 
 def gauge(idle_mw, added_mw, per_ma=-1000, period_s=0.5, window_s=3.0, phase=0.0):

@@ -7,8 +7,8 @@ import pytest
 
 from device_apps.linux.runner.memory import Memory
 from phonerack.errors import InputError
-from phonerack.measure.sustain import memory_growth_mb
 from phonerack.report.paced_calls import MAX_DRAWN_CALLS, paced_calls
+from phonerack.subjects.model.launch.sustain import memory_growth_mb
 from tests import models
 from tests.project import word
 from tests.scripted.device import RUNTIME_START_NS
@@ -87,14 +87,6 @@ def test_a_history_finds_a_new_leak_and_a_slower_start(lab, project):
         *keys["regression"],
         "latency_p50_ms",
     }
-
-
-@pytest.mark.parametrize("metric", ["startup_ms", "memory_growth_mb"])
-def test_an_older_runner_makes_them_unavailable(lab, metric):
-    lab.phone.is_first_release = True
-    assert word(lab.check(sustain_s=10)) == "pass"
-    result = lab.check(sustain_s=10, max={metric: 1000})
-    assert (word(result), "Build a prebuilt APK again" in result.message) == ("error/unavailable", True)
 
 
 @pytest.mark.parametrize("runs_at", [{0: 0, 10: 9}, {0: 0, 5: 1, 10: 2}, {0: 0, 9: 9, 10: 9}], ids=str)

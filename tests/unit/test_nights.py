@@ -7,12 +7,12 @@ from dataclasses import replace
 import pytest
 
 from phonerack.cli import main
-from phonerack.gate.digest import case_digest
 from phonerack.history.store import History
+from phonerack.interfaces.digest import case_digest
+from phonerack.kinds import kind_of, load_cases
 from phonerack.plugin.gone_devices import gone_devices, gone_from_pools
 from phonerack.report import markdown
 from phonerack.spec.runtime import Runtime
-from phonerack.spec.slo import load_cases
 from tests import models
 from tests.project import word
 
@@ -105,7 +105,7 @@ def test_accept_takes_one_change_in_its_pull_request_and_the_next_night_and_noth
 
 def accept_line(project, name="m.slo.yaml", runtime=None):
     (case,) = load_cases(project.dir / name)
-    return f"\naccept: {case_digest(case, runtime or Runtime())[:19]}\n"
+    return f"\naccept: {case_digest(case, runtime or Runtime(), kind_of(case).sha256_of)[:19]}\n"
 
 
 def test_accept_leaves_limits_and_a_baseline_in_force(lab, project):
@@ -246,9 +246,9 @@ def test_a_forgotten_device_keeps_its_nights_and_is_expected_again_once_it_runs(
 
 
 def test_a_pools_missing_phone_is_found_without_naming_its_serial(lab):
-    slots, used = lab.inventory.select("pool"), {("pool", "FIRST")}
-    assert list(gone_from_pools(lab.inventory, slots, used)) == []
+    targets, used = lab.inventory.select("pool"), {("pool", "FIRST")}
+    assert list(gone_from_pools(lab.inventory, targets, used)) == []
     lab.pool[1].absent_until_s = 1e9
-    (message,) = gone_from_pools(lab.inventory, slots, used)
+    (message,) = gone_from_pools(lab.inventory, targets, used)
     assert message.startswith("phone 2 of the pool pool was not found")
-    assert list(gone_from_pools(lab.inventory, slots, set())) == [], "none of its tests was selected"
+    assert list(gone_from_pools(lab.inventory, targets, set())) == [], "none of its tests was selected"

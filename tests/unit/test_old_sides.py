@@ -5,7 +5,7 @@ import pytest
 
 from phonerack.spec.declaration import declared, inner_keys
 from phonerack.spec.devices import DevicesFile
-from phonerack.spec.slo_keys import SloKeys
+from phonerack.subjects.model.keys.test import ModelKeys
 from tests import models, operators
 from tests.classifiers import classifier, dataset
 from tests.decoders import encoder, speech_decoder
@@ -29,7 +29,7 @@ def every_key(kind):
 
 
 def test_every_key_is_declared_with_a_sentence():
-    keys = [*every_key(SloKeys), *every_key(DevicesFile)]
+    keys = [*every_key(ModelKeys), *every_key(DevicesFile)]
     assert [name for kind, name in keys if not declared(kind, name).help.endswith(".")] == []
 
 

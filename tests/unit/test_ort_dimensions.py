@@ -4,10 +4,10 @@ import onnxruntime
 import pytest
 
 from phonerack.api import script_origin
-from phonerack.measure.setup import Setup
 from phonerack.spec.runtime import Runtime
-from phonerack.spec.slo import make_case
-from phonerack.subjects.model.workloads.subject import Subject
+from phonerack.subjects.model.keys.test import make_case
+from phonerack.subjects.model.launch.staged import StagedModel
+from phonerack.subjects.model.subject import ModelSubject
 from tests import models
 
 
@@ -41,7 +41,7 @@ def test_the_runtime_fixes_only_an_onnx_files_dimensions(project, file, size):
     ],
 )
 def test_only_a_session_that_needs_them_fixed_is_warned_of(lab, file, provider, is_warned):
-    subject = Subject.of(make_case("m", {"model": file}, script_origin()), provider, Runtime())
+    subject = ModelSubject.of(make_case("m", {"model": file}, script_origin()), provider, Runtime())
     workload = subject.workload
-    warnings = workload.backend.session_warnings(workload.model, Setup.on(lab.phone, subject).session)
+    warnings = workload.backend.session_warnings(workload.model, StagedModel.on(lab.phone, subject).session)
     assert ["fix-dimensions MODEL.onnx batch=1" in warning for warning in warnings] == [True] * is_warned

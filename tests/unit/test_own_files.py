@@ -32,7 +32,7 @@ def test_a_results_folder_with_a_file_of_the_users_in_our_place_is_refused(proje
 
 
 def test_all_of_an_earlier_run_goes_and_the_users_files_beside_it_stay(lab, project):
-    record = lab.check(profile=True).to_record() | {"reproduce": {"command": "true", "request": {}, "log": ""}}
+    record = lab.check(profile=True).as_dict() | {"reproduce": {"command": "true", "request": {}, "log": ""}}
     out = project.write("out/results.jsonl", json.dumps(record) + "\n").parent
     project.write("out/run.json", '{"format": 1, "other_problems": 0}')
     for _ in range(2):

@@ -8,7 +8,7 @@ from device_apps.linux.runner.pace import Pace
 from phonerack.errors import InputError
 from phonerack.report.launch_votes import launch_votes
 from phonerack.subjects.model.protocol.metrics import paced_metrics
-from phonerack.subjects.model.protocol.transcript import FIRST_RELEASE_FEATURES, Samples
+from phonerack.subjects.model.protocol.transcript import Samples
 from tests import models
 from tests.project import word
 from tests.scripted import faults
@@ -157,13 +157,6 @@ def test_a_detached_job_keeps_the_pace(lab):
     result = lab.check(period_ms=200, detached=True, max={"late_percent": 1})
     (requests,) = lab.phone.jobs.staged.values()
     assert (word(result), {request["period_ns"] for request in requests}) == ("pass", {200 * MS})
-
-
-def test_a_runner_that_cannot_keep_a_pace_gives_no_numbers(lab):
-    lab.phone.features = FIRST_RELEASE_FEATURES
-    result = lab.check(period_ms=200)
-    assert (word(result), result.metrics.get("latency_p50_ms")) == ("error/unavailable", None)
-    assert "paced" in result.message
 
 
 @pytest.mark.parametrize(

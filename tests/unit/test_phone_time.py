@@ -9,7 +9,6 @@ from hypothesis import strategies as st
 
 from device_apps.linux.runner.steady import is_steady
 from phonerack.report import terminal
-from phonerack.subjects.model.protocol.transcript import FIRST_RELEASE_FEATURES
 from tests import models
 from tests.project import word
 from tests.scripted import faults
@@ -97,17 +96,6 @@ def test_later_launches_on_the_host_are_brief(lab, keys, warmup_ms):
     first, second, *_ = (launch.request for launch in lab.host.launches if launch.is_timed)
     assert (first["warmup"]["budget_ms"], second["warmup"]["budget_ms"]) == (200, warmup_ms)
     assert bool(first["steady"]) == (not keys)
-
-
-def test_neither_side_ends_early_if_one_runner_cannot(lab):
-    lab.phone.script = faults.on_model(OLD, lambda device, transcript: transcript.result.pop("was_steady", None))
-    lab.check(**BASELINE)
-    assert [launch.request["steady"] for launch in timed(lab)[2:]] == [None] * 7
-
-
-def test_a_runner_of_the_first_release_still_gives_a_verdict(lab):
-    lab.phone.features = FIRST_RELEASE_FEATURES
-    assert word(lab.check(max={"latency_p50_ms": 6})) == "pass"
 
 
 def noisy(runs, noise, seed=0, drift=0):

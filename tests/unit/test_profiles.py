@@ -7,11 +7,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from phonerack.explain.operators import operator_changes, summarise
-from phonerack.explain.profiling import slowest_text
 from phonerack.report.trace import trace
 from phonerack.subjects.model.backends.onnxruntime.trace import read_trace
 from phonerack.subjects.model.backends.profile import Inference, NodeRun
+from phonerack.subjects.model.profile.check import slowest_text
+from phonerack.subjects.model.profile.operators import operator_changes, summarise
 from tests.unit.test_provider_profiles import QNN
 
 

@@ -10,7 +10,6 @@ from phonerack.devices.android.crash import diagnose, since
 from phonerack.devices.android.dumps import parse_clocks
 from phonerack.devices.android.jobs import poll_s
 from phonerack.devices.state import Thermal
-from phonerack.subjects.model.protocol.transcript import FIRST_RELEASE_FEATURES
 from tests import models
 from tests.project import word
 from tests.scripted.device import RESTED
@@ -182,12 +181,12 @@ def test_a_phones_own_settle_s_beats_the_racks(lab):
     assert [lab.check(device=name).as_dict()["settle_s"] for name in ("phone", "pool")] == [10, 0]
 
 
-def test_an_older_runner_is_measured_without_the_wait_and_says_so(lab):
+def test_a_stored_job_that_did_not_wait_is_recorded_so(lab):
     lab = settling(lab, 3)
-    lab.phone.features = FIRST_RELEASE_FEATURES
-    result = lab.check()
-    assert (word(result), result.as_dict()["settle_s"]) == ("pass", 0)
-    assert "too old to wait for 'settle_s'" in result.notes[0]
+    lab.phone.script = lambda launch: lambda device, transcript: transcript.result.pop("first_timed_ns")
+    result = lab.check(detached=True)
+    assert word(result) == "pass"
+    assert result.as_dict()["settle_s"] == 0
 
 
 def test_another_settle_s_starts_a_new_level_and_keeps_the_accepted_side(lab):

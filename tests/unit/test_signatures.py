@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from phonerack.cli import main
-from phonerack.spec.slo import load_cases
+from phonerack.kinds import load_cases
 from tests import tflite_models
 from tests.project import word
 
@@ -23,7 +23,7 @@ def test_a_signature_is_run_and_both_kinds_of_name_work(lab, project, names):
     project.write("out.npz", {y: np.sign(ROWS)})
     given = lab.check("two.tflite", signature="prefill", inputs="in.npz", expected="out.npz", outputs=y)
     assert (word(given), given.warnings) == ("pass", [])
-    assert "signature" in lab.phone.launches[-1].request["requires"]
+    assert lab.phone.launches[-1].request["signature"] == "prefill"
     seeded = lab.check("two.tflite", signature="prefill", shapes={x: [7, 4]}, values={x: 2})
     assert seeded.as_dict()["inputs"]["shapes"] == {"prefill_x:0": (7, 4)}
 
@@ -32,12 +32,6 @@ def test_the_signatures_that_are_not_measured_are_named_until_one_is_chosen(lab)
     (warning,) = lab.check("two.tflite").warnings
     assert "only its signature 'decode' is measured, and not 'prefill'" in warning
     assert lab.check("two.tflite", signature="decode").warnings == []
-
-
-def test_an_older_runner_runs_the_first_signature_and_no_other(lab):
-    lab.phone.features = frozenset()
-    assert word(lab.check("two.tflite", signature="decode")) == "pass"
-    assert word(lab.check("two.tflite", signature="prefill")) == "error/unavailable"
 
 
 def test_a_history_runs_the_signature_that_it_stored(lab):
@@ -73,12 +67,10 @@ def test_init_writes_the_signature_and_its_names(project):
     assert "# input x: float32[?, 4]" in (project.dir / "two.slo.yaml").read_text()
 
 
-def test_a_model_with_state_is_checked_after_a_new_load_which_only_that_check_requires(lab, project):
+def test_a_model_with_state_is_checked_after_a_new_load(lab, project):
     project.write("stream.tflite", tflite_models.streaming())
     assert word(lab.check("stream.tflite")) == "pass"
-    lab.phone.features = frozenset()
-    assert word(lab.check("stream.tflite")) == "error/unavailable"
-    assert word(lab.check("stream.tflite", check_outputs=False)) == "pass"
+    assert lab.phone.launches[-1].request["reload"]
 
 
 def test_an_empty_output_is_a_doubt(lab, project):

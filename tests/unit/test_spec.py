@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import phonerack
+from phonerack.kinds import load_cases
 from phonerack.spec.devices import find_devices_file, load_devices_file, unread_devices_files
 from phonerack.spec.file_names import misnamed_slo_file
 from phonerack.spec.runtime import Runtime, default_runtime, parse_runtime
-from phonerack.spec.slo import load_cases
 from phonerack.spec.yaml_file import read_yaml
 
 LAUGHS = "a0: &a0 [x, x]\n" + "".join(f"a{i}: &a{i} [{', '.join([f'*a{i - 1}'] * 10)}]\n" for i in range(1, 12))

@@ -7,10 +7,10 @@ from onnx import TensorProto, numpy_helper
 from phonerack.api import script_origin
 from phonerack.cli import main
 from phonerack.spec.runtime import Runtime
-from phonerack.spec.slo import make_case
 from phonerack.subjects.model.backends.models import find_model
+from phonerack.subjects.model.keys.test import make_case
+from phonerack.subjects.model.subject import ModelSubject
 from phonerack.subjects.model.workloads.generate.decoder import why_unsupported
-from phonerack.subjects.model.workloads.subject import Subject
 from tests import models, tflite_models
 from tests.decoders import FEATURES, WIDTH, decoder, encoder, speech_decoder, tokens_of, transcribed, with_state
 from tests.models import INT64, value
@@ -33,7 +33,7 @@ def _files(project):
 
 
 def subject_of(keys):
-    return Subject.of(make_case("d", {"model": "d.onnx"} | keys, script_origin()), "cpu", Runtime())
+    return ModelSubject.of(make_case("d", {"model": "d.onnx"} | keys, script_origin()), "cpu", Runtime())
 
 
 def test_the_tokens_are_a_plain_loops_and_depend_on_the_audio(lab, project):
@@ -91,7 +91,7 @@ def test_a_provider_must_take_nodes_of_the_encoder_too(lab):
 def test_a_detached_job_at_a_pace_has_the_encoder(lab):
     assert word(lab.check("d.onnx", **SEEDED, detached=True, period_ms=500)) == "pass"
     (requests,) = lab.phone.jobs.staged.values()
-    assert {"encoder", "paced"} <= set(requests[0]["requires"])
+    assert requests[0]["period_ns"] == 500_000_000
     assert requests[0]["attachments"][requests[0]["generate"]["encoder"]["attachment"]].endswith("e.onnx")
 
 
@@ -106,14 +106,6 @@ def test_a_half_precision_encoder_sets_the_precision(lab, project):
     half.graph.initializer.append(numpy_helper.from_array(np.ones(1, "float16"), "half"))
     project.write("e.onnx", half)
     assert subject_of(SEEDED).workload.coarsest_model.facts.precision == "half"
-
-
-@pytest.mark.parametrize("feature", ["encoder", "constants"])
-def test_an_older_runner_says_what_it_lacks(lab, project, feature):
-    project.write("d.onnx", with_state(speech_decoder()))
-    lab.phone.features -= {feature}
-    result = lab.check("d.onnx", **SEEDED)
-    assert (word(result), f"it lacks {feature}" in result.message) == ("error/unavailable", True)
 
 
 def of_text():

@@ -108,7 +108,6 @@ def test_only_a_new_nan_or_infinity_is_named(earlier, last, kind):
 
 def test_a_job_that_was_stored_without_the_newer_fields_is_still_collected(lab, project):
     def as_stored(device, transcript):
-        transcript.features -= {"last_outputs"}
         transcript.blobs = {"outputs": transcript.blobs["outputs"]}
         del transcript.result["was_reset"]
         for name in "overruns", "dropped":

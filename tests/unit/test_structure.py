@@ -2,21 +2,16 @@
 
 import ast
 import re
-from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from phonerack.api import script_origin
-from phonerack.errors import Unavailable
-from phonerack.measure.setup import Setup
 from phonerack.spec.backends import BACKENDS
 from phonerack.spec.runtime import Runtime
-from phonerack.spec.slo import make_case
-from phonerack.spec.slo_keys import EffortKeys, PolicyKeys, SloKeys, SubjectKeys
-from phonerack.subjects.model.protocol.transcript import Transcript
-from phonerack.subjects.model.workloads.single import SingleInference
-from phonerack.subjects.model.workloads.subject import Subject
+from phonerack.subjects.model.keys.test import make_case
+from phonerack.subjects.model.keys.work import SubjectKeys
+from phonerack.subjects.model.subject import ModelSubject
 from phonerack.support.cache import PACKAGE_DIR
 from tests import models
 from tests.decoders import decoder
@@ -45,12 +40,7 @@ TWO_SUBJECTS = {
 
 def subject_of(keys):
     case = make_case("m", {"model": "m.onnx"} | keys, script_origin())
-    return Subject.of(case, case.providers("android")[0], Runtime())
-
-
-def test_every_key_belongs_to_exactly_one_of_subject_effort_and_policy():
-    owned = [key for part in (SubjectKeys, EffortKeys, PolicyKeys) for key in part.model_fields]
-    assert sorted(owned) == sorted(SloKeys.model_fields)
+    return ModelSubject.of(case, case.providers("android")[0], Runtime())
 
 
 @pytest.mark.parametrize("key", SubjectKeys.model_fields)
@@ -83,17 +73,9 @@ def test_no_code_outside_a_backends_folder_names_a_backend_or_its_formats():
     assert found == {("spec/runtime.py", "litert"), ("cli/build_runner.py", "litert")}
 
 
-def test_a_runner_that_lists_no_features_runs_what_the_first_release_could_and_no_more(lab):
-    class Newer(SingleInference):
-        key = "telepathy"
-
-    transcript = Transcript("phone")
-    transcript.feed('{"event": "hello", "protocol": 1, "pid": 7}')
-    assert transcript.features == {"generate", "monitor", "profile", "ready"}
-
-    subject = subject_of({})
-    setup = Setup.on(lab.phone, subject)
-    assert setup.traced(setup.session).result
-    newer = replace(setup, subject=replace(subject, workload=Newer(**vars(subject.workload))))
-    with pytest.raises(Unavailable, match="the runner is too old for this test, because it lacks telepathy"):
-        newer.untimed(setup.session)
+@pytest.mark.parametrize("folder", ["gate", "compare", "history", "measure", "devices"])
+def test_the_gate_names_no_feature_of_a_model(folder):
+    words = re.compile(r"dataset|encoder|alongside|custom.op", re.IGNORECASE)
+    paths = list((PACKAGE_DIR / folder).rglob("*.py"))
+    assert paths
+    assert [path.name for path in paths if words.search(path.read_text(encoding="utf-8"))] == []

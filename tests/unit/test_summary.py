@@ -6,10 +6,9 @@ import re
 import pytest
 
 from phonerack.report import markdown, terminal
-from phonerack.report.labels import short_names
 from phonerack.report.reports import Reports
 from phonerack.report.results_file import read_records
-from phonerack.report.standing import whose_fault
+from phonerack.report.standing import short_names, whose_fault
 from tests.unit.test_golden import FIRST
 from tests.unit.test_reports import record
 

@@ -9,11 +9,11 @@ import pytest
 
 from phonerack.cli import main
 from phonerack.errors import InputError
-from phonerack.gate.options import Options
-from phonerack.lab.at_once import at_once
-from phonerack.lab.lab import Lab
+from phonerack.gate.at_once import at_once
+from phonerack.gate.lab import Lab
+from phonerack.interfaces.options import Options
+from phonerack.kinds import load_cases
 from phonerack.spec.runtime import Runtime
-from phonerack.spec.slo import load_cases
 from phonerack.tune import summary
 from phonerack.tune.race import Dropped, Goal, Race, Standings, best_everywhere
 from phonerack.tune.settings import goal_of, settings_of
@@ -90,8 +90,8 @@ def test_everywhere_is_the_setting_whose_worst_device_is_best():
 def tune(lab, project):
     def run(slo, *tries, metric="latency_p50_ms", device="phone"):
         (case,) = load_cases(project.write("m.slo.yaml", slo))
-        settings, goal, (slot,) = settings_of(case, tries), goal_of(case, metric), lab.inventory.select(device)
-        tuned = tune_on(Lab(lab.inventory, lab.clock), slot, settings, goal, Options(Runtime()))
+        settings, goal, (target,) = settings_of(case, tries), goal_of(case, metric), lab.inventory.select(device)
+        tuned = tune_on(Lab(lab.inventory, lab.clock), target, settings, goal, Options(Runtime()))
         record = summary.record([tuned], goal)
         text = summary.text([tuned], settings[0], goal)
         return record["devices"][device] | {"everywhere": record["everywhere"], "text": text}
@@ -233,10 +233,10 @@ def test_bad_flags_are_refused_before_a_device_is_used(project, capsys, flags, m
 
 
 def test_devices_are_worked_on_at_the_same_time(lab):
-    slots, everyone = lab.inventory.select("phone,board"), threading.Barrier(2, timeout=30)
+    targets, everyone = lab.inventory.select("phone,board"), threading.Barrier(2, timeout=30)
 
-    def work(slot, progress):
+    def work(target, progress):
         everyone.wait()
-        return slot.name
+        return target.name
 
-    assert at_once(slots, work, lambda name: print) == [slot.name for slot in slots]
+    assert at_once(targets, work, lambda name: print) == [target.name for target in targets]

@@ -6,11 +6,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from phonerack.spec.slo_keys import Tolerance
 from phonerack.subjects.model.backends.onnxruntime.onnx_file import read_onnx
 from phonerack.subjects.model.backends.onnxruntime.onnx_skim import without_weights
 from phonerack.subjects.model.files.arrays import to_tensor
 from phonerack.subjects.model.files.graph import BrokenModel
+from phonerack.subjects.model.keys.work import Tolerance
 from phonerack.subjects.model.protocol.types import ELEMENT_NAMES, STRING
 from phonerack.subjects.model.protocol.values import Map, Tensor, decode, encode
 from phonerack.subjects.model.tolerance.compare import differences

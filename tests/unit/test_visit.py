@@ -4,7 +4,7 @@ import math
 
 import pytest
 
-from phonerack.report.pools import slow_phones
+from phonerack.report.notices import slow_phones
 from tests.project import word
 from tests.scripted import faults
 from tests.scripted.faults import on_launch

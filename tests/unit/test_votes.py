@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 import phonerack
 from phonerack.api import script_origin
-from phonerack.measure.plan import adapted, first_plan, longer_warmup
-from phonerack.spec.effort import Effort
-from phonerack.spec.slo import make_case
+from phonerack.spec.policy import Effort
+from phonerack.subjects.model.keys.test import make_case
+from phonerack.subjects.model.launch.plan import adapted, first_plan, longer_warmup
 from phonerack.subjects.model.workloads.kinds import prepare
 from phonerack.verdict.limits import dissent_allowed
 from phonerack.verdict.numbers import beside

@@ -9,17 +9,18 @@ from pathlib import Path
 
 from phonerack.cli.common import parse_shapes, say, show
 from phonerack.devices.inventory import Inventory
-from phonerack.devices.slots import Slot
+from phonerack.devices.targets import Target
 from phonerack.errors import InputError
-from phonerack.gate.keeper import Gatekeeper
-from phonerack.gate.options import Options, allowed_problems
-from phonerack.lab.at_once import at_once
-from phonerack.lab.lab import Lab
+from phonerack.gate.at_once import at_once
+from phonerack.gate.gate import Gate
+from phonerack.gate.lab import Lab
+from phonerack.interfaces.options import Options, allowed_problems
 from phonerack.report.progress_lines import progress_lines
 from phonerack.report.terminal import columns_for, metric_cells, render_table
 from phonerack.spec.runtime import default_runtime
-from phonerack.spec.slo import Case, make_case
 from phonerack.spec.yaml_file import Origin
+from phonerack.subjects.model.keys.test import ModelCase, make_case
+from phonerack.subjects.model.kind import ModelKind
 from phonerack.subjects.model.workloads.kinds import prepare
 from phonerack.support.progress import Progress
 from phonerack.verdict.result import Result
@@ -31,20 +32,20 @@ def run(args: Namespace) -> int:
     options = Options(default_runtime(), allowed=allowed_problems(args.allow, "--allow"), only_warns=True)
     lab = Lab(inventory)
 
-    def measure(slot: Slot, progress: Progress) -> list[Result]:
-        with closing(Gatekeeper(lab, slot, options, progress)) as keeper:
-            return [keeper.run(case.name, case, provider) for provider in case.providers(slot.kind)]
+    def measure(target: Target, progress: Progress) -> list[Result]:
+        with closing(Gate(lab, target, options, progress)) as gate:
+            return [gate.run(case.name, case, ModelKind(), provider) for provider in case.providers(target.kind)]
 
-    by_device = at_once(chosen_slots(inventory, args.devices), measure, lambda name: progress_lines(name, say))
+    by_device = at_once(chosen_targets(inventory, args.devices), measure, lambda name: progress_lines(name, say))
     results = [result for own in by_device for result in own]
     if args.json:
-        show(json.dumps([result.to_record() for result in results]))
+        show(json.dumps([result.as_dict() for result in results]))
     else:
         show("\n".join(f"{own[0].device}\n{_ranking(own)}\n" for own in by_device))
     return 0 if all(result.verdict in ("pass", "skip") for result in results) else 1
 
 
-def _case(args: Namespace) -> Case:
+def _case(args: Namespace) -> ModelCase:
     keys = {"model": args.model, "shapes": parse_shapes(args.shape, "--shape"), "threads": args.threads}
     keys |= {"values": _values(args.value), "signature": args.signature}
     case = make_case(Path(args.model).stem, keys, Origin("bench", Path.cwd()))
@@ -70,14 +71,14 @@ def _values(settings: list[str]) -> dict[str, object]:
     return values
 
 
-def chosen_slots(inventory: Inventory, selector: str | None) -> list[Slot]:
-    if selector is None and not any(slot.is_in_all for slot in inventory.everything()):
+def chosen_targets(inventory: Inventory, selector: str | None) -> list[Target]:
+    if selector is None and not any(target.is_in_all for target in inventory.everything()):
         say("no phone was found, so this machine is measured")
         selector = "host"
-    slots = inventory.select("all" if selector is None else selector)
+    targets = inventory.select("all" if selector is None else selector)
     for note in inventory.notes:
         say(f"note: {note}")
-    return slots
+    return targets
 
 
 def _ranking(results: list[Result]) -> str:

@@ -13,32 +13,32 @@ from phonerack.cli.common import say, show
 from phonerack.devices.android.listing import state_problem
 from phonerack.devices.inventory import Inventory
 from phonerack.devices.remote.device import Remote
-from phonerack.devices.slots import Slot, Unit
-from phonerack.devices.state import Info, Problem, State
+from phonerack.devices.state import Info, ReadinessProblem, State
+from phonerack.devices.targets import Target, Unit
 from phonerack.errors import HarnessError
-from phonerack.measure.problems import problems_before
+from phonerack.measure.readiness import problems_before
 from phonerack.report.terminal import render_table
 
-_NOT_LISTED = Problem(
+_NOT_LISTED = ReadinessProblem(
     "not-listed", "no test uses it, because devices.yaml does not list it", "List it, or add 'discover: true' there."
 )
 
 
 @dataclass
 class Health:
-    slot: Slot
+    target: Target
     unit: Unit
     adb_state: str = "device"
     info: Info = field(default_factory=Info)
     state: State = field(default_factory=State)
-    problems: list[Problem] = field(default_factory=list)
+    problems: list[ReadinessProblem] = field(default_factory=list)
     was_cleaned: bool = False
 
     def record(self) -> dict[str, Any]:
         return {
-            "name": self.slot.name,
-            "kind": self.slot.kind,
-            "tags": self.slot.tags,
+            "name": self.target.name,
+            "kind": self.target.kind,
+            "tags": self.target.tags,
             "serial": self.unit.serial,
             "state": self.adb_state,
             **_pick(self.info, "model", "soc", "api_level", "abis", "cpu_features"),
@@ -50,7 +50,7 @@ class Health:
     def row(self) -> list[str]:
         battery, info = self.state.battery, self.info
         charge = None if battery.level_percent is None else f"{battery.level_percent:.0f}% {battery.plugged or ''}"
-        cells = (self.slot.name, self.unit.serial or self.unit.ssh, self.adb_state, info.model, info.soc, charge)
+        cells = (self.target.name, self.unit.serial or self.unit.ssh, self.adb_state, info.model, info.soc, charge)
         numbers = (info.api_level, battery.temperature_c, self.state.thermal.status)
         return ["-" if cell is None else str(cell) for cell in (*cells, *numbers)]
 
@@ -63,20 +63,20 @@ def _clean(device: Remote, health: Health) -> None:
     try:
         device.clean()
     except HarnessError as error:
-        health.problems.append(Problem("not-cleaned", "it still has our files", str(error)))
+        health.problems.append(ReadinessProblem("not-cleaned", "it still has our files", str(error)))
     else:
         health.was_cleaned = True
         say(f"cleaned {device.name}")
 
 
-def _examine(inventory: Inventory, slot: Slot, unit: Unit, clean: bool) -> Health:
-    health = Health(slot, unit, "unknown")
+def _examine(inventory: Inventory, target: Target, unit: Unit, clean: bool) -> Health:
+    health = Health(target, unit, "unknown")
     try:
-        health.adb_state = inventory.locate(slot, unit)[0]
+        health.adb_state = inventory.locate(target, unit)[0]
         if problem := state_problem(health.adb_state):
             health.problems.append(problem)
             return health
-        device = inventory.look_at(slot, unit, say)
+        device = inventory.look_at(target, unit, say)
         if clean and isinstance(device, Remote):
             with device.leased():
                 _clean(device, health)
@@ -84,33 +84,33 @@ def _examine(inventory: Inventory, slot: Slot, unit: Unit, clean: bool) -> Healt
         health.problems += problems_before(health.state, inventory.file.readiness)
     except HarnessError as error:
         health.adb_state = "offline" if unit.ssh else health.adb_state
-        health.problems.append(Problem("unreachable", "it cannot be reached", str(error)))
+        health.problems.append(ReadinessProblem("unreachable", "it cannot be reached", str(error)))
     return health
 
 
-def _unused(inventory: Inventory, slot: Slot) -> Health:
+def _unused(inventory: Inventory, target: Target) -> Health:
     """It may be somebody's own phone, so only adb's word on it is shown, and it is never cleaned."""
-    health = Health(slot, slot.units[0], "unknown", problems=[_NOT_LISTED])
+    health = Health(target, target.units[0], "unknown", problems=[_NOT_LISTED])
     with suppress(HarnessError):
-        health.adb_state = inventory.locate(slot, health.unit)[0]
+        health.adb_state = inventory.locate(target, health.unit)[0]
     return health
 
 
 def run(args: Namespace) -> int:
     inventory = Inventory.open(args.devices_file, say)
-    units = [(slot, unit) for slot in inventory.everything() for unit in slot.units]
+    units = [(target, unit) for target in inventory.everything() for unit in target.units]
     with ThreadPool(16) as pool:  # its threads are daemons, so Ctrl-C does not wait for a silent phone
         healths = pool.map(lambda pair: _examine(inventory, pair[0], pair[1], args.clean), units, chunksize=1)
     for note in inventory.notes:
         say(f"note: {note}")
-    shown = healths + [_unused(inventory, slot) for slot in inventory.unused()]
+    shown = healths + [_unused(inventory, target) for target in inventory.unused()]
     if args.json:
         show(json.dumps([health.record() for health in shown], indent=2))
     else:
         _show_table(shown)
-    uncleaned = [health for health in healths if args.clean and health.slot.kind != "host" and not health.was_cleaned]
+    uncleaned = [health for health in healths if args.clean and health.target.kind != "host" and not health.was_cleaned]
     for health in uncleaned:
-        say(f"phonerack: {health.slot.label(health.unit)} was not cleaned: {health.problems[0]}")
+        say(f"phonerack: {health.target.label(health.unit)} was not cleaned: {health.problems[0]}")
     return 1 if uncleaned else 0
 
 
@@ -119,4 +119,4 @@ def _show_table(healths: list[Health]) -> None:
     show(render_table(*headers, [health.row() for health in healths]))
     for health in healths:
         for problem in health.problems:
-            show(f"{health.slot.label(health.unit)}: {problem}")
+            show(f"{health.target.label(health.unit)}: {problem}")

@@ -24,13 +24,13 @@ def run(args: Namespace) -> int:
         bundle = checked_output(bundle, _BUNDLE_SIGNATURE)
     runtime, inventory = default_runtime(), Inventory.open(args.devices_file, say)
     selector = args.devices
-    if selector is None and not any(slot.is_in_all for slot in inventory.everything()):
+    if selector is None and not any(target.is_in_all for target in inventory.everything()):
         say("no phone was found, so this machine is examined. A phone needs a data cable and USB debugging.")
         selector = "host"
-    slots = inventory.select("all" if selector is None else selector)
+    targets = inventory.select("all" if selector is None else selector)
     for note in inventory.notes:
         say(f"note: {note}")
-    charts = examine(inventory, slots, runtime, progress=say)
+    charts = examine(inventory, targets, runtime, progress=say)
     show(json.dumps([chart.record() for chart in charts], indent=2) if args.json else render(charts, inventory.file))
     if bundle:
         write_bundle(bundle, charts, inventory.file)

@@ -7,10 +7,8 @@ import sys
 from argparse import Namespace
 
 from phonerack.cli.common import say, show
-from phonerack.report.exports.github_benchmark import as_github_benchmark
-from phonerack.report.exports.openmetrics import as_openmetrics
-from phonerack.report.exports.rows import read_rows
-from phonerack.report.exports.spreadsheet import as_csv
+from phonerack.report.export_formats import as_csv, as_github_benchmark, as_openmetrics
+from phonerack.report.export_rows import read_rows
 from phonerack.support.paths import absolute
 
 _FORMATS = {"csv": as_csv, "github-benchmark": as_github_benchmark, "openmetrics": as_openmetrics}

@@ -9,11 +9,10 @@ from datetime import UTC, datetime, timedelta
 
 from phonerack.cli.common import say, show
 from phonerack.errors import InputError, suggest
-from phonerack.history.acceptance import acceptance_text
-from phonerack.history.store import FORMAT, Accepted, History, Night
+from phonerack.history.store import FORMAT, Accepted, History, Night, acceptance_text
 from phonerack.report.standing import verdict_text
 from phonerack.report.terminal import render_table
-from phonerack.spec.metrics import METRICS
+from phonerack.spec.metrics import Metric, metrics_of
 from phonerack.support.paths import absolute
 from phonerack.verdict.numbers import number_text
 
@@ -32,26 +31,26 @@ def _matching(history: History, text: str) -> list[str]:
 
 
 def _trend(history: History, args: Namespace) -> int:
-    if args.metric not in METRICS:
-        raise InputError(f"--metric: unknown metric '{args.metric}'. {suggest(args.metric, METRICS)}")
     tests, headers = _matching(history, args.test), (args.metric, "level", "change")
+    latest = [night for test in tests for night in history.nights(test, 1)]
+    table = metrics_of(night.result for night in latest)
+    if args.metric not in table:
+        raise InputError(f"--metric: unknown metric '{args.metric}'. {suggest(args.metric, table)}")
+    metric = table[args.metric]
     if len(tests) == 1:
         accepted = history.accepted(tests[0])
         nights = history.nights(tests[0], max(args.last, 1))
-        rows = [
-            [n.at, _commit(n), _verdict(n), _remark(n, nights), *_numbers(n, accepted, args.metric)] for n in nights
-        ]
+        rows = [[n.at, _commit(n), _verdict(n), _remark(n, nights), *_numbers(n, accepted, metric)] for n in nights]
         show(f"{tests[0]}\n{render_table(('night', 'commit', 'verdict', 'remark'), headers, rows)}")
         if accepted and accepted.night not in nights:
             show(f"the night of {accepted.night.at} was {acceptance_text(accepted.night.result)}")
     else:
-        latest = [night for test in tests for night in history.nights(test, 1)]
-        rows = [_latest_row(night, history.accepted(night.test), args.metric) for night in latest]
+        rows = [_latest_row(night, history.accepted(night.test), metric) for night in latest]
         show(render_table(("test", "latest night", "commit", "verdict", "last accept"), headers, rows))
     return 0
 
 
-def _latest_row(night: Night, accepted: Accepted | None, metric: str) -> list[str]:
+def _latest_row(night: Night, accepted: Accepted | None, metric: Metric) -> list[str]:
     accept = acceptance_text(accepted.night.result) if accepted else "-"
     return [night.test, night.at, _commit(night), _verdict(night), accept, *_numbers(night, accepted, metric)]
 
@@ -77,10 +76,10 @@ def _remark(night: Night, nights: list[Night]) -> str:
     return ", ".join([*remarks, "new OS build"] if is_new_build else remarks)
 
 
-def _numbers(night: Night, accepted: Accepted | None, metric: str) -> list[str]:
-    value, level = night.result["metrics"].get(metric), accepted.level(metric) if accepted else None
+def _numbers(night: Night, accepted: Accepted | None, metric: Metric) -> list[str]:
+    value, level = night.result["metrics"].get(metric.name), accepted.level(metric.name) if accepted else None
     change = f"{100 * (value / level - 1):+.1f} %" if value is not None and level else "-"
-    if value is not None and level is not None and (unit := METRICS[metric].difference_unit):
+    if value is not None and level is not None and (unit := metric.difference_unit):
         change = f"{value - level:+.2f} {unit}"
     return [*("-" if number is None else number_text(number) for number in (value, level)), change]
 

@@ -10,10 +10,10 @@ from argparse import Namespace
 from pathlib import Path
 
 from phonerack.cli.common import say, show
+from phonerack.cli.schema import schema_text
 from phonerack.errors import InputError
 from phonerack.spec.declaration import HUB_PREFIX
 from phonerack.spec.file_names import SLO_SUFFIXES
-from phonerack.spec.json_schema import schema_text
 from phonerack.subjects.model.backends.models import find_model, with_signature
 from phonerack.subjects.model.files.facts import Facts
 from phonerack.subjects.model.files.source import Model

@@ -10,15 +10,15 @@ from pathlib import Path
 from phonerack.cli.common import say, show
 from phonerack.cli.suggested_limits import CaseResults, Suggestion, read_cases
 from phonerack.devices.inventory import Inventory
-from phonerack.devices.slots import Slot, parse_selector
+from phonerack.devices.targets import Target, parse_selector
 from phonerack.errors import InputError, Unavailable
+from phonerack.kinds import all_keys, kind_of, load_cases
 from phonerack.report.terminal import render_table
 from phonerack.spec.devices import find_devices_file, load_devices_file
 from phonerack.spec.file_names import SLO_SUFFIXES
 from phonerack.spec.runtime import Runtime
-from phonerack.spec.slo import Case, load_cases
+from phonerack.spec.slo import Case
 from phonerack.spec.slo_edit import limit_text, write_limits
-from phonerack.subjects.model.workloads.subject import Subject
 from phonerack.support.paths import absolute, shown, stable_name
 from phonerack.verdict.headroom import DEFAULT_HEADROOM_PERCENT
 from phonerack.verdict.numbers import number_text
@@ -31,8 +31,8 @@ def run(args: Namespace) -> int:
     headroom_percent = DEFAULT_HEADROOM_PERCENT if args.headroom is None else _percent(args.headroom)
     folder = absolute(args.folder)
     cases = read_cases(folder, say)
-    slots = Inventory(load_devices_file(find_devices_file(None)), Path.cwd(), discovered=[]).everything()
-    rows = [row for case in cases for row in _rows(case, slots, headroom_percent)]
+    targets = Inventory(load_devices_file(find_devices_file(None)), Path.cwd(), discovered=[]).everything()
+    rows = [row for case in cases for row in _rows(case, targets, headroom_percent)]
     if not rows:
         raise Unavailable(f"no result in {shown(folder)} can set a limit. Mend the tests, and run them again.")
     show(render_table(("case", "device or tag", "metric"), ("measured", "launches", "headroom", "limit"), rows))
@@ -40,7 +40,7 @@ def run(args: Namespace) -> int:
         say("note: one or two launches hide the scatter, so they get more headroom. 'launches: 10' measures it well")
     for case in cases:
         _warn_of_scatter(case)
-    return _write(cases, slots, headroom_percent) if args.write else 0
+    return _write(cases, targets, headroom_percent) if args.write else 0
 
 
 def _percent(text: str) -> float:
@@ -52,11 +52,11 @@ def _percent(text: str) -> float:
     raise InputError(f"--headroom: give a percentage from 0 to 10000, such as 25, not '{text}'.")
 
 
-def _rows(case: CaseResults, slots: list[Slot], headroom_percent: float) -> Iterator[list[str]]:
+def _rows(case: CaseResults, targets: list[Target], headroom_percent: float) -> Iterator[list[str]]:
     groups = {device: {device} for device in sorted(case.devices)}
-    for slot in slots:
-        for tag in slot.tags:
-            groups.setdefault(f"{tag} (tag)", set()).add(slot.name)
+    for target in targets:
+        for tag in target.tags:
+            groups.setdefault(f"{tag} (tag)", set()).add(target.name)
     for group, devices in groups.items():
         for metric in case.metrics(case.limited):
             if one := case.worst(metric, headroom_percent, devices):
@@ -73,7 +73,7 @@ def _warn_of_scatter(case: CaseResults) -> None:
             )
 
 
-def _write(cases: list[CaseResults], slots: list[Slot], headroom_percent: float) -> int:
+def _write(cases: list[CaseResults], targets: list[Target], headroom_percent: float) -> int:
     names = dict.fromkeys(results.file for results in cases if results.file.endswith(SLO_SUFFIXES))
     if not names:
         raise InputError("--write: no result of this run comes from an SLO file. Copy the limits into your tests.")
@@ -96,7 +96,7 @@ def _write(cases: list[CaseResults], slots: list[Slot], headroom_percent: float)
             lines.append(f"not written: {label}: {heir} extends this file, and would get its limits. Copy them by hand")
             status = 1
             continue
-        if absent := _absent_devices(case, results, slots):
+        if absent := _absent_devices(case, results, targets):
             lines.append(f"warning: {label} did not run on {', '.join(absent)}, where these limits will apply too")
         for metric in results.metrics({*case.keys.max}):
             one = results.worst(metric, headroom_percent, results.devices)
@@ -108,7 +108,7 @@ def _write(cases: list[CaseResults], slots: list[Slot], headroom_percent: float)
             if is_tighter:
                 changes.setdefault(paths[results.file], {}).setdefault((case.name, one.bound), {})[metric] = one.limit
             lines.append(_outcome(label, one, current, is_tighter))
-    write_limits(changes)
+    write_limits(changes, all_keys())
     show("\n".join(["", *lines]))
     return status
 
@@ -135,29 +135,30 @@ def _obstacle(results: CaseResults, case: Case | None) -> str:
 def _change_since(results: CaseResults, case: Case) -> str | None:
     """Says why the results are not those of the case as it is today, or returns None if they are."""
     for one in results.usable:
-        if case.keys.providers and one.provider not in case.keys.providers:
+        if case.keys.named_providers and one.provider not in case.keys.named_providers:
             return f"the run measured it on {one.provider}, which it no longer names. Run the tests again"
         try:
-            today = Subject.of(case, one.provider, Runtime(), say)
+            today = kind_of(case).prepare(case, one.provider, Runtime(), say)
         except InputError as error:
             return f"it is not known whether the run measured what it names today: {error}"
-        model = today.workload.model
-        if one.model_sha256 != (model.original_sha256 or model.sha256):
-            return f"the run measured another model than today's {model.name}. Run the tests again"
-        if one.work_sha256 not in (None, today.work_sha256()):
+        if one.model_sha256 != today.sha256:
+            return f"the run measured another model than today's {today.name}. Run the tests again"
+        if one.work_sha256 not in (None, today.details().get("work_sha256")):
             return "the run measured it with other inputs or settings than it has today. Run the tests again"
     return None
 
 
-def _absent_devices(case: Case, results: CaseResults, slots: list[Slot]) -> list[str]:
+def _absent_devices(case: Case, results: CaseResults, targets: list[Target]) -> list[str]:
     terms = parse_selector(case.keys.devices or ["all"], case.origin.where("devices"))
     return [
-        slot.name for slot in slots if slot.is_in_all and slot.chosen_by(terms) and slot.name not in results.devices
+        target.name
+        for target in targets
+        if target.is_in_all and target.chosen_by(terms) and target.name not in results.devices
     ]
 
 
 def _outcome(label: str, one: Suggestion, current: float | None, is_written: bool) -> str:
-    source, old = f"{one.device}-{one.provider}", "none" if current is None else limit_text(current)
+    source, old = one.place, "none" if current is None else limit_text(current)
     if is_written:
         return f"wrote: {label}: {one.bound} {one.metric} {limit_text(one.limit)}, from {source} (it was {old})"
     return f"kept: {label}: {one.bound} {one.metric} {old}. The limit from {source} is no tighter"

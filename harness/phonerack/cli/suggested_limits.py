@@ -8,13 +8,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from phonerack.errors import InputError
+from phonerack.report.launch_votes import launch_values
 from phonerack.report.results_file import Record, read_records
-from phonerack.report.standing import verdict_text, was_rerun
-from phonerack.spec.metrics import METRICS, PERCENTILES, Topic, metrics_needing
-from phonerack.subjects.model.protocol.metrics import sample_metrics, token_metrics
-from phonerack.subjects.model.protocol.transcript import Samples
+from phonerack.report.standing import device_label, verdict_text, was_rerun
+from phonerack.spec.metrics import METRICS, PERCENTILES, Metric, Topic, metrics_needing, metrics_of
 from phonerack.support.progress import Progress
 from phonerack.verdict import headroom
+from phonerack.verdict.result import place_text
 
 _LATENCY = (*PERCENTILES, "latency_mean_ms")
 _MEMORY = ("peak_memory_mb", "model_memory_mb")
@@ -28,12 +28,9 @@ class Suggestion:
     measured: float
     headroom_percent: float
     launches: int
-    device: str
-    provider: str
-
-    @property
-    def bound(self) -> str:
-        return "min" if METRICS[self.metric].higher_is_better else "max"
+    bound: str
+    """`min` or `max`."""
+    place: str
 
 
 @dataclass(frozen=True)
@@ -45,16 +42,18 @@ class Measured:
     values: dict[str, float]
     """In a pool, each is the worse of the two phones that ran the test."""
     launches: list[dict[str, float]]
+    table: dict[str, Metric]
     model_sha256: str | None
     work_sha256: str | None
-    """Results of earlier releases lack this."""
+    """A stored result may lack this."""
 
     def suggestion(self, metric: str, headroom_percent: float) -> Suggestion:
         launches = [launch[metric] for launch in self.launches if metric in launch]
         unseen = headroom.UNSEEN_MEMORY_SCATTER if metric in _MEMORY else headroom.UNSEEN_TIME_SCATTER
         percent = max(headroom_percent, headroom.needed_headroom_percent(launches, unseen))
-        limit = headroom.limit_with(self.values[metric], percent, METRICS[metric].higher_is_better)
-        return Suggestion(metric, limit, self.values[metric], percent, len(launches), self.device, self.provider)
+        value, is_minimum = self.values[metric], self.table[metric].higher_is_better
+        limit, place = headroom.limit_with(value, percent, is_minimum), place_text(self.device, self.provider)
+        return Suggestion(metric, limit, value, percent, len(launches), "min" if is_minimum else "max", place)
 
 
 @dataclass
@@ -72,11 +71,13 @@ class CaseResults:
     """The metrics that had a limit in the run."""
 
     def metrics(self, limited: Collection[str]) -> list[str]:
-        """Those of latency and of memory that already have a limit, or else the usual one of each."""
+        """Returns the subject's own, or else those of latency and memory that have a limit, or the usual ones."""
+        if own := sorted({name for one in self.usable for name in one.values} - METRICS.keys()):
+            return own
         latency = [name for name in _LATENCY if name in limited]
         tokens = [name for name in metrics_needing("generate") if any(name in one.values for one in self.usable)]
         memory = [name for name in _MEMORY if name in limited]
-        # The first release's results have only the whole process's memory.
+        # A stored result may have only the whole process's memory.
         has_own_memory = all("model_memory_mb" in one.values for one in self.usable)
         usual_memory = "model_memory_mb" if has_own_memory else "peak_memory_mb"
         return [*(latency + tokens or ["latency_p90_ms"]), *(memory or [usual_memory])]
@@ -86,7 +87,7 @@ class CaseResults:
         results = [one for one in self.usable if one.device in devices]
         if not results or any(one.values.get(metric, 0) <= 0 for one in results):
             return None
-        choose = min if METRICS[metric].higher_is_better else max
+        choose = min if results[0].table[metric].higher_is_better else max
         return choose((one.suggestion(metric, headroom_percent) for one in results), key=lambda one: one.limit)
 
 
@@ -110,7 +111,7 @@ def _add(case: CaseResults, record: Record, progress: Progress) -> None:
         progress(f"left out: {record['id']} is {verdict_text(record)}, so its speed says nothing")
     elif record["verdict"] == "error" or record.get("waived"):
         progress(f"left out: {record['id']} is {verdict_text(record)}, so it was not measured well")
-        case.unknown.append(f"{record['device']}-{record['provider']}")
+        case.unknown.append(device_label(record))
     else:
         case.usable.append(_measured(record))
         case.limited |= {limit["metric"] for limit in record.get("limits", ())}
@@ -125,17 +126,12 @@ def _is_wrong(record: Record) -> bool:
 
 
 def _measured(record: Record) -> Measured:
-    values = {name: float(value) for name, value in record["metrics"].items() if name in METRICS}
+    table = metrics_of([record])
+    values = {name: float(value) for name, value in record["metrics"].items() if name in table}
     for name, value in (record.get("second_phone") or {}).get("metrics", {}).items():
         if name in values:
-            values[name] = (min if METRICS[name].higher_is_better else max)(values[name], value)
+            values[name] = (min if table[name].higher_is_better else max)(values[name], value)
     if not all(map(math.isfinite, values.values())):
         raise ValueError("a metric is not a number")
-    counted = [Samples.of(launch) for launch in record.get("launches", ()) if not launch.get("left_out")]
-    launches = [sample_metrics(samples) | _token_metrics(samples, record) for samples in counted]
     digests = record.get("model", {}).get("sha256"), record.get("work_sha256")
-    return Measured(record["device"], record["provider"], values, launches, *digests)
-
-
-def _token_metrics(samples: Samples, record: Record) -> dict[str, float]:
-    return token_metrics(samples, record["generate"]["new_tokens"]) if record.get("generate") else {}
+    return Measured(record["device"], record["provider"] or "", values, launch_values(record), table, *digests)

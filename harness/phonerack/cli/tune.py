@@ -6,17 +6,18 @@ import json
 from argparse import Namespace
 from pathlib import Path
 
-from phonerack.cli.bench import chosen_slots
+from phonerack.cli.bench import chosen_targets
 from phonerack.cli.common import say, show
 from phonerack.devices.inventory import Inventory
-from phonerack.devices.slots import Slot, narrowed
+from phonerack.devices.targets import Target, narrowed
 from phonerack.errors import InputError, suggest
-from phonerack.gate.options import Options, allowed_problems
-from phonerack.lab.at_once import at_once
-from phonerack.lab.lab import Lab
+from phonerack.gate.at_once import at_once
+from phonerack.gate.lab import Lab
+from phonerack.interfaces.options import Options, allowed_problems
 from phonerack.report.progress_lines import progress_lines
 from phonerack.spec.runtime import default_runtime
-from phonerack.spec.slo import Case, load_cases
+from phonerack.spec.slo import read_slo_file
+from phonerack.subjects.model.keys.test import ModelCase, ModelKeys
 from phonerack.subjects.model.workloads.kinds import prepare
 from phonerack.support.cache import replacing
 from phonerack.support.own_files import checked_output
@@ -33,12 +34,12 @@ def run(args: Namespace) -> int:
     prepare(case, say)  # so that bad input costs no device's time
     options = Options(default_runtime(), allowed=allowed_problems(args.allow, "--allow"))
     lab = Lab(Inventory.open(args.devices_file))
-    slots = _slots(lab.inventory, args.devices, case)
+    targets = _targets(lab.inventory, args.devices, case)
     if len(case.keys.providers or ()) > 1 and not {"provider", "providers"} & settings[0].keys.keys():
         say(f"note: only {settings[0].provider} is used. To race providers, add --try providers=A,B.")
     devices = at_once(
-        slots,
-        lambda slot, progress: tune_on(lab, slot, settings, goal, options, progress),
+        targets,
+        lambda target, progress: tune_on(lab, target, settings, goal, options, progress),
         lambda name: progress_lines(name, say),
     )
     show(summary.text(devices, settings[0], goal))
@@ -51,8 +52,8 @@ def run(args: Namespace) -> int:
     return 0 if all(one.standings.best and not one.errors for one in devices) else 1
 
 
-def _case(path: Path, name: str | None) -> Case:
-    cases = {case.name: case for case in load_cases(path)}
+def _case(path: Path, name: str | None) -> ModelCase:
+    cases = {case.name: case for case in read_slo_file(path, [ModelKeys])}
     if name is None and len(cases) > 1:
         raise InputError(f"{shown(path)} has several cases. Choose one with --case: {', '.join(cases)}.")
     if name is not None and name not in cases:
@@ -66,11 +67,11 @@ def _writable(path: Path) -> Path:
     return checked_output(path, summary.SIGNATURE)
 
 
-def _slots(inventory: Inventory, selector: str | None, case: Case) -> list[Slot]:
-    slots = chosen_slots(inventory, selector)
+def _targets(inventory: Inventory, selector: str | None, case: ModelCase) -> list[Target]:
+    targets = chosen_targets(inventory, selector)
     if not case.keys.devices:
-        return slots
+        return targets
     where = case.origin.where("devices")
-    if slots := narrowed(slots, inventory.terms(case.keys.devices, where)):
-        return slots
+    if targets := narrowed(targets, inventory.terms(case.keys.devices, where)):
+        return targets
     raise InputError(f"{where}: the case is for none of the selected devices. Change 'devices' or --devices.")

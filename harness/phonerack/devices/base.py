@@ -6,19 +6,26 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
 from pathlib import Path
 
 from phonerack.devices.jobs import Jobs
-from phonerack.devices.runner import Runner
 from phonerack.devices.state import Info, State
-from phonerack.spec.runtime import Runtime
-from phonerack.subjects.model.protocol.request import Staged
-from phonerack.subjects.model.protocol.transcript import Transcript
-from phonerack.subjects.model.workloads.base import Workload
-from phonerack.support.json_type import Json
+from phonerack.support.progress import Progress
 
 GRACE_S = 10.0
-"""How long past its own deadline a runner has to report that, before it is stopped from outside."""
+"""How long past its own deadline a process has to report that, before it is stopped from outside."""
+
+
+@dataclass(frozen=True)
+class StoredFile:
+    name: str
+    """Its path in the device's storage, which begins with a digest."""
+    source: Path
+    words: str
+    """What a message calls it."""
+    is_evictable: bool = False
+    """Whether the next push may remove it to make room, though its test has not ended."""
 
 
 class Device(ABC):
@@ -28,63 +35,34 @@ class Device(ABC):
     kind: str
     serial: str | None = None
     info: Info
+    progress: Progress
     battery_cells = 1
     jobs: Jobs | None = None
     """Only phones can run detached jobs."""
-    max_sample_bytes = math.inf
-    """How much of a dataset one launch may need at once."""
+    max_batch_bytes = math.inf
+    """How much evictable data one launch may need at once."""
 
     @abstractmethod
     def state(self) -> State: ...
 
     @abstractmethod
-    def runner(self, runtime: Runtime, workload: Workload) -> Runner:
-        """Builds and installs the runner if need be. Raises Unavailable if it could not carry the workload's values."""
-
-    @abstractmethod
-    def stage(self, workload: Workload) -> Staged:
-        """Puts the workload's files where a runner can read them."""
-
-    def stage_samples(self, files: Sequence[Path]) -> tuple[list[str], int]:
-        """Returns where a runner can read these chunks of a dataset, and the bytes that had to be pushed.
-
-        The chunks of earlier calls may be removed to make room.
-        """
-        return list(map(str, files)), 0
-
-    @abstractmethod
-    def launch(self, runner: Runner, request: Json) -> Transcript:
-        """Returns once the runner has ended: the transcript has either a result or a crash."""
-
-    @abstractmethod
-    def launch_command(self, runner: Runner) -> str:
-        """Returns a command for a person's shell on this machine, which launches the request on its stdin."""
-
-    @abstractmethod
-    def log(self, transcript: Transcript) -> str:
-        """Returns what that launch logged."""
-
-    @abstractmethod
     def run_tool(self, program: Path, arguments: list[str], timeout_s: float) -> str:
         """Runs a program of the user's on the device, and returns all that it printed."""
 
-    def remove_damaged(self, runner: Runner, workload: Workload) -> list[str]:
-        """Verifies the device's copies of this runner and these files, and removes any that are damaged.
+    def store(self, files: Sequence[StoredFile]) -> tuple[list[str], int]:
+        """Returns where a process on the device can read these files, and the bytes that had to be pushed."""
+        return [str(file.source) for file in files], 0
 
-        Returns each in words, such as "the model". The next `runner` and `stage` put them there again.
-        """
+    def remove_damaged(self, files: Sequence[StoredFile]) -> list[StoredFile]:
+        """Verifies its copies of these files, and removes and returns the damaged ones."""
         return []
 
-    def remove_damaged_samples(self, files: Sequence[Path]) -> bool:
-        """Verifies the copies of these chunks that the device still has. Returns whether any was damaged."""
-        return False
-
     def make_room(self, wanted_mb: float) -> bool:
-        """Frees this much by removing files and runners of ours that are not in use. Returns whether it could."""
+        """Frees this much by removing files and apps of ours that are not in use. Returns whether it could."""
         return False
 
     def release_files(self) -> None:
-        """Says that nothing which was staged so far is in use any more, so that it may be removed to make room."""
+        """Says that nothing which was stored so far is in use any more, so that it may be removed to make room."""
         return
 
     def leased(self) -> AbstractContextManager[None]:

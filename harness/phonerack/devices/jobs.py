@@ -5,11 +5,27 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
-from phonerack.devices.runner import Runner
-from phonerack.subjects.model.protocol.transcript import Transcript
 from phonerack.support.json_type import Json
 
 JOB_FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Job:
+    name: str
+    title: str
+    package: str
+    """The app that runs it."""
+    launches: list[Json]
+    """What the app is asked, once for each launch."""
+    files: list[str]
+    """The stored files that it reads."""
+    deadline_s: int
+    """How long its launches may take together."""
+    waits_s: float
+    """How long they are known to rest, or to hold a load."""
+    load_ms: int
+    needs_battery: bool
 
 
 @dataclass(frozen=True)
@@ -37,12 +53,8 @@ class Jobs(ABC):
     uncollected: dict[str, Marker]
 
     @abstractmethod
-    def run(self, name: str, title: str, runner: Runner, requests: list[Json]) -> Marker:
+    def run(self, job: Job) -> Marker:
         """Starts a job, and returns once it has ended. Raises JobAway if the device leaves before that."""
-
-    @abstractmethod
-    def collect(self, marker: Marker, index: int, runner: Runner) -> Transcript | None:
-        """Returns one launch of a job that has ended, or None if the job was stopped before that launch was over."""
 
     @abstractmethod
     def release(self, marker: Marker) -> None:

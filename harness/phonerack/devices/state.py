@@ -54,7 +54,7 @@ class State:
 
 
 @dataclass(frozen=True)
-class Problem:
+class ReadinessProblem:
     """Something that keeps a device from being measured. Its id is stable."""
 
     id: str

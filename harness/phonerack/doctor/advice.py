@@ -12,11 +12,11 @@ from phonerack.spec.devices import DevicesFile
 def devices_yaml(charts: Sequence[Chart], file: DevicesFile) -> list[str]:
     """Lists each phone that is not listed yet, or that needs a setting. Returns no lines if there is nothing to add."""
     lines = []
-    for name in dict.fromkeys(chart.slot.name for chart in charts):
-        pool = [chart for chart in charts if chart.slot.name == name]
+    for name in dict.fromkeys(chart.target.name for chart in charts):
+        pool = [chart for chart in charts if chart.target.name == name]
         waits_s = [chart.settings["settle_s"] for chart in pool if "settle_s" in chart.settings]
         listed = file.devices.get(name)
-        serials = listed.all_serials if listed else sorted(pool[0].slot.serials)
+        serials = listed.all_serials if listed else sorted(pool[0].target.serials)
         if serials and (waits_s or not listed):
             # JSON's quotes are YAML's too, and keep a serial such as 0123456 from being read as a number.
             address = f"serial: {json.dumps(serials[0])}" if len(serials) == 1 else f"serials: {json.dumps(serials)}"

@@ -41,7 +41,7 @@ def write_bundle(path: Path, charts: Sequence[Chart], file: DevicesFile) -> None
         # A device's name is often its serial, or its owner's name.
         name = f"device-{number}"
         checks = [check | {"message": redactor.text(check["message"])} for check in chart.record()["checks"]]
-        devices.append({"device": name, "kind": chart.slot.kind, "checks": checks})
+        devices.append({"device": name, "kind": chart.target.kind, "checks": checks})
         for check, raw in chart.answers.items():
             answers[f"{name}/{check}.json"] = redactor.data(list(map(_without_private_properties, raw)))
     summary = {
@@ -65,11 +65,11 @@ def _secrets(charts: Sequence[Chart], file: DevicesFile) -> Iterator[str]:
     with suppress(OSError, KeyError):  # a container's user may have no name
         yield getpass.getuser()
     for chart in charts:
-        yield from chart.slot.serials
+        yield from chart.target.serials
         if chart.unit.ssh:
             yield from (chart.unit.ssh, *chart.unit.ssh.split("@"))
-        if chart.slot.kind != "host" and chart.slot.name not in file.devices:
-            yield chart.slot.name  # it was made from the serial
+        if chart.target.kind != "host" and chart.target.name not in file.devices:
+            yield chart.target.name  # it was made from the serial
         for answer in chart.answers.get("shell", ()):
             if answer.get("command") == "getprop":
                 yield from identifiers_in(answer["stdout"])

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Literal
 
-from phonerack.devices.slots import Slot, Unit
+from phonerack.devices.targets import Target, Unit
 from phonerack.support.json_type import Json
 
 Status = Literal["ok", "warn", "fail", "skip"]
@@ -32,14 +32,14 @@ def blocked(by: str) -> Diagnosis:
 class Chart:
     """One device's checks, and the raw answers behind them. Both are by the check's id."""
 
-    slot: Slot
+    target: Target
     unit: Unit
     checks: dict[str, Diagnosis] = field(default_factory=dict)
     answers: dict[str, list[Json]] = field(default_factory=dict)
 
     @property
     def device(self) -> str:
-        return self.slot.label(self.unit)
+        return self.target.label(self.unit)
 
     @property
     def has_failed(self) -> bool:

@@ -14,17 +14,17 @@ from phonerack.devices.remote.device import Remote
 from phonerack.devices.remote.link import CALL_TIMEOUT_S, PROBE_TIMEOUT_S, Link
 from phonerack.doctor.durations import Durations
 from phonerack.errors import HarnessError
-from phonerack.measure.reference import References
-from phonerack.measure.setup import Setup
 from phonerack.spec.devices import Readiness
 from phonerack.spec.runtime import Runtime
-from phonerack.subjects.model.protocol.request import Phase, Plan, Session, Staged
+from phonerack.subjects.model.launch.reference import References
+from phonerack.subjects.model.launch.staged import StagedModel
+from phonerack.subjects.model.protocol.request import Phase, RunPlan, Session, StagedPaths
 from phonerack.subjects.model.protocol.transcript import LaunchFailed, Samples, Transcript
 from phonerack.support.json_type import Json
 from phonerack.support.process import Exited
 
 LAUNCH_DEADLINE_S = 60
-BRIEF = Plan(Phase(1, 1), Phase(3, 3), LAUNCH_DEADLINE_S)
+BRIEF = RunPlan(Phase(1, 1), Phase(3, 3), LAUNCH_DEADLINE_S)
 NO_WAIT = {"max_wait_ms": 0, "max_thermal_status": 1000, "max_temperature_c": 1000, "unplugged": False}
 
 
@@ -45,7 +45,7 @@ class Exam:
     """What puts the device back as it was. It is run while the lease is still held."""
     answers: list[Json] = field(default_factory=list)
     """The raw answers of the probe that is running."""
-    installed: Setup | None = None
+    installed: StagedModel | None = None
     first_launch: Transcript | None = None
 
     @property
@@ -59,7 +59,7 @@ class Exam:
         return self.device
 
     @property
-    def setup(self) -> Setup:
+    def staged(self) -> StagedModel:
         """The small model on the CPU. It is there once the check `install` has passed."""
         assert self.installed is not None
         return self.installed
@@ -81,24 +81,24 @@ class Exam:
         self.answers += [{"command": command, "stdout": text} for command, text in zip(commands, texts, strict=True)]
         return texts
 
-    def launch(self, request: Json, setup: Setup | None = None) -> Transcript:
+    def launch(self, request: Json, staged: StagedModel | None = None) -> Transcript:
         """Raises LaunchFailed unless the transcript has samples."""
         self.go_on()
         try:
-            transcript = (setup or self.setup).launch(request)
+            transcript = (staged or self.staged).launch(request)
         except LaunchFailed as failure:
             self.keep(failure.transcript, request)
             raise
         self.keep(transcript, request)
         return transcript
 
-    def samples(self, plan: Plan) -> Samples:
-        return self.launch(self.setup.request(self.setup.session, plan)).samples()
+    def samples(self, plan: RunPlan) -> Samples:
+        return self.launch(self.staged.request(self.staged.session, plan)).samples()
 
-    def stamped_request(self, session: Session, plan: Plan) -> Json:
+    def stamped_request(self, session: Session, plan: RunPlan) -> Json:
         """A request whose result says when, on the phone's clock, the runner came to the front and when it ended."""
-        request = self.setup.request(session, plan)
-        return request | {"ready": NO_WAIT, "requires": [*request["requires"], "ready"]}
+        request = self.staged.request(session, plan)
+        return request | {"ready": NO_WAIT}
 
     def keep(self, transcript: Transcript, request: Json) -> None:
         crash = transcript.crash and asdict(transcript.crash)
@@ -110,7 +110,7 @@ class Exam:
         with suppress(HarnessError):
             self.link.shell(script, "being put back as it was", 2 * PROBE_TIMEOUT_S)
 
-    def remove_later(self, staged: Staged) -> None:
+    def remove_later(self, staged: StagedPaths) -> None:
         if isinstance(self.device, Remote):
             self.undo.callback(self.tidy, join(["rm", "-rf", str(PurePosixPath(staged.model).parent), staged.inputs]))
 

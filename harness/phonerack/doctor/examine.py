@@ -10,15 +10,16 @@ from dataclasses import asdict, replace
 
 from phonerack.devices.base import Device
 from phonerack.devices.inventory import Inventory
-from phonerack.devices.slots import Slot
+from phonerack.devices.targets import Target
 from phonerack.doctor.checks import Chart, Diagnosis, blocked
 from phonerack.doctor.durations import Durations
 from phonerack.doctor.exam import LAUNCH_DEADLINE_S, Exam, Interrupted
 from phonerack.doctor.probe_list import PROBES, Probe
 from phonerack.errors import DeviceError, DeviceTimeout, as_harness_error
-from phonerack.measure.failures import Ended, blaming
-from phonerack.measure.reference import References
+from phonerack.measure.launcher import EarlyVerdict
 from phonerack.spec.runtime import Runtime
+from phonerack.subjects.model.launch.failures import blaming
+from phonerack.subjects.model.launch.reference import References
 from phonerack.support.progress import Progress, silent
 
 CONNECTION = "connection"
@@ -29,7 +30,7 @@ _LONGEST_MESSAGE = 900
 
 def examine(
     inventory: Inventory,
-    slots: Sequence[Slot],
+    targets: Sequence[Target],
     runtime: Runtime,
     durations: Durations | None = None,
     progress: Progress = silent,
@@ -37,9 +38,9 @@ def examine(
     """Returns a chart for each device, and for each phone of a pool. A device's fault is a check, not an exception."""
     stop = threading.Event()
     examiners = [
-        _Examiner(inventory, Chart(slot, unit), runtime, durations or Durations(), progress, stop)
-        for slot in slots
-        for unit in slot.units
+        _Examiner(inventory, Chart(target, unit), runtime, durations or Durations(), progress, stop)
+        for target in targets
+        for unit in target.units
     ]
     try:
         for examiner in examiners:
@@ -99,12 +100,15 @@ class _Examiner(threading.Thread):
 
     @contextmanager
     def _connected(self) -> Iterator[Exam]:
-        inventory, slot = self._inventory, self.chart.slot
-        with inventory.connect(slot, self.chart.unit, self._say) as device, ExitStack() as undo:
+        inventory, target = self._inventory, self.chart.target
+        with inventory.connect(target, self.chart.unit, self._say) as device, ExitStack() as undo:
             self.chart.answers[CONNECTION] = [{"info": asdict(device.info)}]
             self._note(CONNECTION, Diagnosis("ok", _description(device)))
             references = References(inventory.this_machine(), LAUNCH_DEADLINE_S, self._say)
-            readiness, keys = inventory.file.readiness_of(slot.name, slot.kind), inventory.file.devices.get(slot.name)
+            readiness, keys = (
+                inventory.file.readiness_of(target.name, target.kind),
+                inventory.file.devices.get(target.name),
+            )
             has_charger = bool(keys and keys.charging)
             self._exam = Exam(
                 device, self._runtime, references, readiness, has_charger, self._durations, self._is_stopped, undo
@@ -116,8 +120,8 @@ class _Examiner(threading.Thread):
 
     def _unfit(self, probe: Probe) -> Diagnosis | None:
         """Returns a skip if the probe does not apply, or needs a check that failed."""
-        if self.chart.slot.kind not in probe.kinds:
-            return Diagnosis("skip", f"it does not apply to {_KIND_WORDS[self.chart.slot.kind]}.")
+        if self.chart.target.kind not in probe.kinds:
+            return Diagnosis("skip", f"it does not apply to {_KIND_WORDS[self.chart.target.kind]}.")
         if self._lost_in:
             return blocked(self._lost_in)
         for name in probe.needs:
@@ -134,14 +138,14 @@ class _Examiner(threading.Thread):
         try:
             if exam.installed is None:
                 return probe.run(exam)
-            with blaming(exam.setup, exam.references):
+            with blaming(exam.staged, exam.references):
                 return probe.run(exam)
         except Exception as error:
             exam.go_on()
             is_link_suspect = isinstance(error, DeviceError | DeviceTimeout)
-            if is_link_suspect and not self._inventory.answers(self.chart.slot, self.chart.unit):
+            if is_link_suspect and not self._inventory.answers(self.chart.target, self.chart.unit):
                 self._lost_in = probe.id
-            message = str(error if isinstance(error, Ended) else as_harness_error(error))
+            message = str(error if isinstance(error, EarlyVerdict) else as_harness_error(error))
             exam.answers.append({"error": message})
             return Diagnosis("fail", message)
 

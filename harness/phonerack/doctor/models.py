@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from phonerack.spec.runtime import Runtime
-from phonerack.spec.slo import make_case
 from phonerack.spec.yaml_file import Origin
+from phonerack.subjects.model.keys.test import make_case
 from phonerack.subjects.model.protocol.values import Tensor, ValueSet
-from phonerack.subjects.model.workloads.subject import Subject
+from phonerack.subjects.model.subject import ModelSubject
 from phonerack.support.cache import cache_dir, file_sha256, made_once
 
 if TYPE_CHECKING:
@@ -21,12 +21,12 @@ BULK_BYTES = 5_000_000
 _LAYERS, _CHANNELS, _SIDE = 6, 32, 48
 
 
-def small_cnn(runtime: Runtime) -> Subject:
+def small_cnn(runtime: Runtime) -> ModelSubject:
     """Takes a few milliseconds on one core of a phone, and has only operators that every provider takes."""
     return _subject("doctor-cnn", _cnn_graph, runtime)
 
 
-def bulk_negation(runtime: Runtime) -> Subject:
+def bulk_negation(runtime: Runtime) -> ModelSubject:
     """Negates BULK_BYTES of numbers, so that every byte which comes back can be checked."""
     return _subject("doctor-bulk", _negation_graph, runtime)
 
@@ -40,11 +40,11 @@ def is_negation(sent: ValueSet, returned: ValueSet) -> bool:
     return isinstance(x, Tensor) and isinstance(y, Tensor) and np.array_equal(to_array(y), -to_array(x))
 
 
-def _subject(name: str, graph: Callable[[], GraphProto], runtime: Runtime) -> Subject:
+def _subject(name: str, graph: Callable[[], GraphProto], runtime: Runtime) -> ModelSubject:
     folder = cache_dir("work") / f"doctor-{file_sha256(Path(__file__))[:16]}"
     path = made_once(folder / f"{name}.onnx", functools.partial(_write, graph))
     case = make_case(name, {"model": str(path), "providers": ["cpu"], "threads": 1}, Origin("doctor", folder))
-    return Subject.of(case, "cpu", runtime)
+    return ModelSubject.of(case, "cpu", runtime)
 
 
 def _write(graph: Callable[[], GraphProto], target: Path) -> None:

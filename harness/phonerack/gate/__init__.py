@@ -1,1 +1,1 @@
-"""One test as a short list of steps: the proof of its provider, its limits, its comparisons, and its result."""
+"""One test, from its keys to its result: a loop over its checks, with retries and pools."""

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 
+from phonerack.compare.accepted import stored_side
 from phonerack.gate.attempt import Attempt
 from phonerack.history.sides import StoredSide
 from phonerack.history.store import History
 from phonerack.spec.doubts import NEW_OUTPUTS, READINESS_IDS
 from phonerack.spec.warnings import Warn
-from phonerack.support.json_type import Json
 from phonerack.verdict.evidence import Decision
 from phonerack.verdict.result import Result
 
@@ -36,24 +36,26 @@ _NOT_STORED = "the run is quick, so it is not stored in the history"
 class PendingNight:
     def __init__(self, history: History, attempt: Attempt, result: Result) -> None:
         """Copies the subject's files into the history at once, because the test may go on to overwrite them."""
-        self._history, self._test, self._result = history, attempt.test, result
-        self._comparisons = attempt.comparisons
-        self._causes = {finding.cause for finding in result.decision.findings}
+        test, comparison = attempt.test, attempt.history
+        self._history, self._test, self._result = history, test, result
+        self._before = comparison.accepted if comparison else None
         self._is_sound = attempt.main is not None and not set(result.waived) & set(READINESS_IDS)
+        causes = {finding.cause for finding in result.decision.findings}
+        # A regression that counted towards the level would soon be the norm.
+        self._is_level = causes <= {"slo", "noise"} and all(one.is_level for one in attempt.comparisons)
+        self._fields = comparison.to_remember if comparison and self._is_sound and not attempt.is_discarded else {}
         self._side: StoredSide | None = None
         self._files: dict[str, Path] = {}
-        self._fields: Json = {}
-        self._is_accepted = self._test.options.accept
-        if attempt.main and self._is_sound and _may_be_accepted(result.decision) and not self._test.options.quick:
-            setup = attempt.main.setup
-            self._side, self._files = StoredSide.of(setup.subject, setup.device.kind, setup.reported_runtime)
-            self._fields = {"digest": self._comparisons.found.digest}
-            self._is_accepted = self._comparisons.found.is_accepted("history")
+        self._is_accepted = False
+        may_be_accepted = self._is_sound and _may_be_accepted(result.decision) and not test.options.quick
+        if may_be_accepted and attempt.main and attempt.subject and comparison:
+            self._side, self._files = stored_side(test, attempt.subject, attempt.main)
+            self._fields, self._is_accepted = self._fields | {"digest": test.digest}, comparison.is_accepted()
             history.keep_files(self._files)
 
     def keep(self, test_failed: bool) -> Result:
         """Returns the result, with a note on what became of it. `test_failed` is for a Python test's own assertions."""
-        result, options, before = self._result, self._test.options, self._comparisons.history.accepted
+        result, options, before = self._result, self._test.options, self._before
         if options.quick:
             if before or result.verdict == "skip":
                 return replace(result, notes=[*result.notes, _NOT_STORED])
@@ -67,14 +69,12 @@ class PendingNight:
             return result
         side = None if test_failed else self._side
         accept = side is not None and (self._is_accepted or (before is None and result.verdict == "pass"))
-        # A regression that counted towards the level would soon be the norm.
-        is_level = self._comparisons.found.is_level and self._causes <= {"slo", "noise"}
-        record = {key: value for key, value in result.to_record().items() if key not in _BULKY}
+        record = {key: value for key, value in result.as_dict().items() if key not in _BULKY}
         self._history.add(
-            record | self._fields | (self._comparisons.history.to_remember if self._is_sound else {}),
-            asdict(side) if side else None,
+            record | self._fields,
+            side.record() if side else None,
             self._files if side else {},
-            is_valid=self._is_sound and is_level and not test_failed,
+            is_valid=self._is_sound and self._is_level and not test_failed,
             accept=accept,
             judged_against=before.accepted.night.id if before else None,
             reason=options.accept_reason or ("its 'accept' key" if before and not options.accept else None),

@@ -7,8 +7,8 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from phonerack.gate.attempt import Attempt
-from phonerack.gate.options import DeviceTest
-from phonerack.spec.metrics import is_exact
+from phonerack.interfaces.subjects import DeviceTest
+from phonerack.spec.metrics import Topic
 from phonerack.verdict.evidence import Decision, Finding
 from phonerack.verdict.result import Result
 
@@ -21,23 +21,22 @@ RunElsewhere = Callable[[DeviceTest], Result]
 def with_second_phone(first: Attempt, elsewhere: RunElsewhere | None, spot_checks: Counter[str | None]) -> Decision:
     """Returns the decision of the pool. `elsewhere` is None if no other phone can be used."""
     test, decision = first.test, first.decision
-    broken = [judged.limit for judged in first.limits if judged.judgement.verdict == "fail"]
+    broken = [judged.limit for judged in first.draft.limits if judged.judgement.verdict == "fail"]
     if elsewhere is None or test.effort.is_quick:
         return decision
-    if decision.causes == ["slo"] and not any(is_exact(limit.metric) for limit in broken):
+    if decision.causes == ["slo"] and not any(limit.metric.is_exact for limit in broken):
         return _combined(first, _recorded(first, elsewhere(_alone(test))))
     if decision.verdict == "pass" and spot_checks[first.serial] < SPOT_CHECKS:
         spot_checks[first.serial] += 1
-        return Decision.of(_models_faults(_recorded(first, elsewhere(_spot_check(test)))))
+        return Decision.of(_subjects_faults(_recorded(first, elsewhere(_spot_check(test)))))
     return decision
 
 
 def _alone(test: DeviceTest) -> DeviceTest:
-    """The same test without its comparisons and its dataset, which a slow phone cannot fail."""
-    limits = tuple(limit for limit in test.policy.limits if limit not in test.policy.dataset_limits)
-    policy = replace(test.policy, limits=limits, sources=(), runs_dataset=False)
-    effort = replace(test.effort, wants_profile=False, judged_metrics=policy.judged_metrics)
-    return replace(test, effort=effort, policy=policy)
+    """The same test without its comparisons and its accuracy, which a slow phone cannot fail."""
+    limits = tuple(limit for limit in test.limits if limit.metric.topic is not Topic.ACCURACY)
+    effort = replace(test.effort, wants_profile=False, judged_metrics=frozenset(one.metric.name for one in limits))
+    return replace(test, limits=limits, sources=(), effort=effort, is_second_opinion=True)
 
 
 def _spot_check(test: DeviceTest) -> DeviceTest:
@@ -46,16 +45,16 @@ def _spot_check(test: DeviceTest) -> DeviceTest:
     effort = replace(
         alone.effort, launches=1, sustain_s=None, is_detached=False, wants_energy=False, judged_metrics=frozenset()
     )
-    return replace(alone, effort=effort, policy=replace(alone.policy, limits=()))
+    return replace(alone, effort=effort, limits=())
 
 
 def _recorded(first: Attempt, second: Result) -> Result:
-    record = second.to_record()
-    first.details["second_phone"] = {key: record[key] for key in _RECORDED}
+    record = second.as_dict()
+    first.draft.details["second_phone"] = {key: record[key] for key in _RECORDED}
     return second
 
 
-def _models_faults(second: Result) -> tuple[Finding, ...]:
+def _subjects_faults(second: Result) -> tuple[Finding, ...]:
     """A wrong output or a crash fails the test, whichever phone showed it."""
     return tuple(
         replace(finding, message=f"on {second.serial}, a second phone of the pool: {finding.message}")
@@ -69,13 +68,13 @@ def _combined(first: Attempt, second: Result) -> Decision:
     here, there, findings = first.serial, second.serial, first.decision.findings
     own = [replace(one, message=f"on {here}: {one.message}") for one in findings if one.cause == "slo"]
     rest = [one for one in findings if one.cause != "slo"]
-    if faults := _models_faults(second):
+    if faults := _subjects_faults(second):
         return Decision.of([*own, *rest, *faults])
     voted = [one for judged in second.limits for one in judged.evidence().findings]
     theirs = [replace(one, message=f"on {there}, a second phone of the pool: {one.message}") for one in voted]
     if any(one.verdict == "fail" for one in theirs):
         return Decision.of([*own, *theirs, *rest])
-    asked = {judged.limit for judged in first.limits} & set(_alone(first.test).policy.limits)
+    asked = {judged.limit for judged in first.draft.limits} & set(_alone(first.test).limits)
     if asked - {judged.limit for judged in second.limits}:
         cause = second.causes[0] if second.verdict == "error" else "unavailable"
         return Decision.of(

@@ -3,114 +3,107 @@
 from __future__ import annotations
 
 import functools
-import re
 import shutil
 import zipfile
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from phonerack.history.objects import Objects
-from phonerack.spec.runtime import Runtime
-from phonerack.spec.settings import Settings
-from phonerack.spec.yaml_file import Origin
-from phonerack.subjects.model.backends.models import facts_of
-from phonerack.subjects.model.files.source import Model
-from phonerack.subjects.model.inputs.shapes import Shapes
-from phonerack.subjects.model.workloads.base import ATTACHED, StoredWork
-from phonerack.subjects.model.workloads.custom_ops import CustomOps
-from phonerack.subjects.model.workloads.kinds import restore
-from phonerack.subjects.model.workloads.subject import Subject, other_prefix
 from phonerack.support.cache import cache_dir, digest, file_sha256, made_once
 from phonerack.support.json_type import Json
 
-_PACKAGE = "runtime/package.zip"
-_MODEL = re.compile(r"(alongside/\d+/)?model")
-_DESCRIBED = ("provider", "settings", "outputs", "dimensions", "runtime", "files")
+_INSTALLED = "runtime/package.zip"
+_FIRST_KIND = "model"
+
+
+@dataclass(frozen=True)
+class Description:
+    """All that decides what a subject does on one kind of device.
+
+    Histories store its fingerprint. Any change to a description makes every accepted test look changed, so a new field
+    must be left out while it has its default.
+    """
+
+    fields: Json
+    paths: dict[str, Path]
+    """The files that it reads, each under a name that says what it is for."""
+
+    @property
+    def digests(self) -> dict[str, str]:
+        return {name: file_sha256(path) for name, path in self.paths.items()}
+
+    @property
+    def fingerprint(self) -> str:
+        """Two subjects with the same fingerprint do the same work, and so need no A/B."""
+        return digest(self.fields | {"files": self.digests})
 
 
 @dataclass(frozen=True)
 class StoredSide:
-    """The fields up to `files` are those of `Subject.describe`."""
-
-    provider: str
-    settings: Json
-    outputs: list[str]
-    dimensions: dict[str, int]
-    runtime: Json
+    kind: str
+    """The main key of its kind of subject."""
+    name: str
+    fields: Json
     files: dict[str, str]
     """The SHA-256 of each file, by its name in the description."""
     fingerprint: str
-    model_name: str
     version: str | None
     """The version that its runtime reported."""
 
     @classmethod
-    def of(cls, subject: Subject, device_kind: str, reported_runtime: Json) -> tuple[StoredSide, dict[str, Path]]:
-        """Returns the side, and its files by their SHA-256."""
-        description, paths = subject.describe(device_kind)
-        name, version = subject.workload.model.name, reported_runtime.get("version")
-        side = cls(**description, fingerprint=digest(description), model_name=name, version=version)
-        if device_kind == "host" and reported_runtime.get("folder"):
-            # pip upgrades a wheel in place, and the old one would be gone.
-            paths[_PACKAGE] = _zipped(Path(reported_runtime["folder"]))
-            side = replace(side, files=side.files | {_PACKAGE: file_sha256(paths[_PACKAGE])})
-        return side, {side.files[name]: path for name, path in paths.items()}
+    def of(
+        cls, kind: str, name: str, description: Description, runtime: tuple[str | None, Path | None]
+    ) -> tuple[StoredSide, dict[str, Path]]:
+        """Returns the side, and its files by their SHA-256. `runtime` is a version and a folder."""
+        (version, folder), paths = runtime, dict(description.paths)
+        if folder:  # pip upgrades a wheel in place, and the old one would be gone
+            paths[_INSTALLED] = _zipped(folder)
+        files = {name: file_sha256(path) for name, path in paths.items()}
+        side = cls(kind, name, description.fields, files, description.fingerprint, version)
+        return side, {files[name]: path for name, path in paths.items()}
 
     @classmethod
-    def read(cls, stored: Json | None) -> StoredSide | None:
+    def read(cls, record: Json | None) -> StoredSide | None:
         """Returns None if what was stored is damaged, which its own fingerprint shows."""
+        fields = dict(record or {})
         try:
-            side = cls(**(stored or {}))
-        except TypeError:
+            kind, name, files = fields.pop("kind", _FIRST_KIND), fields.pop("model_name"), fields.pop("files")
+            side = cls(kind, name, fields, files, fields.pop("fingerprint"), fields.pop("version"))
+        except KeyError:
             return None
-        description = {name: getattr(side, name) for name in _DESCRIBED}
-        description["files"] = {name: sha256 for name, sha256 in side.files.items() if name != _PACKAGE}
-        return side if digest(description) == side.fingerprint else None
+        described = {name: sha256 for name, sha256 in files.items() if name != _INSTALLED}
+        return side if digest(fields | {"files": described}) == side.fingerprint else None
 
-    def has_other_package(self, reported_runtime: Json) -> bool:
+    def record(self) -> Json:
+        kind = {} if self.kind == _FIRST_KIND else {"kind": self.kind}
+        own = {"files": self.files, "fingerprint": self.fingerprint, "model_name": self.name, "version": self.version}
+        return self.fields | own | kind
+
+    def has_other_runtime(self, version: str | None, folder: Path | None) -> bool:
         """Whether the runtime that ran now is another than this side's. A fingerprint names only the interpreter."""
-        if self.version != reported_runtime.get("version"):
-            return True
-        kept, folder = self.files.get(_PACKAGE), reported_runtime.get("folder")
-        return bool(kept and folder and kept != file_sha256(_zipped(Path(folder))))
+        kept = self.files.get(_INSTALLED)
+        return self.version != version or bool(kept and folder and kept != file_sha256(_zipped(folder)))
 
-    def restored(self, objects: Objects, origin: Origin) -> Subject:
-        """Raises Unavailable if one of its files is gone."""
-        folder = cache_dir("accepted") / digest(self.files)
 
-        def place(name: str, as_name: str) -> Path:
-            # A copy, not a link, so that damage to the cache cannot reach the history.
-            return made_once(folder / as_name, lambda partial: shutil.copyfile(objects.get(self.files[name]), partial))
+@dataclass(frozen=True)
+class StoredFiles:
+    """The files of a stored side. The methods raise Unavailable if one is gone."""
 
-        paths = {name: place(name, name) for name in self.files if not _MODEL.fullmatch(name)}
+    side: StoredSide
+    objects: Objects
 
-        def subject(work: Json, prefix: str, model_name: str) -> Subject:
-            sha256, identity = self.files[f"{prefix}model"], work["settings"]
-            facts = facts_of(objects.get(sha256))
-            # The model must lie beside its external data.
-            model = Model(model_name, place(f"{prefix}model", f"{prefix}data/{sha256[:16]}.{facts.format}"), facts)
-            start = f"{prefix}{ATTACHED}"
-            attached = {name.removeprefix(start): path for name, path in paths.items() if name.startswith(start)}
-            shapes, outputs = Shapes(dimensions=work["dimensions"]), tuple(work["outputs"])
-            workload = restore(StoredWork(model, paths[f"{prefix}inputs"], shapes, outputs, identity, attached))
-            settings = Settings(**{one.name: identity[one.name] for one in fields(Settings) if one.name in identity})
-            others = tuple(
-                subject(other, other_prefix(index), f"model {index + 1} alongside {model_name}")
-                for index, other in enumerate(identity.get("alongside", ()))
-            )
-            return Subject(workload, work["provider"], settings, self._runtime(paths), origin, others)
+    def original(self, name: str) -> Path:
+        """Returns the history's own copy, which is only for reading here."""
+        return self.objects.get(self.side.files[name])
 
-        main = subject(asdict(self), "", self.model_name)
-        by_own_name = {name.removeprefix(ATTACHED): path for name, path in paths.items()}
-        return main.with_custom_ops(CustomOps.restore(self.settings.get("custom_ops"), by_own_name), main.runtime)
+    def copy(self, name: str, as_name: str | None = None) -> Path:
+        """Returns a copy in the cache, so that damage to it cannot reach the history. All lie in one folder."""
+        path = cache_dir("accepted") / digest(self.side.files) / (as_name or name)
+        return made_once(path, lambda partial: shutil.copyfile(self.original(name), partial))
 
-    def _runtime(self, paths: dict[str, Path]) -> Runtime:
-        runtime = Runtime(**self.runtime).with_files(lambda name: str(paths.get(name, name)))
-        return replace(
-            runtime,
-            python=runtime.python if runtime.python and shutil.which(runtime.python) else None,
-            packages=str(_unzipped(paths[_PACKAGE])) if _PACKAGE in paths else None,
-        )
+    def installed_runtime(self) -> Path | None:
+        """Returns a folder with the package that it ran on this machine, if there was one."""
+        return _unzipped(self.copy(_INSTALLED)) if _INSTALLED in self.side.files else None
 
 
 @functools.cache

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import getpass
 import json
 import math
+import os
 import sqlite3
 import time
 from dataclasses import dataclass
@@ -12,7 +14,6 @@ from pathlib import Path
 from typing import Any
 
 from phonerack.errors import InputError, Unavailable, refuse_if_full
-from phonerack.history.acceptance import FIELD, acceptance
 from phonerack.history.database import Database
 from phonerack.history.objects import Objects
 from phonerack.support.json_type import Json
@@ -39,6 +40,7 @@ _SCHEMA = (
 )
 
 _LATEST = "SELECT max(id) FROM nights GROUP BY test"
+_ACCEPTED = "accepted"
 _FORGOTTEN = "forgotten"
 
 
@@ -193,7 +195,7 @@ class History:
 
     def accepted_nights(self, provider: str) -> list[Night]:
         with self._database.transaction() as db:
-            return self._nights(db, f"id IN (SELECT accept FROM tests) AND {_field('provider')} = ?", provider)
+            return self._nights(db, f"id IN (SELECT accept FROM tests) AND {_field('provider')} IS ?", provider or None)
 
     def expected_nights(self) -> list[Night]:
         """Returns the latest night of each accepted test, unless its device has been forgotten since."""
@@ -257,6 +259,27 @@ class History:
 
 
 def _accept(db: sqlite3.Connection, test: str, night: int | None, result: Json, reason: str | None) -> None:
-    signed = json.dumps(result | {FIELD: acceptance(reason)})
+    signed = json.dumps(result | {_ACCEPTED: acceptance(reason)})
     db.execute("UPDATE nights SET accept = id, is_valid = 1, result = ? WHERE id = ?", (signed, night))
     db.execute("INSERT OR REPLACE INTO tests VALUES (?, ?)", (test, night))
+
+
+def acceptance(reason: str | None) -> Json:
+    """Says who accepts a night now, and why. It is kept in that night's result."""
+    return {"by": _who(), "at": datetime.now(UTC).isoformat(timespec="seconds"), "reason": reason or None}
+
+
+def acceptance_text(result: Json) -> str:
+    """Returns words such as `accepted by ana at ...: a larger vocabulary`. An older history knows only the first."""
+    known = result.get(_ACCEPTED)
+    if not isinstance(known, dict):
+        return "accepted"
+    words = {" by ": known.get("by"), " at ": known.get("at"), ": ": known.get("reason")}
+    return "accepted" + "".join(before + " ".join(str(text).split()) for before, text in words.items() if text)
+
+
+def _who() -> str | None:
+    try:
+        return os.environ.get("GITHUB_ACTOR") or getpass.getuser()  # all of a rack's workflows share one account
+    except (KeyError, OSError):  # a container's user may have no name
+        return None

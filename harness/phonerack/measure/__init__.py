@@ -1,1 +1,1 @@
-"""Launching: plans, the launch loop, readiness, energy, the check of outputs and the proof of a provider."""
+"""Launching any subject: readiness, the launch loop, the vote on limits, and energy."""

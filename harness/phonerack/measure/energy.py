@@ -9,17 +9,16 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
 
 from phonerack.devices.base import Device
+from phonerack.measure.launch import Monitor
+from phonerack.measure.launcher import Launcher
 from phonerack.measure.power import NoReading, Power, WindowTooShort, from_counters, from_gauge
 from phonerack.measure.rail_power import TraceFailed, from_rails
-from phonerack.measure.rig import Rig
 from phonerack.spec.doubts import NO_ENERGY, Doubt
-from phonerack.spec.effort import Effort
-from phonerack.spec.metrics import metrics_needing
+from phonerack.spec.metrics import metrics_needing, power_metrics
 from phonerack.spec.policy import Limit
 from phonerack.spec.warnings import Warn, Warned
-from phonerack.subjects.model.protocol.metrics import seconds_per_run
-from phonerack.subjects.model.protocol.request import Monitor
 from phonerack.support.json_type import Json
+from phonerack.verdict.result import Details
 
 _ENERGY = frozenset(metrics_needing("energy"))
 _DRAIN = "battery_drain_percent_per_hour"
@@ -33,7 +32,7 @@ _LONGEST_WINDOW_MS = 120_000
 _PERIODS_IN_WINDOW = 20  # a call that a window cuts in two is then at most 5 % of it
 
 
-class Retry(Exception):
+class RepeatLaunch(Exception):
     """The launch must be made again. The message says why."""
 
 
@@ -56,9 +55,9 @@ class _Charging:
 
 
 class EnergyMeter:
-    def __init__(self, effort: Effort, rig: Rig, period_ms: float = 0) -> None:
-        self._period_ms = period_ms
-        self._device, self._memory, self._is_detached = rig.device, rig.memory, effort.is_detached
+    def __init__(self, launcher: Launcher) -> None:
+        leased, effort, self._period_ms = launcher.leased, launcher.effort, launcher.period_ms
+        self._device, self._notes, self._is_detached = leased.device, leased.watch.notes, effort.is_detached
         self._is_asked, self._is_judged = effort.wants_energy, bool(_ENERGY & effort.judged_metrics)
         self._is_wanted = self._is_asked or self._is_judged
         self._failures = 0
@@ -67,7 +66,7 @@ class EnergyMeter:
         self._no_counters: str | None = None
         """Why the counters that it seemed to have gave no reading."""
         self._may_trace_again = True
-        self._charging = _Charging(rig.device)
+        self._charging = _Charging(leased.device)
         self._readings: list[Power] = []
         self._metrics: set[str] = set()
         self.unavailable: dict[str, str] = {}
@@ -111,7 +110,7 @@ class EnergyMeter:
             self.unavailable[_DRAIN] = str(reason)
         power, values = counted or gauged, {}
         if power:
-            values = {"power_mw": power.added_mw, "energy_per_inference_mj": power.added_mw * seconds_per_run(monitor)}
+            values = power_metrics(power.added_mw, monitor)
         if gauged and gauged.drain_percent_per_hour:
             values[_DRAIN] = gauged.drain_percent_per_hour
         elif gauged:
@@ -127,7 +126,7 @@ class EnergyMeter:
         self._failures = 0
         return {name: values[name] for name in self._metrics}
 
-    def details(self) -> Json:
+    def details(self) -> Details:
         if not self._readings:
             return {}
         relative = statistics.median(100 * power.uncertainty_mw / power.added_mw for power in self._readings)
@@ -145,18 +144,18 @@ class EnergyMeter:
 
     def doubts(self, metrics: Mapping[str, float], limits: Sequence[Limit]) -> list[Doubt]:
         name = self._device.name
-        if self._is_asked and not self._readings and not _ENERGY & {limit.metric for limit in limits}:
+        if self._is_asked and not self._readings and not _ENERGY & {limit.metric.name for limit in limits}:
             text = f"the test has 'energy: true', but {name} gave no reading: {self.unavailable.get('power_mw')}"
             return [Doubt("unavailable", text, NO_ENERGY)]
         return [
             Doubt(
                 "unavailable",
-                f"{self._whole_volts()}. That could put {limit.metric}, {metrics[limit.metric]:.3g}, on either side of"
-                f" its limit of {limit.value:g}. On this phone, limit {_DRAIN} instead.",
+                f"{self._whole_volts()}. That could put {limit.metric}, {metrics[limit.metric.name]:.3g}, on either"
+                f" side of its limit of {limit.value:g}. On this phone, limit {_DRAIN} instead.",
             )
             for limit in (limits if self._assumed_voltage_v() else ())
-            if limit.metric in (_ENERGY - {_DRAIN}) & metrics.keys()
-            if abs(limit.value - metrics[limit.metric]) < _WHOLE_VOLTS_ERROR * metrics[limit.metric]
+            if limit.metric.name in (_ENERGY - {_DRAIN}) & metrics.keys()
+            if abs(limit.value - metrics[limit.metric.name]) < _WHOLE_VOLTS_ERROR * metrics[limit.metric.name]
         ]
 
     def warnings(self) -> list[Warned]:
@@ -174,10 +173,10 @@ class EnergyMeter:
         )
 
     def _after_failure(self, reason: str) -> dict[str, float]:
-        """Raises Retry. A test that only shows its energy goes on without it in the end, and has a doubt."""
+        """Raises RepeatLaunch. A test that only shows its energy goes on without it in the end, and has a doubt."""
         self._failures += 1
         if self._is_judged or self._failures < _MAX_UNJUDGED_FAILURES:
-            raise Retry(f"its energy reading failed: {reason}")
+            raise RepeatLaunch(f"its energy reading failed: {reason}")
         self._readings = []
         self._give_up(reason)
         return {}
@@ -199,15 +198,15 @@ class EnergyMeter:
             return None
 
     def _do_without_rails(self, reason: NoReading) -> None:
-        """Tries a failed trace once more, and then turns to the gauge. Raises Retry if either needs a new launch."""
+        """Tries a failed trace once more, and then turns to the gauge. Raises RepeatLaunch for either."""
         if isinstance(reason, TraceFailed) and self._may_trace_again:
             self._may_trace_again = False
-            raise Retry(str(reason))
+            raise RepeatLaunch(str(reason))
         self._has_counters = False
         if not self._charging.is_stopped:
             self._charging.stop()
             if not self._charging.no_gauge:
-                raise Retry(str(reason))
+                raise RepeatLaunch(str(reason))
 
     def _gauged(self, monitor: Json, is_needed: bool) -> Power:
         if self._charging.no_gauge:
@@ -223,13 +222,13 @@ class EnergyMeter:
                     f"its battery gauge is frozen, or too slow: it was still for {self._window_ms() // 500} s."
                     " Use a phone with power rails, or another model of phone"
                 ) from None
-            self._memory.gauge_window_ms = int(window_ms)
-            raise Retry(f"its battery gauge needs a window of {window_ms / 1000:.0f} s") from None
+            self._notes.gauge_window_ms = int(window_ms)
+            raise RepeatLaunch(f"its battery gauge needs a window of {window_ms / 1000:.0f} s") from None
 
     def _window_ms(self) -> int:
         first_ms = _FIRST_DETACHED_WINDOW_MS if self._is_detached else _FIRST_WINDOW_MS
         paced_ms = min(round(_PERIODS_IN_WINDOW * self._period_ms), _LONGEST_WINDOW_MS)
-        return max(self._memory.gauge_window_ms or first_ms, paced_ms)
+        return max(self._notes.gauge_window_ms or first_ms, paced_ms)
 
     def _give_up(self, reason: str) -> None:
         self._is_wanted, self.unavailable = False, dict.fromkeys(_ENERGY, reason)

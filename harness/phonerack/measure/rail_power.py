@@ -30,8 +30,6 @@ class _Window:
 
 
 def _rails(monitor: Json) -> dict[str, list[list[int]]]:
-    if "origin_boottime_ns" not in monitor:
-        raise NoReading("its runner is too old for power rails (build it again with `phonerack build-runner`)")
     if not monitor.get("rails"):
         raise TraceFailed(f"its power rails could not be read ({monitor.get('rails_error', 'there is no trace')})")
     return dict(monitor["rails"])

@@ -1,213 +1,171 @@
-"""The launch loop. It repeats a launch that was spoiled, and settles how long the later ones run."""
+"""The launch loop, which repeats each launch that was spoiled. The gate, the A/B and `tune` all use it."""
 
 from __future__ import annotations
 
 import statistics
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from typing import Generic
 
-from phonerack.devices.state import Problem
-from phonerack.errors import Unavailable
-from phonerack.measure.energy import EnergyMeter, Retry
-from phonerack.measure.launch import Launch
-from phonerack.measure.launch_notes import launch_notes
-from phonerack.measure.plan import (
-    adapted,
-    first_cheap_launch,
-    first_plan,
-    for_cheap_launches,
-    longer_warmup,
-    sustained_plan,
-)
-from phonerack.measure.power import NoReading
+from phonerack.devices.state import ReadinessProblem
+from phonerack.errors import NotReady, Unavailable, suggest
+from phonerack.measure.clocks import Cap, cap_against_top, deepest
+from phonerack.measure.energy import EnergyMeter, RepeatLaunch
+from phonerack.measure.launch import Launch, Plan
+from phonerack.measure.launcher import L, NoMoreLaunches
+from phonerack.measure.rail_power import MAY_LACK_RAILS, may_lack_rails
 from phonerack.measure.readiness import not_ready
-from phonerack.measure.sources import LaunchSource
-from phonerack.measure.sustain import (
-    memory_growth_mb,
-    slowdown_percent,
-    timeline,
-    why_growth_is_hidden,
-    with_memory,
-    with_rails,
-)
-from phonerack.spec.effort import Effort
-from phonerack.spec.metrics import LATE, METRICS
-from phonerack.subjects.model.protocol.request import Plan
-from phonerack.support.json_type import Json
+from phonerack.spec.metrics import METRICS, Metric
+from phonerack.verdict.result import Details
 
 MAX_TRIES = 4  # in a row, for one launch that counts
-_GROWTH = "memory_growth_mb"
+LESSER_CPUSETS = ("/foreground", "/background", "/system-background", "/restricted")
+_KEEP_WORST = frozenset(name for name, metric in METRICS.items() if metric.keeps_worst)
 
 
-class Series:
-    def __init__(self, source: LaunchSource, effort: Effort, energy: EnergyMeter) -> None:
-        self.source, self.energy = source, energy
-        self.plan = replace(first_plan(effort, source.setup.workload), settle_s=source.rig.watch.settle_s)
-        if source.rig.device.kind == "host" and source.setup.subject.provider == "cpu":
-            self.plan = first_cheap_launch(self.plan, effort, source.setup.workload)
+class Series(Generic[L]):
+    """The launches of one subject on one device, and the metrics that follow from them."""
+
+    def __init__(self, launcher: L, energy: EnergyMeter | None = None) -> None:
+        """`energy` is the meter of another series, if this one must read the same source."""
+        self.launcher, self.leased, self.effort = launcher, launcher.leased, launcher.effort
+        self.energy = energy.anew() if energy else EnergyMeter(launcher)
         self.launches: list[Launch] = []
         """All of them, with those that were left out."""
-        self.timeline: list[Json] = []
-        """The points of the last sustained run."""
         self.sustained: dict[str, float] = {}
-        """The metrics of the last sustained run."""
-        self.why_missing: dict[str, str] = {}
-        self._effort, self._rig = effort, source.rig
-        self._is_settled = self._could_not_settle = False
+        """The metrics of the last sustained launch."""
         self._counted: list[dict[str, float]] = []
-
-    def follow(self, other: Series) -> None:
-        """Takes over another series' run counts, so that the two sides of an A/B differ in nothing else."""
-        self.plan = replace(other.plan, deadline_s=max(self.plan.deadline_s, other.plan.deadline_s))
-        self._is_settled = True
-
-    def values(self, index: int) -> dict[str, float]:
-        """Returns the metrics of the launch that counts as number `index`, which is made now if need be."""
-        while len(self._counted) <= index:
-            self._counted.append(self._next_counted())
-        return self._counted[index]
-
-    def adopt(self, launch: Launch) -> bool:
-        """Counts a launch that counted in another series of the same subject. Returns whether it could."""
-        try:
-            self._counted.append(self._values_of(launch))
-        except Retry:
-            return False
-        self.launches.append(launch)
-        return True
-
-    def needs_sustained_run(self, metric: str) -> bool:
-        """Whether each sample of this metric must include a sustained run."""
-        return METRICS[metric].needs == "sustain_s" or (metric == LATE and bool(self._effort.sustain_s))
-
-    def sample(self, index: int, sustains: bool) -> dict[str, float]:
-        """Like `values`, with this launch's own value of the metrics that otherwise have one for the whole test."""
-        values = self.values(index) | _temperature(self.launches[-1:])
-        if sustains:
-            self.sustain()
-            values = self._with_sustained(values)
-        return values
-
-    def sustain(self) -> None:
-        """Makes the sustained run, if the test has one."""
-        if not self._effort.sustain_s:
-            return
-        self._rig.progress(f"running on for {self._effort.sustain_s:g} s")
-        reads_rails = self.energy.source == "rails"
-        for _ in range(MAX_TRIES):
-            launch = self._launch(sustained_plan(self.plan, self._effort.sustain_s, reads_rails), is_sustained=True)
-            self._leave_out("it is the sustained run")
-            problems = self._rig.watch.spoilers(launch, may_heat=True)  # throttling is what this launch is for
-            if not problems:
-                monitor = launch.samples.monitor or {}
-                self.timeline = self._timeline(monitor, reads_rails)
-                self.sustained = self._sustained_metrics(launch)
-                return
-            self._rest_after(problems)
-        raise not_ready(self._rig.device, f"spoiled {MAX_TRIES} sustained runs", problems)
 
     @property
     def has_counted(self) -> bool:
         return bool(self._counted)
 
+    def values(self, index: int) -> dict[str, float]:
+        """Returns the metrics of the launch that counts as number `index`, which is made now if need be."""
+        while len(self._counted) <= index:
+            self._count(self._next_fair())
+        return self._counted[index]
+
+    def sample(self, index: int, metrics: Iterable[Metric]) -> dict[str, float]:
+        """Like `values`, with this launch's own value of those `metrics` that otherwise have one for the whole test."""
+        values = self.values(index) | _temperature(self.launches[-1:])
+        if any(map(self.needs_sustained_run, metrics)):
+            self.sustain()
+            values = self._with_sustained(values)
+        return values
+
+    def adopt(self, launch: Launch) -> bool:
+        """Counts a launch that counted in another series of the same subject. Returns whether it could."""
+        if self._counted[0].keys() - launch.reading.metrics.keys():
+            return False
+        try:
+            self.launches.append(self._with_energy(launch))
+        except RepeatLaunch:
+            return False
+        self._count(self.launches[-1])
+        return True
+
+    def needs_sustained_run(self, metric: Metric) -> bool:
+        """Whether each sample of this metric must include a sustained launch."""
+        return metric.needs == "sustain_s" or (metric.keeps_worst and bool(self.effort.sustain_s))
+
+    def sustain(self) -> None:
+        """Makes the sustained launch, if the test has one."""
+        if not self.effort.sustain_s:
+            return
+        self.leased.progress(f"running on for {self.effort.sustain_s:g} s")
+        for _ in range(MAX_TRIES):
+            launch = self._launch(Plan(sustain_s=self.effort.sustain_s, reads_rails=self.energy.source == "rails"))
+            self._leave_out("it is the sustained run")
+            problems = self.leased.watch.spoilers(launch, may_heat=True)  # throttling is what this launch is for
+            if not problems:
+                self.sustained = launch.reading.metrics
+                return
+            self._rest_after(problems)
+        raise not_ready(self.leased.device, f"spoiled {MAX_TRIES} sustained runs", problems)
+
     def metrics(self) -> dict[str, float]:
-        """The median over the launches that count, and the metrics that have one value for the whole series."""
+        """Returns the medians over the launches that count, and the metrics that have one value for them all."""
         names = [name for first in self._counted[:1] for name in first if all(name in one for one in self._counted)]
         medians = {name: statistics.median(values[name] for values in self._counted) for name in names}
-        return self._with_sustained(medians | _temperature(self.launches))
+        return self._with_sustained(medians | _temperature(self.launches)) | self.launcher.metrics
+
+    def unavailable(self) -> dict[str, str]:
+        """Returns the reason for each metric that is missing. It is empty until a launch has counted."""
+        if not self.has_counted:
+            return {}
+        measured, reasons = self.metrics(), self.launcher.why_missing | self.energy.unavailable
+        for name in sorted(self.effort.judged_metrics - reasons.keys()):
+            reasons[name] = f"no launch reported it. {suggest(name, measured)}"
+        return {name: reason for name, reason in reasons.items() if name not in measured}
+
+    def details(self) -> Details:
+        return self.energy.details() | {"settle_s": self.launcher.settle_s}
 
     def notes(self) -> list[str]:
-        notes = []
-        if self._could_not_settle:
-            notes.append(
-                "its runner is too old to wait for 'settle_s', so the timed runs may lie in the phone's launch boost."
-                " Build the APK again with this version's `phonerack build-runner`"
-            )
-        if self._rig.device.kind == "android":
-            counted = [launch for launch in self.launches if not launch.left_out]
-            notes += launch_notes(counted, self._rig.watch.caps_from_load)
-        return notes
+        counted = [launch for launch in self.launches if not launch.left_out]
+        is_phone = self.leased.device.kind == "android"
+        return list(launch_notes(counted, self.leased.watch.caps_from_load)) if is_phone else []
 
-    def _next_counted(self) -> dict[str, float]:
-        device, spoilers, spoiled, late_percent = self._rig.device, self._rig.watch.spoilers, 0, 0.0
-        is_adapting = self.source.follows_plan and not (self._is_settled or self._effort.launches)
+    def _next_fair(self) -> Launch:
+        device, spoilers, spoiled = self.leased.device, self.leased.watch.spoilers, 0
+        worst: dict[str, float] = {}
         while True:
-            launch = self._launch(replace(self.plan, monitor=self.energy.monitor()))
-            launch = self.launches[-1] = replace(launch, replaced_late_percent=late_percent)
-            samples = launch.samples
-            if not spoilers(launch, may_heat=True):  # its calls count as late even if it is left out below
-                late_percent = max(late_percent, self.source.setup.workload.metrics(samples).get(LATE, 0))
-            if problems := spoilers(launch) or (spoilers(launch.cached) if launch.cached else []):
+            launch = self._launch(Plan(self.energy.monitor()))
+            own = launch.reading.metrics
+            if not spoilers(launch, may_heat=True):  # the lab is not to blame, so these count even if it is left out
+                worst |= {name: max(own[name], worst.get(name, own[name])) for name in _KEEP_WORST & own.keys()}
+            if problems := next(filter(None, map(spoilers, [launch, *launch.follow_ups.values()])), None):
                 self._leave_out(", and ".join(problem.what for problem in problems))
                 spoiled += 1
                 if spoiled >= MAX_TRIES:
                     raise not_ready(device, f"spoiled {MAX_TRIES} launches in a row", problems)
                 self._rest_after(problems)
-                continue
-            if is_adapting and (longer := longer_warmup(self.plan, self._effort, samples.latencies_ns)):
-                self.plan = longer
-                self._leave_out("it was still warming up")
-                continue
-            try:
-                values = self._values_of(launch)
-            except Retry as retry:
-                self._leave_out(str(retry))
-                spoiled += 1
-                if spoiled > MAX_TRIES:
-                    raise Unavailable(f"{device.name} gave no energy reading in {spoiled} launches: {retry}.") from None
-                continue
-            if not self._is_settled:
-                self._settle(launch)
-            return values
+            elif reason := self.launcher.adapt(launch):
+                self._leave_out(reason)
+            else:
+                try:
+                    self.launches[-1] = self._with_energy(launch).with_metrics(worst)
+                    return self.launches[-1]
+                except RepeatLaunch as why:
+                    self._leave_out(str(why))
+                    spoiled += 1
+                    if spoiled > MAX_TRIES:
+                        message = f"{device.name} gave no energy reading in {spoiled} launches: {why}."
+                        raise Unavailable(message) from None
 
-    def _rest_after(self, problems: list[Problem]) -> None:
-        if self.source.follows_plan and any(problem.id == "throttled" for problem in problems):
-            self._rig.watch.rest()
+    def _count(self, launch: Launch) -> None:
+        values = launch.reading.metrics
+        for first in self._counted[:1]:
+            if lost := self.effort.judged_metrics & (first.keys() - values.keys()):
+                raise Unavailable(
+                    f"{self.leased.device.name}: the first launch reported {min(lost)}, and a later one did not. Have"
+                    " every launch report it."
+                )
+        self._counted.append(values)
 
-    def _settle(self, first: Launch) -> None:
-        subject, latencies_ns = self.source.setup.subject, first.samples.latencies_ns
-        self.plan = adapted(self.plan, self._effort, latencies_ns, first.duration_s, subject.workload.period_ms)
-        if self._rig.device.kind == "host":
-            self.plan = for_cheap_launches(self.plan, self._effort, subject.provider)
-        self._is_settled = True
+    def _launch(self, plan: Plan) -> Launch:
+        if self.launcher.is_live:
+            self.leased.progress(f"{self.launcher.label}: launch {len(self.launches) + 1}")
+        try:
+            self.launches.append(self.launcher.launch(plan))
+        except NoMoreLaunches:
+            reasons = "; ".join(dict.fromkeys(launch.left_out for launch in self.launches if launch.left_out))
+            name = self.leased.device.name
+            raise NotReady(f"{name} spoiled too many launches of its job: {reasons}. Run again.") from None
+        return self.launches[-1]
 
-    def _values_of(self, launch: Launch) -> dict[str, float]:
-        """Raises Retry."""
-        energy = self.energy.read(launch.samples.monitor) if launch.samples.monitor else {}
-        values = launch.metrics() | energy | self.source.setup.workload.metrics(launch.samples)
-        return values | ({LATE: max(values[LATE], launch.replaced_late_percent)} if LATE in values else {})
-
-    def _sustained_metrics(self, launch: Launch) -> dict[str, float]:
-        samples, subject = launch.samples, self.source.setup.subject
-        found = {
-            "sustained_slowdown_percent": slowdown_percent(self.timeline),
-            LATE: subject.workload.metrics(samples).get(LATE),
-        }
-        if reason := why_growth_is_hidden(samples, subject):
-            self.why_missing[_GROWTH] = reason
-        else:
-            found[_GROWTH] = memory_growth_mb(samples.monitor or {})
-        return {name: value for name, value in found.items() if value is not None}
+    def _with_energy(self, launch: Launch) -> Launch:
+        """Raises RepeatLaunch."""
+        return launch.with_metrics(self.energy.read(launch.reading.monitor)) if launch.reading.monitor else launch
 
     def _with_sustained(self, values: dict[str, float]) -> dict[str, float]:
-        """Both kinds of launch can be late, and the worse counts."""
-        late = {LATE: max(values[LATE], self.sustained.get(LATE, 0))} if LATE in values else {}
-        return values | self.sustained | late
+        in_both = _KEEP_WORST & values.keys() & self.sustained.keys()
+        return values | self.sustained | {name: max(values[name], self.sustained[name]) for name in in_both}
 
-    def _timeline(self, monitor: Json, reads_rails: bool) -> list[Json]:
-        device = self._rig.device
-        points = with_memory(timeline(monitor, device.battery_cells), monitor)
-        try:
-            return with_rails(points, monitor) if reads_rails else points
-        except NoReading as reason:
-            raise Unavailable(f"{device.name} gave no power for its sustained run: {reason}. Run again.") from None
-
-    def _launch(self, plan: Plan, is_sustained: bool = False) -> Launch:
-        self.launches.append(self.source.next(plan, self.launches, is_sustained))
-        if self.launches[-1].samples.first_timed_ns is None and self.plan.settle_s:  # an older runner does not wait
-            self.plan, self._could_not_settle = replace(self.plan, settle_s=0), True
-        if plan.steady and self.launches[-1].samples.was_steady is None:  # nor does it end early
-            self.plan = replace(self.plan, steady=None)
-        return self.launches[-1]
+    def _rest_after(self, problems: list[ReadinessProblem]) -> None:
+        if self.launcher.is_live and any(problem.id == "throttled" for problem in problems):
+            self.leased.watch.rest()
 
     def _leave_out(self, reason: str) -> None:
         self.launches[-1] = replace(self.launches[-1], left_out=reason)
@@ -216,3 +174,24 @@ class Series:
 def _temperature(launches: list[Launch]) -> dict[str, float]:
     readings_c = [celsius for launch in launches for celsius in launch.battery_temperatures_c()]
     return {"battery_temperature_c": max(readings_c)} if readings_c else {}
+
+
+def launch_notes(counted: Sequence[Launch], caps_from_load: Sequence[Cap]) -> Iterator[str]:
+    """Yields the facts about a phone's launches that a reader of the result should know."""
+    slowed = [percent for launch in counted if (percent := launch.reading.slowed_percent)]
+    if cap := deepest(caps_from_load):
+        yield (
+            f"the load made the phone cap its clocks in {len(caps_from_load)} launch(es), as it would in an app, so"
+            f" that is part of the result. At worst {cap}"
+        )
+    elif len(slowed) > len(counted) / 2:
+        yield (
+            f"it became {statistics.median(slowed):.0f} % slower within a launch. If the phone's launch boost"
+            " ended there, raise 'settle_s'. `phonerack doctor` measures the boost"
+        )
+    if cap := cap_against_top(launch.reading.clocks_at_start for launch in counted):
+        yield f"{cap} before the model ran. If the phone always holds it there, check its power mode"
+    if lesser := sorted({launch.reading.cpuset for launch in counted} & set(LESSER_CPUSETS)):
+        yield f"the runner was in the cpuset {lesser[0]} and not /top-app, so it may have lacked the biggest cores"
+    if any(may_lack_rails(launch.reading.monitor or {}) for launch in counted):
+        yield MAY_LACK_RAILS

@@ -8,11 +8,11 @@ from contextlib import ExitStack, suppress
 
 import pytest
 
+from phonerack.compare.which_commit import SKIP_COMMIT
 from phonerack.devices.charging import resume_abandoned
 from phonerack.errors import as_harness_error
-from phonerack.gate.which_commit import SKIP_COMMIT
 from phonerack.plugin.changed import OnlyChanged
-from phonerack.plugin.collection import Collection
+from phonerack.plugin.collection import DeviceCollection
 from phonerack.plugin.error_exit import ErrorExit
 from phonerack.plugin.flags import with_ini_sources
 from phonerack.plugin.no_start import report_unless_it_starts
@@ -61,7 +61,7 @@ def activate(config: pytest.Config) -> None:
     # xdist stops a busy worker with SIGINT, which a shell has told its background jobs to ignore.
     exits.enter_context(interruptible(even_if_ignored=[signal.SIGINT] if is_worker else []))
     config.pluginmanager.register(run)
-    config.pluginmanager.register(Collection(config, run))
+    config.pluginmanager.register(DeviceCollection(config, run))
     if config.option.slo_changed:
         config.pluginmanager.register(OnlyChanged(config, run))
     config.pluginmanager.register(Outcomes(config.option.slo_strict, config.option.slo_error_exit == SKIP_COMMIT))

@@ -7,7 +7,8 @@ from typing import Any
 
 import pytest
 
-from phonerack.gate.unchanged import Unchanged
+from phonerack.compare.unchanged import Unchanged
+from phonerack.kinds import kind_of
 from phonerack.plugin.pull_request import changed_environment
 from phonerack.plugin.run import Run
 from phonerack.plugin.stash import CASE
@@ -52,4 +53,4 @@ class OnlyChanged:
             return False
         case, device_kind = item.stash[CASE]
         # A comparison of two runtimes is asked for by a flag, of which git knows nothing.
-        return not self._run.options.baseline_runtime.touches(device_kind) and self._unchanged.has(case)
+        return not self._run.options.baseline_runtime.touches(device_kind) and self._unchanged.has(case, kind_of(case))

@@ -1,4 +1,4 @@
-"""Collection in a run with devices. A bad file or selector costs only its own tests, and no test goes missing."""
+"""DeviceCollection in a run with devices. A bad file or selector costs only its own tests, and no test goes missing."""
 
 from __future__ import annotations
 
@@ -7,8 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from phonerack.devices.slots import Slot, Term, narrowed, parse_selector
+from phonerack.devices.targets import Target, Term, narrowed, parse_selector
 from phonerack.errors import HarnessError
+from phonerack.kinds import all_keys
 from phonerack.plugin.fixture import result_id
 from phonerack.plugin.flags import only_lists_tests
 from phonerack.plugin.run import GROUP_PREFIX, Run
@@ -28,8 +29,10 @@ def refuse(collector: pytest.Collector, message: str) -> None:
     collector.config.stash.setdefault(_REFUSALS, {}).setdefault(collector.nodeid, []).append(message)
 
 
-def slots_for(collector: pytest.Collector, run: Run, slots: list[Slot], texts: Iterable[str], where: str) -> list[Slot]:
-    """Narrows `slots` by a test's own selector. A part that names no known device is refused, and the rest count."""
+def targets_for(
+    collector: pytest.Collector, run: Run, targets: list[Target], texts: Iterable[str], where: str
+) -> list[Target]:
+    """Narrows `targets` by a test's own selector. A part that names no known device is refused, and the rest count."""
     terms: list[Term] = []
     try:
         parts = parse_selector(texts, where)
@@ -41,10 +44,10 @@ def slots_for(collector: pytest.Collector, run: Run, slots: list[Slot], texts: I
             terms += run.lab.inventory.terms(["+".join(part)], where)
         except HarnessError as error:
             refuse(collector, str(error))
-    return narrowed(slots, terms)
+    return narrowed(targets, terms)
 
 
-class Collection:
+class DeviceCollection:
     def __init__(self, config: pytest.Config, run: Run) -> None:
         self._config, self._run = config, run
         self._devices_file = find_devices_file(config.option.devices_file)
@@ -72,8 +75,8 @@ class Collection:
         """A device that is gone has only those tests which the history has seen on it."""
         if not isinstance(node, pytest.Function):
             return True
-        slot = node.callspec.params.get("on_device") if hasattr(node, "callspec") else None
-        name = slot.name if isinstance(slot, Slot) else node.stash.get(TEST, {}).get("device", "")
+        target = node.callspec.params.get("on_device") if hasattr(node, "callspec") else None
+        name = target.name if isinstance(target, Target) else node.stash.get(TEST, {}).get("device", "")
         return name not in self._run.gone or self._run.gone[name].had(result_id(node))
 
     def _refuse_if_duplicate(self, collector: pytest.Collector, node: pytest.Item | pytest.Collector) -> bool:
@@ -106,7 +109,7 @@ class Collection:
         for path, sentence in self._misnamed.items():
             if path in self._run.base_files:
                 continue
-            if has_key(path, "model", "cases", "extends"):
+            if has_key(path, *(keys.main_key for keys in all_keys()), "cases", "extends"):
                 yield shown(path), [sentence]
             else:
                 self._run.remarks.append(f"warning: {Warn.UNREAD_FILE.of(sentence)}")

@@ -10,12 +10,12 @@ from contextlib import closing, contextmanager
 import pytest
 
 from phonerack.api import OnDevice, raise_unless_sound
-from phonerack.devices.slots import Slot
+from phonerack.devices.targets import Target
 from phonerack.errors import DeviceError, InputError, as_harness_error
-from phonerack.gate.keeper import Gatekeeper
+from phonerack.gate.gate import Gate
 from phonerack.plugin.alone import command_for
 from phonerack.plugin.run import Run
-from phonerack.plugin.stash import KEEPER, NAME, SPOOLED, TEST
+from phonerack.plugin.stash import GATE, NAME, SPOOLED, TEST
 from phonerack.spec.yaml_file import Origin
 from phonerack.support.paths import shown, stable_name
 from phonerack.verdict.result import Result
@@ -30,23 +30,23 @@ def result_id(item: pytest.Item) -> str:
 def spool(item: pytest.Item, run: Run, result: Result) -> None:
     """Keeps a finished call's result from being lost if its test is interrupted."""
     if run.spool:
-        item.stash.setdefault(SPOOLED, []).append(run.spool.put(result.to_record()))
+        item.stash.setdefault(SPOOLED, []).append(run.spool.put(result.as_dict()))
 
 
-def describe(item: pytest.Item, case: str, slot: Slot, provider: str) -> None:
-    item.stash[TEST] = {"case": case, "device": slot.name, "provider": provider}
+def describe(item: pytest.Item, case: str, target: Target, provider: str) -> None:
+    item.stash[TEST] = {"case": case, "device": target.name, "provider": provider}
 
 
 @contextmanager
-def keeper_for(item: pytest.Item, run: Run, slot: Slot) -> Iterator[Gatekeeper]:
+def gate_for(item: pytest.Item, run: Run, target: Target) -> Iterator[Gate]:
     """Gives a test its device, unless that is gone, or the test may not be run again after killing its worker."""
-    with closing(run.keeper(slot, functools.partial(command_for, item, slot.name))) as keeper:
-        item.stash[KEEPER] = keeper
+    with closing(run.gate(target, functools.partial(command_for, item, target.name))) as gate:
+        item.stash[GATE] = gate
         given_up = getattr(item.config, "workerinput", {}).get("phonerack_given_up", {})
-        if reason := (run.gone[slot.name].message if slot.name in run.gone else given_up.get(item.nodeid)):
+        if reason := (run.gone[target.name].message if target.name in run.gone else given_up.get(item.nodeid)):
             error, test = DeviceError(reason), item.stash[TEST]
-            raise_unless_sound(keeper.refuse(result_id(item), test["case"], test["provider"], error, item.path.parent))
-        yield keeper
+            raise_unless_sound(gate.refuse(result_id(item), test["case"], test["provider"], error, item.path.parent))
+        yield gate
 
 
 @contextmanager
@@ -60,10 +60,10 @@ def open_for(request: pytest.FixtureRequest, run: Run) -> Iterator[OnDevice]:
         return Origin(shown(item.path) + (f":{lines[0]}" if lines else ""), item.path.parent, caller=item.path)
 
     describe(item, item.originalname, request.param, "cpu")
-    with keeper_for(item, run, request.param) as keeper:
+    with gate_for(item, run, request.param) as gate:
         try:  # a test that never calls must not pass on a phone that is not there
-            keeper.require()
+            gate.require()
         except Exception as error:
             reason = as_harness_error(error)
-            raise_unless_sound(keeper.refuse(result_id(item), item.originalname, "cpu", reason, item.path.parent))
-        yield OnDevice(keeper, result_id(item), item.originalname, origin, functools.partial(spool, item, run))
+            raise_unless_sound(gate.refuse(result_id(item), item.originalname, "cpu", reason, item.path.parent))
+        yield OnDevice(gate, result_id(item), item.originalname, origin, functools.partial(spool, item, run))

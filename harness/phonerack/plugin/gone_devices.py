@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 from phonerack.devices.inventory import Inventory
-from phonerack.devices.slots import Slot, parse_selector
+from phonerack.devices.targets import Target, parse_selector
 from phonerack.history.store import History
 from phonerack.support.paths import shown
 
@@ -22,8 +22,8 @@ class GoneDevice:
     message: str
 
     @property
-    def slot(self) -> Slot:
-        return Slot(self.name, self.kind)
+    def target(self) -> Target:
+        return Target(self.name, self.kind)
 
     def had(self, test_id: str) -> bool:
         return any(test.partition("#")[0] == test_id for test in self.tests)
@@ -33,7 +33,7 @@ def gone_devices(history: History, inventory: Inventory, selector: str) -> list[
     open_terms = [term for term in parse_selector([selector], "--devices") if term <= {"all", "android"}]
     if not open_terms:  # every other selector asks for devices by a name, a tag or a serial
         return []
-    known = {word for slot in inventory.everything() for word in (slot.name, *slot.serials)}
+    known = {word for target in inventory.everything() for word in (target.name, *target.serials)}
     tests: dict[tuple[str, str], list[str]] = {}
     for night in history.expected_nights():
         device, serial = night.result.get("device"), night.result.get("serial")
@@ -52,13 +52,15 @@ def gone_devices(history: History, inventory: Inventory, selector: str) -> list[
     ]
 
 
-def gone_from_pools(inventory: Inventory, slots: list[Slot], used: Collection[tuple[str, str | None]]) -> Iterator[str]:
+def gone_from_pools(
+    inventory: Inventory, targets: list[Target], used: Collection[tuple[str, str | None]]
+) -> Iterator[str]:
     """`used` has the device and the serial of each result. The other phones of a pool hide that one is missing."""
-    for slot in slots:
-        if len(slot.units) > 1 and any(device == slot.name for device, _ in used):
-            for number, unit in enumerate(slot.units, 1):
-                if (slot.name, unit.serial) not in used and not inventory.answers(slot, unit):
+    for target in targets:
+        if len(target.units) > 1 and any(device == target.name for device, _ in used):
+            for number, unit in enumerate(target.units, 1):
+                if (target.name, unit.serial) not in used and not inventory.answers(target, unit):
                     yield (
-                        f"phone {number} of the pool {slot.name} was not found. Attach it, or take it out of"
+                        f"phone {number} of the pool {target.name} was not found. Attach it, or take it out of"
                         " devices.yaml. `phonerack devices` shows which one it is."
                     )

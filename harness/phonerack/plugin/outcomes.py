@@ -9,9 +9,9 @@ from collections.abc import Generator
 import pytest
 
 from phonerack.errors import CheckFailed, HarnessError, as_harness_error
-from phonerack.gate.keeper import Gatekeeper
+from phonerack.gate.gate import Gate
 from phonerack.plugin.fixture import result_id
-from phonerack.plugin.stash import KEEPER, SPOOLED, TEST
+from phonerack.plugin.stash import GATE, SPOOLED, TEST
 from phonerack.support.printable import printable
 from phonerack.verdict.result import Result
 
@@ -39,21 +39,21 @@ class Outcomes:
         report = yield
         if call.when == "setup" and report.passed and TEST in item.stash:
             report.slo_test = item.stash[TEST] | {"id": result_id(item)}  # type: ignore[attr-defined]
-        if KEEPER not in item.stash or (call.when == "setup" and report.passed):
+        if GATE not in item.stash or (call.when == "setup" and report.passed):
             return report
-        keeper, error = item.stash[KEEPER], call.excinfo.value if call.excinfo else None
-        is_tests_own = error not in (None, keeper.ended_by) and getattr(error, "result", None) is None
-        unkept = _keep(keeper, test_failed=is_tests_own and not report.skipped)
-        results = keeper.results[item.stash.get(_REPORTED, 0) :]
-        item.stash[_REPORTED] = len(keeper.results)
+        gate, error = item.stash[GATE], call.excinfo.value if call.excinfo else None
+        is_tests_own = error not in (None, gate.ended_by) and getattr(error, "result", None) is None
+        unkept = _keep(gate, test_failed=is_tests_own and not report.skipped)
+        results = gate.results[item.stash.get(_REPORTED, 0) :]
+        item.stash[_REPORTED] = len(gate.results)
         if isinstance(error, CheckFailed):
             report.longrepr = str(error)
         if isinstance(error, HarnessError):
             _make_error(report, str(error))
-        elif error is not None and error is keeper.ended_by:
-            _end_from_outside(report, keeper.results[-1])
+        elif error is not None and error is gate.ended_by:
+            _end_from_outside(report, gate.results[-1])
         elif report.skipped and hasattr(report, "wasxfail"):
-            _withdraw_excuse_for_errors(report, keeper.results)
+            _withdraw_excuse_for_errors(report, gate.results)
         elif report.passed:
             self._mark_close_calls(report, item, results)
         if unkept and report.failed:
@@ -71,13 +71,13 @@ class Outcomes:
             item.user_properties += _properties(result)
         report.user_properties = list(item.user_properties)
         # As text, because xdist carries only a few plain types.
-        records = [result.to_record() | ending for result in results]
+        records = [result.as_dict() | ending for result in results]
         report.slo_records = json.dumps(records)  # type: ignore[attr-defined]
         report.slo_spooled = item.stash.get(SPOOLED, [])  # type: ignore[attr-defined]
         item.stash[SPOOLED] = []
         report.slo_judged = any(result.verdict not in ("error", "skip") for result in results)  # type: ignore[attr-defined]
         if call.when == "teardown":
-            del item.stash[KEEPER], item.stash[_REPORTED]  # or a night's samples would all stay in memory
+            del item.stash[GATE], item.stash[_REPORTED]  # or a night's samples would all stay in memory
         return report
 
     def _mark_close_calls(self, report: pytest.TestReport, item: pytest.Item, results: list[Result]) -> None:
@@ -114,10 +114,10 @@ def _end_from_outside(report: pytest.TestReport, result: Result) -> None:
         report.when = when
 
 
-def _keep(keeper: Gatekeeper, test_failed: bool) -> str | None:
+def _keep(gate: Gate, test_failed: bool) -> str | None:
     """Writes a test's results to the history. Returns a message if that failed."""
     try:
-        keeper.keep(test_failed)
+        gate.keep(test_failed)
     except Exception as error:
         return f"the result could not be added to the history: {as_harness_error(error)}"
     return None

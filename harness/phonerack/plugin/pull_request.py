@@ -9,11 +9,12 @@ from pathlib import Path
 
 import pytest
 
+from phonerack.compare.loosened import added_waivers, loosened
+from phonerack.compare.old_cases import changed_cases
 from phonerack.errors import InputError
-from phonerack.gate.loosened import added_waivers, loosened
-from phonerack.gate.old_cases import changed_cases
-from phonerack.gate.options import Options
 from phonerack.history.git import MergeBase
+from phonerack.interfaces.options import Options
+from phonerack.kinds import all_keys
 from phonerack.plugin.flags import RUNTIME
 from phonerack.plugin.settings_file import SETTINGS_NAMES, settings_of
 from phonerack.report.results_file import Record
@@ -72,7 +73,7 @@ class Loosened:
     def __init__(self, config: pytest.Config, base: MergeBase) -> None:
         self._remarks = list(_changed_surroundings(config, base))
         self._cases: list[Record] = []
-        for file, old, new in changed_cases(base):
+        for file, old, new in changed_cases(base, all_keys()):
             if new is None:
                 self._remarks.append(f"the case '{old.name}' of {shown(file)} was removed or renamed")
             elif new.file and (sentences := loosened(old, new, base)):

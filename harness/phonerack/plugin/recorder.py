@@ -142,13 +142,13 @@ class Recorder:
             for side in (record, record.get("second_phone"))
             if side and side["metrics"]
         }
-        errors = list(gone_from_pools(run.lab.inventory, run.slots, used))
+        errors = list(gone_from_pools(run.lab.inventory, run.targets, used))
         if not run.options.writes_history:
             run.remarks += [f"warning: {Warn.GONE_DEVICE.of(text)}" for text in errors]
             errors = []
         sources = {one["source"] for record in records for one in record["comparisons"]}
         is_green = self._has_judged and not any(record["blocks"] for record in records)
-        has_no_device = not any(run.options.baseline_runtime.touches(slot.kind) for slot in run.slots)
+        has_no_device = not any(run.options.baseline_runtime.touches(target.kind) for target in run.targets)
         if BASELINE_RUNTIME.is_typed(self._config) and (has_no_device or (is_green and "baseline" not in sources)):
             errors.append(
                 "--slo-baseline-runtime compared nothing. It applies to tests that name no runtime. Phones take aar,"

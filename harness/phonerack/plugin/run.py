@@ -12,15 +12,15 @@ from typing import Any
 
 import pytest
 
+from phonerack.compare.which_commit import TestCommand
 from phonerack.devices.inventory import Inventory
-from phonerack.devices.slots import Slot, Unit
+from phonerack.devices.targets import Target, Unit
 from phonerack.errors import InputError
-from phonerack.gate.keeper import Gatekeeper
-from phonerack.gate.options import Options, allowed_problems
-from phonerack.gate.which_commit import TestCommand
+from phonerack.gate.gate import Gate
+from phonerack.gate.lab import Lab
 from phonerack.history.git import merge_base
 from phonerack.history.store import History
-from phonerack.lab.lab import Lab
+from phonerack.interfaces.options import Options, allowed_problems
 from phonerack.plugin.flags import ACCEPT, RUNTIME
 from phonerack.plugin.gone_devices import GoneDevice, gone_devices
 from phonerack.plugin.pull_request import with_old_runtime
@@ -38,7 +38,7 @@ GROUP_PREFIX = "phonerack-"
 @dataclass(eq=False)
 class Run:
     lab: Lab
-    slots: list[Slot]
+    targets: list[Target]
     options: Options
     has_xdist: bool
     say: Progress
@@ -56,19 +56,19 @@ class Run:
     _groups: dict[tuple[str, Unit], int] = field(default_factory=dict)
 
     @property
-    def expected_slots(self) -> list[Slot]:
-        return [*self.slots, *(device.slot for device in self.gone.values())]
+    def expected_targets(self) -> list[Target]:
+        return [*self.targets, *(device.target for device in self.gone.values())]
 
-    def assign(self, slot: Slot) -> tuple[Slot, list[pytest.MarkDecorator]]:
+    def assign(self, target: Target) -> tuple[Target, list[pytest.MarkDecorator]]:
         """A pool's tests go to its phones in turn. Every worker collects in the same order, and so agrees."""
-        slot = slot.starting_at(self._turns[slot.name])
-        self._turns[slot.name] += 1
+        target = target.starting_at(self._turns[target.name])
+        self._turns[target.name] += 1
         # By number: xdist stumbles over some characters that a name may have.
-        group = self._groups.setdefault((slot.name, slot.units[0]), len(self._groups))
-        return slot, [pytest.mark.xdist_group(f"{GROUP_PREFIX}{group}")] if self.has_xdist else []
+        group = self._groups.setdefault((target.name, target.units[0]), len(self._groups))
+        return target, [pytest.mark.xdist_group(f"{GROUP_PREFIX}{group}")] if self.has_xdist else []
 
-    def keeper(self, slot: Slot, command: TestCommand) -> Gatekeeper:
-        return Gatekeeper(self.lab, slot, self.options, progress_lines(slot.name, self.say), command)
+    def gate(self, target: Target, command: TestCommand) -> Gate:
+        return Gate(self.lab, target, self.options, progress_lines(target.name, self.say), command)
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
@@ -83,7 +83,7 @@ class Run:
         }
 
     def pytest_report_header(self) -> list[str]:
-        names = ", ".join(slot.name for slot in self.slots)
+        names = ", ".join(target.name for target in self.targets)
         return [f"phonerack devices: {names}"]
 
 
@@ -98,9 +98,9 @@ def start_run(config: pytest.Config) -> Run:
         inventory = Inventory.open(option.devices_file, say)
         runtime = default_runtime(option.slo_runtime)
     options = Options(runtime, option.slo_quick, allowed_problems(option.slo_allow, "--slo-allow"))
-    slots = inventory.select(option.devices)
+    targets = inventory.select(option.devices)
     options = _with_comparisons(options, config, say)
-    run = Run(Lab(inventory), slots, options, hasattr(option, "numprocesses"), say if option.verbose >= 0 else silent)
+    run = Run(Lab(inventory), targets, options, hasattr(option, "numprocesses"), say if option.verbose >= 0 else silent)
     run.remarks += [f"note: {note}" for note in inventory.notes]
     if given:
         run.spool = Spool(Path(given["spool"]))
@@ -114,7 +114,7 @@ def start_run(config: pytest.Config) -> Run:
     else:
         run.remarks += [f"warning: {Warn.GONE_DEVICE.of(device.message)}" for device in gone]
     if run.has_xdist:
-        _one_worker_per_device(option, sum(len(slot.units) for slot in slots))
+        _one_worker_per_device(option, sum(len(target.units) for target in targets))
     return run
 
 

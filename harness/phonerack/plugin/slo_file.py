@@ -14,7 +14,7 @@ from phonerack.spec.file_names import slo_stem
 from phonerack.support.printable import printable
 
 if TYPE_CHECKING:
-    from phonerack.devices.slots import Slot
+    from phonerack.devices.targets import Target
     from phonerack.plugin.run import Run
     from phonerack.spec.slo import Case
 
@@ -46,8 +46,8 @@ class SloFile(pytest.File):
             yield self._test(slo_stem(self.path), lambda: None, [pytest.mark.skip(reason=NO_DEVICES)])
             return
         from phonerack.errors import as_harness_error
-        from phonerack.plugin.collection import slots_for
-        from phonerack.spec.slo import load_cases
+        from phonerack.kinds import load_cases
+        from phonerack.plugin.collection import targets_for
 
         try:
             cases = load_cases(self.path)
@@ -56,13 +56,15 @@ class SloFile(pytest.File):
         run.base_files.update(cases[0].origin.bases)
         for case in cases:
             marks = self._marks(case)
-            slots = slots_for(self, run, run.expected_slots, case.keys.devices or ["all"], case.origin.where("devices"))
-            if not slots:
+            targets = targets_for(
+                self, run, run.expected_targets, case.keys.devices or ["all"], case.origin.where("devices")
+            )
+            if not targets:
                 skip = pytest.mark.skip(reason=NO_MATCH)
                 yield self._test(f"{case.name}[no-device]", lambda: None, [skip, *marks], case)
-            for slot in slots:
-                for provider in case.providers(slot.kind):
-                    yield self._device_test(run, case, slot, provider, marks)
+            for target in targets:
+                for provider in case.providers(target.kind):
+                    yield self._device_test(run, case, target, provider, marks)
 
     def _marks(self, case: Case) -> list[pytest.MarkDecorator]:
         from phonerack.errors import CheckFailed
@@ -77,25 +79,27 @@ class SloFile(pytest.File):
         return marks
 
     def _device_test(
-        self, run: Run, case: Case, slot: Slot, provider: str, marks: list[pytest.MarkDecorator]
+        self, run: Run, case: Case, target: Target, provider: str, marks: list[pytest.MarkDecorator]
     ) -> SloTest:
-        from phonerack.plugin.fixture import describe, keeper_for, result_id, spool
+        from phonerack.plugin.fixture import describe, gate_for, result_id, spool
+        from phonerack.verdict.result import place_text
 
-        slot, group = run.assign(slot)
+        target, group = run.assign(target)
 
         def body() -> None:
             from phonerack.api import raise_unless_sound
+            from phonerack.kinds import kind_of
 
-            with keeper_for(test, run, slot) as keeper:
-                result = keeper.run(result_id(test), case, provider)
+            with gate_for(test, run, target) as gate:
+                result = gate.run(result_id(test), case, kind_of(case), provider)
                 spool(test, run, result)
             raise_unless_sound(result)
             if result.verdict == "skip":
                 pytest.skip(printable(result.message))
 
-        test = self._test(f"{case.name}[{slot.name}-{provider}]", body, marks + group, case)
-        describe(test, case.name, slot, provider)
-        test.stash[CASE] = case, slot.kind
+        test = self._test(f"{case.name}[{place_text(target.name, provider)}]", body, marks + group, case)
+        describe(test, case.name, target, provider)
+        test.stash[CASE] = case, target.kind
         return test
 
     def _test(self, name: str, body: Any, marks: list[pytest.MarkDecorator], case: Case | None = None) -> SloTest:

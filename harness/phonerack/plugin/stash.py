@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import pytest
 
 if TYPE_CHECKING:
-    from phonerack.gate.keeper import Gatekeeper
+    from phonerack.gate.gate import Gate
     from phonerack.plugin.run import Run
     from phonerack.spec.slo import Case
 
@@ -18,7 +18,7 @@ RUN: pytest.StashKey[Run] = pytest.StashKey()
 """On the config, in a run with devices."""
 NO_START: pytest.StashKey[str] = pytest.StashKey()
 """On the config, until results are being recorded: why the run did not start, should it end now."""
-KEEPER: pytest.StashKey[Gatekeeper] = pytest.StashKey()
+GATE: pytest.StashKey[Gate] = pytest.StashKey()
 """On a test that has begun to use its device."""
 SPOOLED: pytest.StashKey[list[str]] = pytest.StashKey()
 """On a test: the names in the spool of its results that no report has carried yet."""

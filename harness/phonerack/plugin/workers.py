@@ -41,7 +41,7 @@ class WorkerDeaths:
         """Results for the tests that xdist gave no new worker."""
         lost = (test for nodeid, test in self._begun.items() if self._deaths[nodeid])
         results = (Result.of_error(t["id"], t["case"], t["device"], t["provider"], DeviceError(MESSAGE)) for t in lost)
-        return [result.to_record() | {"outcome": "error"} for result in results]
+        return [result.as_dict() | {"outcome": "error"} for result in results]
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_handlecrashitem(self, crashitem: str, report: Any) -> None:

@@ -5,12 +5,11 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping, Sequence
 
-from phonerack.report.labels import short_names
 from phonerack.report.notices import notices, waivers_first
 from phonerack.report.problems import Problem, counts_text, problems
 from phonerack.report.results_file import Record
 from phonerack.report.serials import SerialHider
-from phonerack.report.standing import NEEDS_ATTENTION, standing, standing_message, was_rerun
+from phonerack.report.standing import NEEDS_ATTENTION, short_names, standing, standing_message, was_rerun
 from phonerack.report.tables import Table, merged, tables
 from phonerack.report.terminal import notes_beside_problems
 from phonerack.support.printable import printable

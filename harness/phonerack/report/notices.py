@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import statistics
+from collections.abc import Iterable, Iterator
 
 from phonerack.report.results_file import Record
 from phonerack.report.standing import was_caught
+from phonerack.spec.warnings import Warn
 
 _WAIVED = "loosened by a waiver"
+_MIN_PAIRS = 3
+_SLOWER = 1.15
 
 
 def notices(records: list[Record]) -> list[str]:
@@ -49,3 +53,20 @@ def some(names: Iterable[str], most: int = 3) -> str:
     different = list(dict.fromkeys(names))
     listed = ", ".join(different[:most])
     return f"{listed} and {len(different) - most} more" if len(different) > most else listed
+
+
+def slow_phones(records: list[Record]) -> Iterator[str]:
+    """Names each phone that is slower than its pool whenever the two ran the same test."""
+    ratios: dict[tuple[str, str], list[float]] = {}
+    for record in records:
+        second = record.get("second_phone") or {"metrics": {}}
+        here, there = (side["metrics"].get("latency_p50_ms") for side in (record, second))
+        if here and there:
+            ratios.setdefault((record["device"], record["serial"]), []).append(here / there)
+            ratios.setdefault((record["device"], second["serial"]), []).append(there / here)
+    for (pool, serial), seen in sorted(ratios.items()):
+        if len(seen) >= _MIN_PAIRS and min(seen) >= _SLOWER:
+            yield "warning: " + Warn.SLOW_PHONE.of(
+                f"{serial} was slower than the rest of the pool {pool} in all {len(seen)} shared tests,"
+                f" typically {statistics.median(seen):.1f} times. Check its cooling and battery, or take it out."
+            )

@@ -17,7 +17,7 @@ from phonerack.errors import Unavailable
 from phonerack.report.grid import Row, grid
 from phonerack.report.standing import NEEDS_ATTENTION
 from phonerack.report.views import View
-from phonerack.spec.metrics import METRICS
+from phonerack.spec.metrics import METRICS, Metric
 from phonerack.spec.policy import OLD_SIDE_NAMES
 from phonerack.verdict.evidence import WORST_FIRST
 from phonerack.verdict.numbers import number_text
@@ -31,12 +31,13 @@ _SCRIPTS = "tables.js", "plots.js", "charts.js", "operators.js", "result.js", "m
 def page(views: list[View], remarks: list[str], caveat: str | None, notices: list[str]) -> str:
     views = sorted(views, key=lambda view: _urgency(view.row))
     rows = [view.row | {"link": link} for view, link in zip(views, _links(views), strict=True)]
+    table = METRICS | {name: metric for view in views for name, metric in view.metrics.items()}
     data = {
         "rows": rows,
         "details": [view.detail for view in views],
         "profiles": _profiles(views),
-        "columns": _columns(rows),
-        "higher_is_better": [name for name, metric in METRICS.items() if metric.higher_is_better],
+        "columns": _columns(rows, table),
+        "higher_is_better": [name for name, metric in table.items() if metric.higher_is_better],
         "old_side_names": OLD_SIDE_NAMES,
     }
     scripts = [_chart_library(), "\n".join(_part(name) for name in _SCRIPTS)]
@@ -78,9 +79,9 @@ def _links(views: list[View]) -> list[str]:
     return links
 
 
-def _columns(rows: list[Row]) -> dict[str, str]:
-    shown = (metric for metric in METRICS.values() if metric.has_column)
-    return {metric.name: metric.label for metric in shown if any(row[metric.name] is not None for row in rows)}
+def _columns(rows: list[Row], table: dict[str, Metric]) -> dict[str, str]:
+    shown = (metric for metric in table.values() if metric.has_column)
+    return {metric.name: metric.label for metric in shown if any(row.get(metric.name) is not None for row in rows)}
 
 
 def _problems_by_fault(rows: list[Row], views: list[View]) -> dict[str, list[Row]]:

@@ -5,10 +5,17 @@ from __future__ import annotations
 from collections import Counter
 from dataclasses import dataclass
 
-from phonerack.report.labels import device_label, short_names
 from phonerack.report.notices import some
 from phonerack.report.results_file import Record
-from phonerack.report.standing import NEEDS_ATTENTION, standing, standing_message, standing_text, whose_fault
+from phonerack.report.standing import (
+    NEEDS_ATTENTION,
+    device_label,
+    short_names,
+    standing,
+    standing_message,
+    standing_text,
+    whose_fault,
+)
 from phonerack.spec.policy import OLD_SIDE_NAMES
 from phonerack.verdict.evidence import WORST_FIRST
 

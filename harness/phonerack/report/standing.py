@@ -1,9 +1,12 @@
-"""How a result counts in a report. Its verdict can differ from what pytest made of its test."""
+"""How a report names a result, and how the result counts there. Its verdict can differ from its test's outcome."""
 
 from __future__ import annotations
 
+import re
+
 from phonerack.report.results_file import Record
 from phonerack.verdict.evidence import WORST_FIRST
+from phonerack.verdict.result import place_text
 
 NEEDS_ATTENTION = WORST_FIRST[: WORST_FIRST.index("pass")]
 _STANDING_BY_OUTCOME = {"failed": "fail", "xfailed": "fail", "error": "error"}
@@ -73,3 +76,30 @@ def _labelled(word: str, causes: list[str], record: Record) -> str:
         labels.append("test interrupted")
     labels += [f"waived {name}" for name in record.get("waived", [])]
     return f"{word} ({', '.join(labels)})" if labels else word
+
+
+def short_names(records: list[Record]) -> dict[str, str]:
+    """Returns a name for each result's id. It includes the file only if two files have a test of that name."""
+    files: dict[str, set[str]] = {}
+    for record in records:
+        files.setdefault(short_name(record), set()).add(_file(record))
+    names = ((record, short_name(record)) for record in records)
+    return {one["id"]: f"{_file(one)}::{name}" if len(files[name]) > 1 else name for one, name in names}
+
+
+def short_name(record: Record) -> str:
+    """Returns `test_kws[int8]#2` for `test_it.py::test_kws[pixel8-int8]#2`, and the case for an SLO file's test."""
+    if not _file(record).endswith(".py"):
+        call = re.search(r"#\d+$", record["id"])
+        return str(record["case"]) + (call[0] if call else "")
+    device = re.escape(record["device"])
+    return re.sub(rf"\[{device}\]|(?<=\[){device}-|-{device}(?=[-\]])", "", record["id"].partition("::")[2], count=1)
+
+
+def device_label(record: Record) -> str:
+    return place_text(record["device"], record["provider"])
+
+
+def _file(record: Record) -> str:
+    file, separator, _ = record["id"].partition("::")
+    return file if separator else ""

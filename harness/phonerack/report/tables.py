@@ -6,15 +6,12 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from phonerack.report.labels import device_label
 from phonerack.report.results_file import Record
-from phonerack.report.standing import standing, standing_text
-from phonerack.spec.metrics import METRICS, Sampling, Topic
+from phonerack.report.standing import device_label, standing, standing_text
+from phonerack.spec.metrics import METRICS, Metric, Sampling, Topic, metrics_of
 from phonerack.spec.policy import OLD_SIDE_NAMES
 from phonerack.verdict.evidence import WORST_FIRST
 from phonerack.verdict.numbers import beside, change_text, number_text
-
-_ALWAYS_MEASURED = [metric for metric in METRICS.values() if metric.has_column and not metric.needs]
 
 
 @dataclass(frozen=True)
@@ -60,8 +57,9 @@ def tables(records: list[Record], names: dict[str, str]) -> list[Table]:
     for source, old_side in OLD_SIDE_NAMES.items():
         rows = [row for name, record in measured for row in _comparison_rows(name, record, source)]
         found.append(Table(f"Compared with {old_side}", "metric", ("old", "new", "change", "could miss"), rows))
-    results = [_result_row(name, record) for name, record in measured]
-    found.append(Table("Results", "verdict", tuple(metric.label for metric in _ALWAYS_MEASURED), results))
+    columns = [metric for metric in metrics_of(records).values() if metric.has_column and not metric.needs]
+    results = [_result_row(name, record, columns) for name, record in measured]
+    found.append(Table("Results", "verdict", tuple(metric.label for metric in columns), results))
     return [replace(table, rows=sorted(table.rows, key=_problems_first)) for table in found if table.rows]
 
 
@@ -95,9 +93,9 @@ def _problems_first(row: Row) -> int:
     return WORST_FIRST.index(row.verdict or "pass")
 
 
-def _result_row(name: str, record: Record) -> Row:
+def _result_row(name: str, record: Record, columns: list[Metric]) -> Row:
     metrics = record["metrics"]
-    figures = tuple(number_text(metrics[one.name]) if one.name in metrics else "-" for one in _ALWAYS_MEASURED)
+    figures = tuple(number_text(metrics[one.name]) if one.name in metrics else "-" for one in columns)
     ease = (0, -metrics.get("latency_p50_ms", 0))
     return Row(name, device_label(record), standing_text(record), figures, standing(record), ease)
 
@@ -110,11 +108,11 @@ def _requested(record: Record) -> list[str]:
 
 
 def _metric_rows(name: str, record: Record) -> Iterator[Row]:
-    limits, device = record.get("limits", ()), device_label(record)
+    limits, device, table = record.get("limits", ()), device_label(record), metrics_of([record])
     for limit in limits:
         side = "min" if "min" in limit else "max"
-        headroom, share = headroom_of(limit["metric"], limit["value"], limit[side], side == "min")
-        has_vote = limit["metric"] in METRICS and METRICS[limit["metric"]].sampling is Sampling.PER_LAUNCH
+        headroom, share = headroom_of(table.get(limit["metric"]), limit["value"], limit[side], side == "min")
+        has_vote = limit["metric"] in table and table[limit["metric"]].sampling is Sampling.PER_LAUNCH
         votes = f"{limit['over']} of {limit['launches']}" if has_vote else "-"
         figures = (beside(limit["value"], limit[side]), f"{side} {limit[side]:.15g}", headroom, votes)
         yield Row(name, device, limit["metric"], figures, limit["verdict"], (share, 0), side)
@@ -126,10 +124,9 @@ def _metric_rows(name: str, record: Record) -> Iterator[Row]:
             yield Row(name, device, metric, figures, "", (math.inf, goodness))
 
 
-def headroom_of(name: str, value: float, limit: float, is_minimum: bool) -> tuple[str, float]:
+def headroom_of(metric: Metric | None, value: float, limit: float, is_minimum: bool) -> tuple[str, float]:
     """Returns the headroom as text and as a share. A percentage means what it does in `phonerack limits`."""
     low, high = (limit, value) if is_minimum else (value, limit)
-    metric = METRICS.get(name)
     unit = metric.difference_unit if metric else None
     if unit or low <= 0 or (metric and metric.topic is Topic.PLACEMENT):
         sign = "+" if high > low else ""
@@ -152,6 +149,7 @@ def _comparison_rows(name: str, record: Record, source: str) -> Iterator[Row]:
             could_miss = "any" if missable is None else f"{missable:.1f} {one.get('unit', '%')}"
         change_cell = change_text(change, one["interval_percent"], one.get("unit"))
         figures = (number_text(one["old"]), number_text(one["new"]), change_cell, could_miss)
-        worsening = -change if one["metric"] in METRICS and METRICS[one["metric"]].higher_is_better else change
+        metric = metrics_of([record]).get(one["metric"])
+        worsening = -change if metric and metric.higher_is_better else change
         ease = (0 if one["verdict"] else math.inf, -worsening)
         yield Row(name, device_label(record), one["metric"], figures, one["verdict"] or "", ease)

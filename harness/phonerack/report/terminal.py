@@ -6,12 +6,10 @@ import io
 import textwrap
 from collections.abc import Iterable, Mapping, Sequence
 
-from phonerack.report.labels import short_name, short_names
-from phonerack.report.notices import notices, some, waivers_first
-from phonerack.report.pools import slow_phones
+from phonerack.report.notices import notices, slow_phones, some, waivers_first
 from phonerack.report.problems import Problem, counts_text, problems
 from phonerack.report.results_file import Record
-from phonerack.report.standing import verdict_text, was_rerun
+from phonerack.report.standing import short_name, short_names, verdict_text, was_rerun
 from phonerack.report.tables import Table, shortened, tables
 from phonerack.spec.metrics import METRICS
 from phonerack.support.printable import printable
@@ -129,7 +127,8 @@ def notes(records: list[Record]) -> list[str]:
         elif record["verdict"] == "skip":
             texts.append(("skipped", record["message"]))
         elif record["verdict"] == "inconclusive":
-            texts.append(("inconclusive", f"on {record['device']} with {record['provider']}, {record['message']}"))
+            place = " with ".join(filter(None, (record["device"], record["provider"])))
+            texts.append(("inconclusive", f"on {place}, {record['message']}"))
         for text in texts:
             cases.setdefault(text, {})[short_name(record)] = None
     lines = [f"{label} ({some(names)}): {text}" for (label, text), names in sorted(cases.items())]

@@ -17,7 +17,7 @@ from phonerack.report.standing import standing, standing_message, standing_text,
 from phonerack.report.tables import headroom_of
 from phonerack.report.terminal import change_cell, could_miss_cell
 from phonerack.report.trace import timed_entries, trace, trace_name
-from phonerack.spec.metrics import METRICS
+from phonerack.spec.metrics import Metric, metrics_of
 from phonerack.verdict.numbers import beside, change_text
 from phonerack.verdict.ranks import percentile
 
@@ -34,6 +34,8 @@ _AS_THEY_ARE = (
 class View:
     row: dict[str, Any]
     """What the grid and the table show."""
+    metrics: dict[str, Metric]
+    """The definitions of the metrics that it may have."""
     detail: str
     """As JSON, which the page parses only when the result is chosen. So are the two profiles."""
     profile: str
@@ -49,8 +51,9 @@ class View:
 
 def view_of(record: Record) -> View:
     launches, entries = record.get("launches") or [], timed_entries(record)
+    table = metrics_of([record])
     counted = [sorted(one["latencies_ns"]) for one in launches if one.get("latencies_ns") and not one.get("left_out")]
-    row = {name: str(record[name]) for name in ("id", "case", "device", "provider")}
+    row = {name: str(record[name] or "") for name in ("id", "case", "device", "provider")}
     summary = {
         "model": str((record.get("model") or {}).get("name") or record["case"]),
         "standing": standing(record),
@@ -60,13 +63,13 @@ def view_of(record: Record) -> View:
         "change": change_cell(record),
         "could_miss": could_miss_cell(record),
         "started": record.get("started"),
-        **{name: record["metrics"].get(name) for name, metric in METRICS.items() if metric.has_column},
+        **{name: record["metrics"].get(name) for name, metric in table.items() if metric.has_column},
     }
     detail = {name: record[name] for name in _AS_THEY_ARE if record.get(name)} | {
         "message": standing_message(record),
         "about": _about(record),
         "histogram": _histogram(counted),
-        "limits": list(map(_limit, record.get("limits") or ())),
+        "limits": [_limit(limit, table.get(limit["metric"])) for limit in record.get("limits") or ()],
         "comparisons": list(map(_comparison, record.get("comparisons") or ())),
         "votes": launch_votes(record),
         "launch_medians_ms": [_rank_ms(one, 50) for one in counted],
@@ -76,6 +79,7 @@ def view_of(record: Record) -> View:
     }
     return View(
         row | summary,
+        table,
         detail=_json(detail),
         profile=_json(_operators(entries)),
         short_profile=_json(_operators(entries[:_SHORT_PROFILE])),
@@ -96,9 +100,9 @@ def _operators(entries: list[Record]) -> list[Record]:
     ]
 
 
-def _limit(limit: Record) -> Record:
+def _limit(limit: Record, metric: Metric | None) -> Record:
     bound = limit["min"] if "min" in limit else limit["max"]
-    text, share = headroom_of(limit["metric"], limit["value"], bound, "min" in limit)
+    text, share = headroom_of(metric, limit["value"], bound, "min" in limit)
     return limit | {"bound": bound, "value_text": beside(limit["value"], bound), "headroom": text, "share": share}
 
 

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import functools
 import os
-from collections.abc import Callable
+from collections import ChainMap
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
-from pydantic import Field
+from pydantic import Field, create_model
 
 from phonerack.errors import InputError
 from phonerack.spec.declaration import Key, Names, declared, inner_keys
@@ -23,17 +25,26 @@ Locate = Callable[[Path], Path | None]
 _MERGED_BY_METRIC = [name for name in SloKeys.model_fields if declared(SloKeys, name).entry]
 
 
-class SloFileKeys(SloKeys):
-    """The keys at the top of an SLO file or a base file."""
+K = TypeVar("K", bound=SloKeys)
 
-    extends: Annotated[
-        Text | None,
-        Key("A YAML file whose keys this file takes first. The paths in it are relative to its own folder."),
-    ] = None
-    cases: Annotated[
-        Annotated[dict[Text, SloKeys], Field(min_length=1)] | None,
-        Key("Several tests in one file, by name. Each case overrides the keys at the top of the file."),
-    ] = None
+
+def claiming(kinds: Sequence[type[K]], data: Mapping[str, Any]) -> type[K]:
+    """Returns the first kind whose main key a test has. With none, the first kind says what is missing."""
+    return next((kind for kind in kinds if kind.main_key in data), kinds[0])
+
+
+@functools.cache
+def file_keys(kind: type[SloKeys]) -> type[SloKeys]:
+    """Returns the keys at the top of an SLO file or a base file."""
+    extends = Key("A YAML file whose keys this file takes first. The paths in it are relative to its own folder.")
+    cases = Key("Several tests in one file, by name. Each case overrides the keys at the top of the file.")
+    by_name = Annotated[dict[Text, kind], Field(min_length=1)]  # type: ignore[valid-type]
+    return create_model(
+        "SloFile",
+        __base__=kind,
+        extends=(Annotated[Text | None, extends], None),
+        cases=(Annotated[by_name | None, cases], None),
+    )
 
 
 class Merged(dict[str, Any]):
@@ -57,23 +68,34 @@ def overridden(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
     return base | changes | limits
 
 
-def read_with_bases(path: Path, locate: Locate | None = None) -> tuple[dict[str, Any], Origin]:
-    """Returns the keys as if they were all written in the file at `path`, and where each was really written."""
-    own, *bases = _chain(path, locate or (lambda same: same))
+def read_with_bases(
+    path: Path, kinds: Sequence[type[K]], locate: Locate | None = None
+) -> tuple[dict[str, Any], Origin, type[K]]:
+    """Returns the keys as if they were all written in the file at `path`, where each was written, and their kind."""
+    own, *bases = files = _chain(path, locate or (lambda same: same))
+    kind = claiming(kinds, ChainMap(*(mapping for file in files for mapping in _mappings(file.data))))
+    for file in files:
+        validated(file_keys(kind), file.data, file.origin)
     data, inherited = own.data, dict[tuple[str | int, ...], str]()
     for base in bases:
         for keys, line in base.origin.lines.items():
             if keys[0] in _MERGED_BY_METRIC or keys[0] not in data:
                 inherited.setdefault(keys, f"{base.origin.name}:{line}")
-        data = overridden(_with_paths_moved(base.data, base.path.parent, path.parent), data)
+        data = overridden(_with_paths_moved(kind, base.data, base.path.parent, path.parent), data)
     data.pop("extends", None)
-    return data, replace(own.origin, bases=tuple(base.path for base in bases), inherited=inherited)
+    return data, replace(own.origin, bases=tuple(base.path for base in bases), inherited=inherited), kind
+
+
+def _mappings(data: dict[str, Any]) -> list[dict[str, Any]]:
+    """Returns a file's top and its cases, though they have not been validated yet."""
+    cases = data.get("cases")
+    return [data, *(case for case in (cases.values() if isinstance(cases, dict) else ()) if isinstance(case, dict))]
 
 
 def _chain(path: Path, locate: Locate) -> list[_File]:
     """Returns the file, its base, the base of that, and so on."""
     files = [_read(path, locate(path) or path)]
-    while text := files[-1].data.get("extends"):
+    while (text := files[-1].data.get("extends")) and isinstance(text, str):
         where, base = files[-1].origin.where("extends"), absolute(text, files[-1].path.parent)
         source = locate(base)
         if source is None or not os.path.isfile(source):  # noqa: PTH113 - Path.is_file raises for some bad names
@@ -92,12 +114,12 @@ def _chain(path: Path, locate: Locate) -> list[_File]:
 
 def _read(path: Path, source: Path) -> _File:
     data, origin = read_yaml(source)
-    origin = replace(origin, name=shown(path), folder=path.parent)
-    validated(SloFileKeys, data, origin)
-    return _File(path, data, origin)
+    return _File(path, data, replace(origin, name=shown(path), folder=path.parent))
 
 
-def _with_paths_moved(data: dict[str, Any], old_folder: Path, new_folder: Path) -> dict[str, Any]:
+def _with_paths_moved(
+    of_case: type[SloKeys], data: dict[str, Any], old_folder: Path, new_folder: Path
+) -> dict[str, Any]:
     """Rewrites each relative path, so that it names from `new_folder` the file that it named from `old_folder`."""
 
     def moved_path(text: str) -> str:
@@ -115,8 +137,8 @@ def _with_paths_moved(data: dict[str, Any], old_folder: Path, new_folder: Path) 
         if isinstance(value, list):
             return [moved_value(kind, name, item) for item in value]
         if name == "cases":
-            return {title: moved(SloKeys, case) for title, case in value.items()}
-        if isinstance(value, dict) and (inner := SloKeys if name == "baseline" else inner_keys(kind, name)):
+            return {title: moved(of_case, case) for title, case in value.items()}
+        if isinstance(value, dict) and (inner := of_case if name == "baseline" else inner_keys(kind, name)):
             return moved(inner, value)
         names = declared(kind, name).names
         if not (names and isinstance(value, str) and (path := names.path_in(value))):
@@ -124,4 +146,4 @@ def _with_paths_moved(data: dict[str, Any], old_folder: Path, new_folder: Path) 
         text = moved_path(path) + value.removeprefix(path)
         return f"./{text}" if names is Names.PROGRAM and "/" not in text else text  # or PATH would be searched
 
-    return data if old_folder == new_folder else dict(moved(SloFileKeys, data))
+    return data if old_folder == new_folder else dict(moved(file_keys(of_case), data))

@@ -1,9 +1,12 @@
-"""The table of metrics. Limits, comparisons, the terminal, the summary and the report all read it."""
+"""What a metric is, and the table of those that the manual lists. A kind of subject may define more."""
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import Enum, auto
+
+from phonerack.support.json_type import Json
 
 DEFAULT_THRESHOLD_PERCENT = 3.0
 DEFAULT_THRESHOLD_POINTS = 1.0
@@ -52,6 +55,31 @@ class Metric:
     """Added before two values are divided, for a metric that can be below zero."""
     difference_unit: str | None = None
     """If it has one, two sides are compared by their difference in this unit, and not by their ratio."""
+    keeps_worst: bool = False
+    """Its worst value counts, even if that came from a sustained launch, or from one that was made again."""
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def is_exact(self) -> bool:
+        return self.sampling is Sampling.EXACT
+
+    def amount(self, value: float) -> float:
+        """Returns a value of which a ratio can be taken, unless the metric is compared by difference."""
+        return value if self.difference_unit else max(value + self.ratio_offset, 0)
+
+    def definition(self) -> Json:
+        """Returns what a result stores of a metric that is not in our table, so that a report can show it."""
+        shown = {"label": self.label, "higher_is_better": self.higher_is_better, "has_column": self.has_column}
+        return shown | {"sampling": self.sampling.name.lower(), "difference_unit": self.difference_unit}
+
+    @classmethod
+    def defined(cls, name: str, definition: Json) -> Metric:
+        """The reverse of `definition`."""
+        known = {key: value for key, value in definition.items() if key in cls.__dataclass_fields__}
+        known["sampling"] = Sampling[known["sampling"].upper()]
+        return cls(name, **known)
 
 
 def _latency(rank: int, is_shown: bool = False) -> Metric:
@@ -101,7 +129,7 @@ _ROWS = (
     Metric("load_ms", "load ms", has_column=True, is_always_compared=True),
     Metric(CACHED_LOAD, "cached load ms", needs="cache", why_missing="it needs 'cache: true'", has_column=True),
     Metric("first_inference_ms", "first ms"),
-    Metric("startup_ms", "start-up ms", why_missing="the runner is too old to report it. Build a prebuilt APK again"),
+    Metric("startup_ms", "start-up ms"),
     Metric(
         "peak_memory_mb",
         "peak MB",
@@ -109,11 +137,7 @@ _ROWS = (
         has_column=True,
         is_always_compared=True,
     ),
-    Metric(
-        "model_memory_mb",
-        "model RSS MB",
-        why_missing="the system does not report it, or the runner is too old to. Build a prebuilt APK again",
-    ),
+    Metric("model_memory_mb", "model RSS MB", why_missing="the system does not report it"),
     Metric("model_size_mb", "model MB", Topic.SIZE, Sampling.EXACT, is_always_compared=True),
     Metric(
         "runtime_size_mb",
@@ -147,10 +171,7 @@ _ROWS = (
         "growth MB",
         sampling=Sampling.PER_TEST,
         needs="sustain_s",
-        why_missing=(
-            "it needs a 'sustain_s' in which at least four runs end, on Android or Linux."
-            " If the test has that, the runner is too old to report it. Build a prebuilt APK again"
-        ),
+        why_missing="it needs a 'sustain_s' in which at least four runs end, on Android or Linux",
         difference_unit="MB",
     ),
     Metric(
@@ -162,6 +183,7 @@ _ROWS = (
         has_column=True,
         is_always_compared=True,
         difference_unit="points",
+        keeps_worst=True,
     ),
     Metric("real_time_factor", "RTF", Topic.INFERENCE, needs="period_ms", why_missing="it needs 'period_ms'"),
     _tokens("first_token_ms", "first token ms"),
@@ -181,5 +203,13 @@ def metrics_needing(key: str) -> list[str]:
     return [metric.name for metric in _ROWS if metric.needs == key]
 
 
-def is_exact(name: str) -> bool:
-    return METRICS[name].sampling is Sampling.EXACT
+def metrics_of(records: Iterable[Json]) -> dict[str, Metric]:
+    """Returns our table, with the metrics that these stored results define for themselves."""
+    own = {name: definition for record in records for name, definition in record.get("metric_definitions", {}).items()}
+    return METRICS | {name: Metric.defined(name, definition) for name, definition in own.items()}
+
+
+def power_metrics(added_mw: float, monitor: Json) -> dict[str, float]:
+    """Returns the metrics that follow from the power which a launch added to the resting device's."""
+    seconds_per_run = (monitor["load_end_ns"] - monitor["load_start_ns"]) / 1e9 / monitor["runs"]
+    return {"power_mw": added_mw, "energy_per_inference_mj": added_mw * seconds_per_run}

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import os
 import reprlib
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, ClassVar, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, TypeAdapter, ValidationError, model_validator
 from pydantic_core import ErrorDetails
@@ -28,6 +28,8 @@ class Keys(BaseModel):
     """A mapping with a fixed set of keys."""
 
     model_config = ConfigDict(frozen=True, defer_build=True, protected_namespaces=())
+    is_one_value: ClassVar[bool] = False
+    """Whether a change is judged for the whole mapping, and not key by key."""
 
     @model_validator(mode="before")
     @classmethod

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import shutil
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from decimal import Decimal
 from pathlib import Path
@@ -12,8 +12,10 @@ from pathlib import Path
 import yaml
 
 from phonerack.errors import InputError, refuse_if_full
+from phonerack.kinds import load_cases
 from phonerack.spec.file_names import slo_stem
-from phonerack.spec.slo import load_cases
+from phonerack.spec.slo import read_slo_file
+from phonerack.spec.slo_keys import SloKeys
 from phonerack.spec.yaml_text import Node, YamlText
 from phonerack.support.cache import replacing
 from phonerack.support.paths import shown
@@ -30,7 +32,7 @@ def limit_text(limit: float) -> str:
     return f"{Decimal(repr(limit)).normalize():f}"
 
 
-def write_limits(changes_by_file: Mapping[Path, Changes]) -> None:
+def write_limits(changes_by_file: Mapping[Path, Changes], kinds: Sequence[type[SloKeys]]) -> None:
     """No file is replaced until the new text of each has been read back, and differs in just these limits."""
     with ExitStack() as drafts:
         for path, changes in changes_by_file.items():
@@ -38,23 +40,23 @@ def write_limits(changes_by_file: Mapping[Path, Changes]) -> None:
                 raise InputError(f"{shown(path)} is read-only, so no file was changed. Make it writable.")
             try:
                 draft = drafts.enter_context(replacing(path.resolve()))
-                draft.write_bytes(_edited(path, changes))
+                draft.write_bytes(_edited(path, changes, kinds))
                 shutil.copymode(path, draft)
             except OSError as error:
                 refuse_if_full(error, path.parent)
                 raise InputError(f"cannot write {shown(path)}: {error.strerror}. {_BY_HAND}") from None
             except yaml.YAMLError:
                 raise InputError(f"{shown(path)}: limits cannot be added to YAML of this form. {_BY_HAND}") from None
-            _check(path, draft, changes)
+            _check(path, draft, changes, kinds)
 
 
-def _edited(path: Path, changes: Changes) -> bytes:
+def _edited(path: Path, changes: Changes, kinds: Sequence[type[SloKeys]]) -> bytes:
     content = path.read_bytes()
     encoding = str(yaml.reader.Reader(content).encoding)
     text = content.decode(encoding)
     document = YamlText(text.removeprefix(_BOM))
     names = list(_cases(document, path))
-    if "cases" not in document.root.entries() and ("cases",) in load_cases(path)[0].origin.inherited:
+    if "cases" not in document.root.entries() and ("cases",) in read_slo_file(path, kinds)[0].origin.inherited:
         names = []  # they are all in a base file
     if inherited := sorted({name for name, _ in changes} - set(names)):
         raise InputError(f"{shown(path)}: the case '{inherited[0]}' is not written in this file. {_BY_HAND}")
@@ -91,9 +93,9 @@ def _set_limits(document: YamlText, path: Path, name: str, bound: str, wanted: d
             document.put(_cases(document, path)[name].own()[bound], metric, text)
 
 
-def _check(path: Path, draft: Path, changes: Changes) -> None:
+def _check(path: Path, draft: Path, changes: Changes, kinds: Sequence[type[SloKeys]]) -> None:
     try:
-        written = load_cases(path, lambda file: draft if file == path else file)
+        written = read_slo_file(path, kinds, lambda file: draft if file == path else file)
     except InputError as error:
         reason = str(error).partition(": ")[2]
         raise InputError(f"{shown(path)} would not be valid with its new limits ({reason}) {_BY_HAND}") from None

@@ -11,7 +11,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
+from typing import IO, Literal
 
 from phonerack.support.files import writing_in
 
@@ -128,3 +128,15 @@ def _feed(pipe: IO[bytes], data: bytes, hold: bool) -> None:
 def _text_of(file: IO[bytes]) -> str:
     file.seek(0)
     return file.read().decode(errors="replace")
+
+
+CrashKind = Literal["native", "java", "heap", "low-memory", "hang", "stopped", "unknown"]
+
+
+@dataclass(frozen=True)
+class Crash:
+    """How a process died, on any device."""
+
+    kind: CrashKind
+    summary: str
+    log: str = ""

@@ -8,9 +8,8 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Generic, TypeVar
 
-from phonerack.spec.metrics import DEFAULT_THRESHOLD_PERCENT, DEFAULT_THRESHOLD_POINTS, METRICS, is_exact
+from phonerack.spec.metrics import DEFAULT_THRESHOLD_PERCENT, DEFAULT_THRESHOLD_POINTS, METRICS
 from phonerack.spec.policy import Threshold
-from phonerack.verdict.changes import as_amount
 from phonerack.verdict.regression import GLARING_PERCENT, RegressionJudgement
 from phonerack.verdict.votes import InTurn
 
@@ -37,7 +36,7 @@ class Goal:
         """The smallest gap that is more than a tie."""
         row = METRICS[self.metric]
         gap = DEFAULT_THRESHOLD_POINTS if row.difference_unit else DEFAULT_THRESHOLD_PERCENT
-        return Threshold(self.metric, 0 if is_exact(self.metric) else gap, row.higher_is_better)
+        return Threshold(row, 0 if row.is_exact else gap)
 
     def cost(self, value: float) -> float:
         """Lower is better, whichever way the metric goes."""
@@ -45,7 +44,7 @@ class Goal:
 
     def is_behind(self, values: Sequence[float], best: Sequence[float]) -> bool:
         """Whether a setting's launches are worse than those of the best, by more than a tie and more than noise."""
-        own, leading = (as_amount(self.metric, statistics.median(side)) for side in (values, best))
+        own, leading = (METRICS[self.metric].amount(statistics.median(side)) for side in (values, best))
         gap = self.cost(own) - self.cost(leading)
         if not METRICS[self.metric].difference_unit:
             gap = 100 * gap / max(min(own, leading), 1e-12)
@@ -94,7 +93,7 @@ class Race(Generic[S]):
         be chosen.
         """
         while (winner := self.run()) is not None:
-            if own is None or own == winner or own in self._dropped or is_exact(self._goal.metric):
+            if own is None or own == winner or own in self._dropped or METRICS[self._goal.metric].is_exact:
                 return self._standings(own if own is not None and own in self._ties(winner) else winner)
             try:
                 judged = self._ab(own, winner)
@@ -104,10 +103,10 @@ class Race(Generic[S]):
         return Standings({}, None)
 
     def _ab(self, own: S, winner: S) -> RegressionJudgement:
-        metric = self._goal.metric
+        metric = METRICS[self._goal.metric]
         turns = InTurn(
-            new=lambda: {metric: as_amount(metric, self._value(own))},
-            old=lambda: {metric: as_amount(metric, self._value(winner))},
+            new=lambda: {metric.name: metric.amount(self._value(own))},
+            old=lambda: {metric.name: metric.amount(self._value(winner))},
         )
         return next(turns.judge([self._goal.threshold], MAX_PAIRS))[1]
 

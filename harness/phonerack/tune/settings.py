@@ -12,16 +12,15 @@ from phonerack.errors import InputError, suggest
 from phonerack.spec.declaration import declared
 from phonerack.spec.metrics import AGREEMENT, DROP, METRICS, metrics_needing
 from phonerack.spec.schema import validated
-from phonerack.spec.slo import Case, gates_on, make_case
-from phonerack.spec.slo_keys import SloKeys
 from phonerack.spec.yaml_file import Origin
 from phonerack.subjects.model.backends.models import find_model
+from phonerack.subjects.model.keys.test import ModelCase, ModelKeys, make_case
 from phonerack.support.progress import Progress, silent
 from phonerack.tune.race import Goal
 
 MAX_SETTINGS = 200
-_TUNABLE = [name for name in SloKeys.model_fields if declared(SloKeys, name).is_tunable]
-_MAPPINGS = [name for name in _TUNABLE if SloKeys.model_fields[name].default_factory is dict]
+_TUNABLE = [name for name in ModelKeys.model_fields if declared(ModelKeys, name).is_tunable]
+_MAPPINGS = [name for name in _TUNABLE if ModelKeys.model_fields[name].default_factory is dict]
 _PLAIN_KEYS = [*(name for name in _TUNABLE if name not in _MAPPINGS), "provider"]
 
 Value = str | int | None
@@ -31,7 +30,7 @@ Value = str | int | None
 class Setting:
     keys: dict[str, Value]
     """A value for each key that is tried. It is None where the file's own setting leaves the key to the runtime."""
-    case: Case
+    case: ModelCase
     """The file's case with those values, and with one provider."""
 
     @property
@@ -42,7 +41,7 @@ class Setting:
         return " ".join(f"{key}={'default' if value is None else value}" for key, value in self.keys.items())
 
 
-def settings_of(case: Case, tries: Sequence[str], progress: Progress = silent) -> list[Setting]:
+def settings_of(case: ModelCase, tries: Sequence[str], progress: Progress = silent) -> list[Setting]:
     """Returns the file's own setting, and then every other combination of the values. Raises InputError."""
     choices: dict[str, list[Value]] = {}
     for text in tries:
@@ -57,7 +56,7 @@ def settings_of(case: Case, tries: Sequence[str], progress: Progress = silent) -
     return [Setting(keys, _case_with(case, keys)) for keys in (own, *(one for one in combinations if one != own))]
 
 
-def goal_of(case: Case, metric: str) -> Goal:
+def goal_of(case: ModelCase, metric: str) -> Goal:
     """Reads `--for`. Raises InputError."""
     if metric not in METRICS:
         raise InputError(f"--for: unknown metric '{metric}'. {suggest(metric, METRICS)}")
@@ -67,7 +66,7 @@ def goal_of(case: Case, metric: str) -> Goal:
     return Goal(metric)
 
 
-def _read(text: str, case: Case, progress: Progress) -> tuple[str, list[Value]]:
+def _read(text: str, case: ModelCase, progress: Progress) -> tuple[str, list[Value]]:
     key, _, listed = (part.strip() for part in text.partition("="))
     words = [word.strip() for word in listed.split(",")]
     if not (key and all(words)):
@@ -78,7 +77,7 @@ def _read(text: str, case: Case, progress: Progress) -> tuple[str, list[Value]]:
         fix = f"For a session key, write session_config.{key}." if mapping in ("session", "ep") else suggest(key, known)
         raise InputError(f"--try: '{key}' cannot be tried. {fix}")
     origin = Origin(f"--try {key}", case.origin.folder)
-    values = [_value_in(validated(SloKeys, _with({}, key, word), origin), key) for word in words]
+    values = [_value_in(validated(ModelKeys, _with({}, key, word), origin), key) for word in words]
     if key == "model":
         for word in words:
             find_model(word, origin.name, case.path, progress)
@@ -86,11 +85,11 @@ def _read(text: str, case: Case, progress: Progress) -> tuple[str, list[Value]]:
     return key, list(dict.fromkeys(values))
 
 
-def _provider_of(keys: SloKeys) -> str:
+def _provider_of(keys: ModelKeys) -> str:
     return keys.providers[0] if keys.providers else "cpu"
 
 
-def _value_in(keys: SloKeys, key: str) -> Value:
+def _value_in(keys: ModelKeys, key: str) -> Value:
     field, _, name = key.partition(".")
     if field in ("provider", "providers"):
         return _provider_of(keys)
@@ -105,7 +104,7 @@ def _with(data: dict[str, Any], key: str, value: Value) -> dict[str, Any]:
     return data | {"providers" if field == "provider" else field: value}
 
 
-def _case_with(case: Case, tried: dict[str, Value]) -> Case:
+def _case_with(case: ModelCase, tried: dict[str, Value]) -> ModelCase:
     keys = case.keys
     data = keys.model_dump(exclude_unset=True, exclude={"baseline", "regression"})
     data["providers"] = tried.get("provider") or tried.get("providers") or _provider_of(keys)
@@ -117,13 +116,13 @@ def _case_with(case: Case, tried: dict[str, Value]) -> Case:
     if data["model"] != keys.model:
         _require_a_check(case)
     if "model" in tried and not (keys.expected or keys.reference):
-        needs_original = bool(gates_on(keys, [DROP, AGREEMENT])) if keys.dataset else data["model"] != keys.model
+        needs_original = bool(keys.gates_on([DROP, AGREEMENT])) if keys.dataset else data["model"] != keys.model
         if needs_original:
             data["reference"] = keys.model
     return make_case(case.name, data, case.origin, case.file)
 
 
-def _require_a_check(case: Case) -> None:
+def _require_a_check(case: ModelCase) -> None:
     """Raises InputError if another model would win just by being fast, because nothing could show it to be wrong."""
     keys, where = case.keys, case.origin.where
     has_accuracy_limit = bool({*keys.max, *keys.min} & set(metrics_needing("dataset")))

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import TypeVar
 
 from phonerack.report.terminal import render_table
-from phonerack.spec.metrics import METRICS, is_exact
+from phonerack.spec.metrics import METRICS
 from phonerack.support.json_type import Json
 from phonerack.tune.race import Goal, best_everywhere
 from phonerack.tune.settings import Setting
@@ -65,7 +65,7 @@ def _device_lines(tuned: Tuned, own: Setting, goal: Goal) -> Iterator[str]:
             "best" if setting is standings.best else "tie" if setting in standings.ties else "",
             f"{setting} (the file's own)" if setting is own else str(setting),
             number_text(standings.value(setting)),
-            "-" if is_exact(goal.metric) else str(len(values)),
+            "-" if METRICS[goal.metric].is_exact else str(len(values)),
         ]
         for setting, values in standings.values.items()
     ]

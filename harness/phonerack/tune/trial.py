@@ -8,24 +8,22 @@ from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 
-from phonerack.devices.slots import Slot
+from phonerack.devices.targets import Target
 from phonerack.errors import DeviceError, DeviceTimeout, HarnessError, NotReady, as_harness_error
-from phonerack.gate.alongside import evidence_of_others
 from phonerack.gate.attempt import Attempt
-from phonerack.gate.options import DeviceTest, Options
-from phonerack.lab.lab import Lab
-from phonerack.lab.visit import Connect, Visit
+from phonerack.gate.connection import Connect
+from phonerack.gate.gate import Gate
+from phonerack.gate.lab import Lab
+from phonerack.interfaces.options import Options
+from phonerack.kinds import kind_of
 from phonerack.measure.energy import EnergyMeter
-from phonerack.measure.failures import Ended
-from phonerack.measure.measurement import Measurement
+from phonerack.measure.launcher import EarlyVerdict
 from phonerack.measure.series import Series
-from phonerack.measure.setup import Setup
-from phonerack.measure.sources import Attached
-from phonerack.spec.metrics import CACHED_LOAD, METRICS, Sampling, is_exact
+from phonerack.spec.metrics import METRICS, Sampling
 from phonerack.support.progress import Progress, silent
 from phonerack.tune.race import Dropped, Goal, Race, Standings
 from phonerack.tune.settings import Setting
-from phonerack.verdict.evidence import Decision, Finding, decide
+from phonerack.verdict.evidence import Decision, Finding
 
 
 @dataclass
@@ -42,29 +40,27 @@ class Tuned:
 
 
 def tune_on(
-    lab: Lab, slot: Slot, settings: Sequence[Setting], goal: Goal, options: Options, progress: Progress = silent
+    lab: Lab, target: Target, settings: Sequence[Setting], goal: Goal, options: Options, progress: Progress = silent
 ) -> Tuned:
     """The first setting is the file's own. After a lab fault the race starts again, so it is all on one phone."""
-    tuned = Tuned(slot.name)
+    tuned = Tuned(target.name)
 
-    def try_once(connect: Connect) -> _Trial:
-        return _Trial(lab, slot, goal, options, progress, tuned).run(settings, connect)
-
-    with closing(Visit(lab, slot, progress)) as visit:
-        fault = visit.until_judged(try_once, slot.units).outcome.fault
-    if fault:
+    with closing(Gate(lab, target, options, progress)) as gate:
+        trials = gate.connection.until_judged(
+            lambda connect: _Trial(gate, goal, tuned).run(settings, connect), target.units
+        )
+    if fault := trials.outcome.fault:
         tuned.errors[None] = _error(fault.cause, str(fault))
     return tuned
 
 
 class _Trial:
-    def __init__(self, lab: Lab, slot: Slot, goal: Goal, options: Options, progress: Progress, tuned: Tuned) -> None:
+    def __init__(self, gate: Gate, goal: Goal, tuned: Tuned) -> None:
         self.fault: HarnessError | None = None
-        self._lab, self._slot, self._goal, self._options = lab, slot, goal, options
-        self._progress, self._tuned = progress, tuned
-        self._tested: dict[Setting, Measurement] = {}
+        self._gate, self._goal, self._tuned, self._progress = gate, goal, tuned, gate.connection.progress
+        self._tested: dict[Setting, Series] = {}
         """The settings that can be launched: those that passed, and the file's own if it only broke a limit."""
-        self._series: dict[Setting, Series] = {}
+        self._raced: dict[Setting, Series] = {}
         self._launches: Counter[Setting] = Counter()
 
     def run(self, settings: Sequence[Setting], connect: Connect) -> _Trial:
@@ -82,14 +78,14 @@ class _Trial:
         return self
 
     def _test(self, setting: Setting, connect: Connect, is_own: bool) -> None:
-        test = DeviceTest.of(setting.case.name, setting.case, self._slot, setting.provider, self._options)
-        policy = replace(test.policy, raced_metric=self._goal.metric)
-        has_vote = any(METRICS[limit.metric].sampling is Sampling.PER_LAUNCH for limit in policy.limits)
+        test = self._gate.test(setting.case.name, setting.case, kind_of(setting.case), setting.provider)
+        has_vote = any(limit.metric.sampling is Sampling.PER_LAUNCH for limit in test.limits)
         effort = replace(test.effort, launches=test.effort.launches if has_vote else 1, wants_profile=False)
-        attempt = Attempt(replace(test, effort=effort, policy=policy), self._lab, self._progress).run(connect)
+        raced = replace(test, effort=effort, raced_metric=self._goal.metric)
+        attempt = Attempt(raced, self._gate.connection.lab).run(connect)
         decision, main = attempt.decision, attempt.main
         if main:
-            self._tuned.soc = main.setup.device.info.soc
+            self._tuned.soc = main.leased.device.info.soc
         if isinstance(attempt.fault, DeviceError | DeviceTimeout | NotReady):
             raise attempt.fault
         if decision.verdict != "pass":
@@ -101,46 +97,39 @@ class _Trial:
 
     def _race(self, passed: list[Setting], own: Setting | None) -> Standings[Setting]:
         """The launches are made as those of an A/B are: over the link, and for one metric."""
-        metric, first = self._goal.metric, self._tested[passed[0]]
+        metric = self._goal.metric
         self._progress(f"racing for {metric}")
-        for tested in self._tested.values():  # a later test may have removed an earlier one's files, to make room
-            for setup in tested.rig.setups:
-                Setup.on(setup.device, setup.subject, setup.timeout_s)
-        effort = replace(first.effort, judged_metrics=frozenset({metric}), launches=None, is_detached=False)
-        effort = replace(effort, wants_energy=False, wants_cache=metric == CACHED_LOAD)
-        meter = EnergyMeter(effort, first.rig, first.setup.subject.longest_period_ms)
+        for tested in self._tested.values():
+            tested.leased.files.put_again()
+        effort = replace(self._tested[passed[0]].effort.for_comparing([metric]), launches=None)
+        meter = EnergyMeter(self._tested[passed[0]].launcher.again(effort))
         with meter.ready():
-            for setting, tested in self._tested.items():
-                main = tested.anew(meter, effort.wants_cache)
-                source = Attached(main.setup, main.rig, main.outputs, main.alongside, main.cache)
-                self._series[setting] = Series(source, effort, meter.anew())
+            self._raced = {setting: Series(one.launcher.again(effort), meter) for setting, one in self._tested.items()}
             standings = Race(passed, self._launch, self._goal, random.Random()).confirmed(own)
         for tested in self._tested.values():
-            tested.setup.require_unchanged()
+            tested.leased.files.require_unchanged()
         return standings
 
     def _launch(self, setting: Setting) -> float:
-        main, metric, series = self._tested[setting], self._goal.metric, self._series[setting]
+        tested, series, metric = self._tested[setting], self._raced[setting], METRICS[self._goal.metric]
         findings: list[Finding] = []
         values: dict[str, float] = {}
         try:
-            sustains = series.needs_sustained_run(metric)
-            values = main.metrics() if is_exact(metric) else series.sample(self._launches[setting], sustains)
-        except Ended as end:
+            values = tested.metrics() if metric.is_exact else series.sample(self._launches[setting], [metric])
+        except EarlyVerdict as end:
             findings.append(end.finding)
         self._launches[setting] += 1
-        if main.outputs and main.outputs.problems:
-            findings.append(Finding("fail", "output", "\n".join(main.outputs.problem_lines())))
-        findings += decide([], evidence_of_others(main)).findings
-        if findings:
-            if damage := main.setup.damage():  # a setting is never blamed because a stored file was damaged
+        if findings := findings + series.launcher.faults():
+            if damage := series.leased.files.damage():  # a setting is never blamed because a stored file was damaged
                 raise damage
             self._leave_out(setting, Decision.of(findings))
-        elif metric in values:
-            return values[metric]
+        elif metric.name in values:
+            return values[metric.name]
         else:
-            reason = series.energy.unavailable.get(metric) or main.unavailable().get(metric, "a launch lacked it")
-            self._leave_out(setting, _error("unavailable", f"{metric} is unavailable on {self._slot.name}: {reason}"))
+            reason = (tested.unavailable() | series.energy.unavailable).get(metric.name, "a launch lacked it")
+            self._leave_out(
+                setting, _error("unavailable", f"{metric} is unavailable on {self._tuned.device}: {reason}")
+            )
         raise Dropped
 
     def _leave_out(self, setting: Setting, decision: Decision) -> None:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any, NotRequired, TypedDict
 
-from phonerack.spec.metrics import METRICS, is_exact
+from phonerack.spec.metrics import METRICS, Metric
 from phonerack.spec.policy import OLD_SIDE_NAMES, Threshold
 from phonerack.support.json_type import Json
 from phonerack.verdict.evidence import Finding
@@ -22,9 +23,25 @@ from phonerack.verdict.regression import (
 )
 
 
+class ChangeRecord(TypedDict):
+    """An entry of a result's `comparisons`."""
+
+    source: str
+    metric: str
+    change_percent: float
+    verdict: Verdict | None
+    threshold_percent: float | None
+    interval_percent: tuple[float, float] | None
+    pairs: int
+    could_miss_percent: float | None
+    old: float
+    new: float
+    unit: NotRequired[str]
+
+
 @dataclass(frozen=True)
 class Change:
-    metric: str
+    metric: Metric
     old: float
     new: float
     judgement: RegressionJudgement
@@ -42,9 +59,10 @@ class Change:
             record["pairs"],
             record.get("could_miss_percent"),
         )
-        gated = (one for one in thresholds if one.metric == record["metric"] and record["verdict"])
+        gated = (one for one in thresholds if one.metric.name == record["metric"] and record["verdict"])
         threshold = next(gated, None)
-        return cls(record["metric"], record["old"], record["new"], judgement, threshold)
+        metric = threshold.metric if threshold else METRICS[record["metric"]]
+        return cls(metric, record["old"], record["new"], judgement, threshold)
 
     @property
     def is_suspect(self) -> bool:
@@ -57,15 +75,15 @@ class Change:
 
     @property
     def worsening(self) -> float:
-        row = METRICS[self.metric]
-        return worsening(self.judgement.change_percent, row.higher_is_better, bool(row.difference_unit))
+        return worsening(self.judgement.change_percent, self.metric.higher_is_better, bool(self.metric.difference_unit))
 
-    def judged_as(self, verdict: Verdict) -> Change:
-        return replace(self, judgement=replace(self.judgement, verdict=verdict))
+    def judged_as(self, **changed: Any) -> Change:
+        """Returns a copy whose judgement has these fields."""
+        return replace(self, judgement=replace(self.judgement, **changed))
 
     def text(self, source: str) -> str:
         assert self.threshold is not None
-        unit = METRICS[self.metric].difference_unit
+        unit = self.metric.difference_unit
         change = change_text(self.judgement.change_percent, self.judgement.interval_percent, unit)
         threshold = f"{self.threshold.percent:g}" + ("" if unit else " %")
         if self.threshold.floor:
@@ -79,49 +97,42 @@ class Change:
         if self.has_failed:
             return Finding("fail", "regression", self.text(source))
         why = "too close to call" if self.judgement.pairs else "one quick launch cannot tell"
-        row, percent = METRICS[self.metric], self.threshold.percent_from(self.old)
-        blocks = leans_to_fail(self.judgement, percent, row.higher_is_better, bool(row.difference_unit))
+        metric, percent = self.metric, self.threshold.percent_from(self.old)
+        blocks = leans_to_fail(self.judgement, percent, metric.higher_is_better, bool(metric.difference_unit))
         return Finding.undecided(f"{why}: {self.text(source)}", blocks)
 
-    def record(self, source: str) -> Json:
-        judged, unit = self.judgement, METRICS[self.metric].difference_unit
-        return {
-            "source": source,
-            "metric": self.metric,
-            "change_percent": judged.change_percent,
-            "verdict": judged.verdict if self.threshold else None,
-            "threshold_percent": self.threshold.percent if self.threshold else None,
-            "interval_percent": judged.interval_percent,
-            "pairs": judged.pairs,
-            "could_miss_percent": judged.could_miss_percent,
-            "old": self.old,
-            "new": self.new,
-        } | ({"unit": unit} if unit else {})
-
-
-def as_amount(metric: str, value: float) -> float:
-    """Returns a value of which a ratio can be taken, unless the metric is compared by difference."""
-    if METRICS[metric].difference_unit:
-        return value
-    return max(value + METRICS[metric].ratio_offset, 0)
+    def record(self, source: str) -> ChangeRecord:
+        judged = self.judgement
+        record = ChangeRecord(
+            source=source,
+            metric=self.metric.name,
+            change_percent=judged.change_percent,
+            verdict=judged.verdict if self.threshold else None,
+            threshold_percent=self.threshold.percent if self.threshold else None,
+            interval_percent=judged.interval_percent,
+            pairs=judged.pairs,
+            could_miss_percent=judged.could_miss_percent,
+            old=self.old,
+            new=self.new,
+        )
+        if self.metric.difference_unit:
+            record["unit"] = self.metric.difference_unit
+        return record
 
 
 def changes_between(
     old: Mapping[str, float], new: Mapping[str, float], thresholds: Sequence[Threshold]
 ) -> list[Change]:
     """Compares one value from each side. That can fail only a metric that has no noise."""
-    by_metric = {threshold.metric: threshold for threshold in thresholds}
-    shown = [name for name, metric in METRICS.items() if metric.is_always_compared]
+    gated = {threshold.metric: threshold for threshold in thresholds}
     changes = []
-    for name in dict.fromkeys([*by_metric, *shown]):
-        if name in old and name in new:
-            threshold = by_metric.get(name)
-            judge: Callable[..., RegressionJudgement] = exactly if is_exact(name) else against_level
-            amounts = as_amount(name, new[name]), as_amount(name, old[name])
-            if METRICS[name].difference_unit:
-                judge = by_difference if is_exact(name) else against_level_by_difference
-            judgement = judge(
-                *amounts, threshold.percent_from(old[name]) if threshold else 0, METRICS[name].higher_is_better
-            )
-            changes.append(Change(name, old[name], new[name], judgement, threshold))
+    for metric in dict.fromkeys([*gated, *(one for one in METRICS.values() if one.is_always_compared)]):
+        if metric.name in old and metric.name in new:
+            before, after, threshold = old[metric.name], new[metric.name], gated.get(metric)
+            judge: Callable[..., RegressionJudgement] = exactly if metric.is_exact else against_level
+            if metric.difference_unit:
+                judge = by_difference if metric.is_exact else against_level_by_difference
+            percent = threshold.percent_from(before) if threshold else 0
+            judgement = judge(metric.amount(after), metric.amount(before), percent, metric.higher_is_better)
+            changes.append(Change(metric, before, after, judgement, threshold))
     return changes

@@ -6,11 +6,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 
 from phonerack.spec.doubts import INCONCLUSIVE
-from phonerack.spec.policy import Check
 
 WORST_FIRST = ("fail", "error", "inconclusive", "pass", "skip")
 """The one order of verdicts."""
@@ -56,8 +55,11 @@ class CouldNotCheck:
     message: str
 
 
+LAUNCHES, PROVIDER = "the run of the subject", "the proof of the provider"
+"""The names of two checks that every test has. A check's name is in words that can stand in a message."""
+
 Evidence = Checked | NotApplicable | CouldNotCheck
-Entry = tuple[Check, Evidence]
+Entry = tuple[str, Evidence]
 
 
 @dataclass(frozen=True)
@@ -88,7 +90,7 @@ class Decision:
         return list(dict.fromkeys(filter(None, causes)))
 
 
-def decide(checks: Sequence[Check], evidence: Sequence[Entry]) -> Decision:
+def decide(checks: Sequence[str], evidence: Sequence[Entry]) -> Decision:
     """A check may have several entries. All of them count, so nothing that comes later can undo a finding."""
     findings: list[Finding] = []
     for check in dict.fromkeys([*checks, *(check for check, _ in evidence)]):
@@ -103,7 +105,7 @@ def decide(checks: Sequence[Check], evidence: Sequence[Entry]) -> Decision:
     return Decision.of(findings)
 
 
-def ending(check: Check, finding: Finding, checks: Sequence[Check], evidence: Sequence[Entry]) -> list[Entry]:
+def ending(check: str, finding: Finding, checks: Sequence[str], evidence: Sequence[Entry]) -> list[Entry]:
     """Returns the entries for a test that `finding` ended during `check`, which cover the checks that never ran."""
     own: Evidence
     others: Evidence
@@ -113,3 +115,24 @@ def ending(check: Check, finding: Finding, checks: Sequence[Check], evidence: Se
         own, others = Checked((finding,)), NotApplicable(f"the test had already ended as {finding.verdict}")
     done = {check, *(its_check for its_check, _ in evidence)}
     return [(check, own), *((other, others) for other in checks if other not in done)]
+
+
+@dataclass(frozen=True)
+class Waived:
+    decision: Decision
+    """What remains."""
+    ids: list[str]
+    texts: list[str]
+    """The doubts that no longer count."""
+
+
+def waived(decision: Decision, allowed: Collection[str]) -> Waived:
+    """A waived error is gone. A waived inconclusive finding stays, and no longer blocks the run."""
+    struck = [finding for finding in decision.findings if finding.waiver in allowed]
+    kept = [
+        replace(finding, waiver=None) if finding in struck else finding
+        for finding in decision.findings
+        if finding not in struck or finding.verdict == "inconclusive"
+    ]
+    ids = sorted({str(finding.waiver) for finding in struck})
+    return Waived(Decision.of(kept), ids, [finding.message for finding in struck if finding.verdict == "error"])

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import math
 import statistics
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Literal
 
-from phonerack.spec.metrics import METRICS, Sampling
+from phonerack.spec.metrics import Sampling
 from phonerack.spec.policy import Limit
 from phonerack.support.json_type import Json
 from phonerack.verdict.evidence import Checked, Finding
@@ -41,7 +41,7 @@ class JudgedLimit:
         limit, judged = self.limit, self.judgement
         bound, side = ("minimum", "under") if limit.is_minimum else ("limit", "over")
         text = f"{limit.metric} is {beside(judged.value, limit.value)}, {bound} {limit.value:.15g}"
-        if METRICS[limit.metric].sampling is not Sampling.PER_LAUNCH:
+        if limit.metric.sampling is not Sampling.PER_LAUNCH:
             return text
         if judged.launches == 1:
             return f"{text} (quick: one launch, no vote)"
@@ -57,7 +57,7 @@ class JudgedLimit:
 
     def record(self) -> Json:
         bound = "min" if self.limit.is_minimum else "max"
-        return {"metric": self.limit.metric, bound: self.limit.value, **asdict(self.judgement)}
+        return {"metric": self.limit.metric.name, bound: self.limit.value, **asdict(self.judgement)}
 
 
 def _is_beyond(value: float, limit: float, higher_is_better: bool) -> bool:
@@ -108,3 +108,9 @@ def _by_margin(values: Sequence[float], limit: float, higher_is_better: bool) ->
     if max(ratios) * _CLEARLY_WITHIN.get(len(values), math.inf) < 1:
         return "pass"
     return "fail" if min(ratios) > _CLEARLY_BEYOND.get(len(values), math.inf) else None
+
+
+def on_one_value(limits: Iterable[Limit], metrics: Mapping[str, float]) -> list[JudgedLimit]:
+    """Judges each limit whose metric is there, with no vote."""
+    known = (limit for limit in limits if limit.metric.name in metrics)
+    return [JudgedLimit(one, vote([metrics[one.metric.name]], one.value, one.is_minimum)) for one in known]

@@ -14,7 +14,7 @@ SCREEN_LAUNCHES = 3
 LEVEL_NIGHTS = 20
 LOOKS = (4, 8, 12, 16, 24, 32, 48)
 """The numbers of pairs after which an A/B is judged."""
-MAX_PAIRS = LOOKS[-1]
+MAX_PAIRS: int = LOOKS[-1]
 FALSE_ALARM_CHANCE = 0.0002  # at each look
 GLARING_PERCENT = 25
 LARGE_TO_THRESHOLD = 2.5

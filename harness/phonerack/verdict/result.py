@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
+from typing import TypedDict, cast
 
 from phonerack.errors import HarnessError, MetricUnavailable, suggest
 from phonerack.spec.metrics import METRICS
 from phonerack.spec.warnings import Warned
 from phonerack.support.json_type import Json
+from phonerack.verdict.changes import ChangeRecord
 from phonerack.verdict.evidence import Decision, Finding
 from phonerack.verdict.limits import JudgedLimit
 
@@ -23,6 +26,31 @@ class Retry:
     message: str
 
 
+class Details(TypedDict, total=False):
+    """The fields of a record that describe any test, and decide nothing. docs/reading-results.md explains them."""
+
+    started: str
+    duration_s: float
+    waited_s: float
+    quick: bool
+    fixed_performance: bool
+    settle_s: float
+    pushed_bytes: int
+    device_info: Json
+    git: Json | None
+    metric_definitions: dict[str, Json]
+    energy: Json
+    crash: Json
+    reproduce: Json
+    second_phone: Json
+    old_sides: list[Json]
+    changed_outputs: list[Warned]
+    loosened: list[str]
+    added_waivers: list[str]
+    drift: list[str]
+    trend: Json
+
+
 @dataclass(frozen=True)
 class Result:
     """Each metric is an attribute, such as `latency_p90_ms`. One that was not measured raises MetricUnavailable.
@@ -34,6 +62,7 @@ class Result:
     case: str
     device: str
     provider: str
+    """It is empty for a kind of subject that has no providers."""
     decision: Decision
     explanation: list[str] = field(default_factory=list, repr=False)
     """Lines that follow the findings in the message."""
@@ -47,11 +76,11 @@ class Result:
     limits: list[JudgedLimit] = field(default_factory=list, repr=False)
     waived: list[str] = field(default_factory=list, repr=False)
     retries: list[Retry] = field(default_factory=list, repr=False)
-    comparisons: list[Json] = field(default_factory=list, repr=False)
+    comparisons: list[ChangeRecord] = field(default_factory=list, repr=False)
     launches: list[Json] = field(default_factory=list, repr=False)
-    profile: list[Json] = field(default_factory=list, repr=False)
-    details: Json = field(default_factory=dict, repr=False)
-    """Fields that only describe the test, such as `device_info`. They go into the record, and decide nothing."""
+    details: Details = field(default_factory=lambda: Details(), repr=False)
+    subject_details: Mapping[str, object] = field(default_factory=dict, repr=False)
+    """The fields that only its kind of subject has. Each kind declares their types."""
 
     @classmethod
     def of_error(cls, test_id: str, case: str, device: str, provider: str, error: HarnessError) -> Result:
@@ -72,15 +101,20 @@ class Result:
         advice = [f"{sentence}\n  {line}" for line, sentence in self.lines_to_add.items()]
         return "\n".join(messages + self.explanation + advice) if messages else ""
 
+    @property
+    def profile(self) -> list[Json]:
+        return cast("list[Json]", self.subject_details.get("profile", []))
+
     def __getattr__(self, name: str) -> float:
-        if name not in METRICS:
-            raise AttributeError(f"a result has no '{name}'. {suggest(name, METRICS)}")
+        known = {*METRICS, *vars(self).get("metrics", ()), *vars(self).get("unavailable", ())}
+        if name not in known:
+            raise AttributeError(f"a result has no '{name}'. {suggest(name, known)}")
         if name not in self.metrics:
             reason = self.unavailable.get(name, "the test ended before it was measured")
             raise MetricUnavailable(f"{name} is unavailable on {self.device}: {reason}")
         return self.metrics[name]
 
-    def to_record(self) -> Json:
+    def as_dict(self) -> Json:
         """Returns the result as one line of results.jsonl holds it."""
         return {
             "format": RESULTS_FORMAT,
@@ -88,7 +122,7 @@ class Result:
             "case": self.case,
             "device": self.device,
             "serial": self.serial,
-            "provider": self.provider,
+            "provider": self.provider or None,
             "verdict": self.verdict,
             "causes": self.causes,
             "blocks": self.decision.blocks,
@@ -104,9 +138,12 @@ class Result:
             "retries": [asdict(retry) for retry in self.retries],
             "git": None,
             **self.details,
+            **self.subject_details,
             "profile": self.profile,
             "launches": self.launches,
         }
 
-    as_dict = to_record
-    """The public name of `to_record`."""
+
+def place_text(device: str, provider: str | None) -> str:
+    """Returns where a test runs, as its id has it, such as `pixel8-cpu`."""
+    return f"{device}-{provider}" if provider else device

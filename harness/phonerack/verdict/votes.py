@@ -5,7 +5,7 @@ from __future__ import annotations
 import statistics
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
-from phonerack.spec.metrics import DEFAULT_THRESHOLD_PERCENT, METRICS
+from phonerack.spec.metrics import DEFAULT_THRESHOLD_PERCENT, Metric
 from phonerack.spec.policy import Limit, Threshold
 from phonerack.verdict import limits, regression
 from phonerack.verdict.limits import JudgedLimit, LimitJudgement, vote, vote_so_far
@@ -16,7 +16,7 @@ Values = Mapping[str, float]
 
 def judge_limit(launch: Callable[[], float], limit: float, higher_is_better: bool = False) -> LimitJudgement:
     """Calls `launch` from 2 to 15 times, and says whether the typical launch keeps to `limit`."""
-    ballot = Ballot([Limit("value", limit, higher_is_better)])
+    ballot = Ballot([Limit(Metric("value", "value"), limit, higher_is_better)])
     while not (decided := ballot.add({"value": float(launch())})):
         pass
     return decided[0].judgement
@@ -42,10 +42,10 @@ class Ballot:
         return decided
 
     def _judge(self, limit: Limit) -> LimitJudgement:
-        values = [launch[limit.metric] for launch in self.seen]
+        values = [launch[limit.metric.name] for launch in self.seen]
         if self._launches:
             return vote(values, limit.value, limit.is_minimum)
-        return vote_so_far(values, limit.value, limit.is_minimum, has_ratios=not _is_difference(limit.metric))
+        return vote_so_far(values, limit.value, limit.is_minimum, has_ratios=not limit.metric.difference_unit)
 
 
 def judge_regression(
@@ -67,8 +67,8 @@ def judge_regression(
         judged = screened(tonight, nights, DEFAULT_THRESHOLD_PERCENT, higher_is_better)
         if judged.verdict == "pass":
             return judged
-    only = Threshold("value", DEFAULT_THRESHOLD_PERCENT, higher_is_better)
-    turns = InTurn(lambda: {only.metric: float(candidate())}, lambda: {only.metric: float(baseline())})
+    only = Threshold(Metric("value", "value", higher_is_better=higher_is_better), DEFAULT_THRESHOLD_PERCENT)
+    turns = InTurn(lambda: {"value": float(candidate())}, lambda: {"value": float(baseline())})
     return next(turns.judge([only], max_pairs))[1]
 
 
@@ -100,9 +100,9 @@ class InTurn:
     def compare(self, threshold: Threshold, is_last: bool = False) -> RegressionJudgement:
         """Judges one metric on the launches so far."""
         metric = threshold.metric
-        old, new = ([values[metric] for values in side] for side in (self.olds, self.news))
+        old, new = ([values[metric.name] for values in side] for side in (self.olds, self.news))
         percent = threshold.percent_from(statistics.median(old))
-        return confirm(old, new, percent, threshold.higher_is_better, _is_difference(metric), is_last)
+        return confirm(old, new, percent, metric.higher_is_better, bool(metric.difference_unit), is_last)
 
     def _launch_pair(self) -> None:
         if len(self.olds) % 2 == 0:
@@ -111,7 +111,3 @@ class InTurn:
         else:
             self.news.append(self._new())
             self.olds.append(self._old())
-
-
-def _is_difference(metric: str) -> bool:
-    return metric in METRICS and bool(METRICS[metric].difference_unit)

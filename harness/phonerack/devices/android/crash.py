@@ -7,7 +7,7 @@ import time
 from dataclasses import dataclass
 
 from phonerack.devices.remote.link import Link
-from phonerack.subjects.model.protocol.transcript import Crash
+from phonerack.support.process import Crash
 
 NOW = "date '+%Y-%m-%d %H:%M:%S'"  # the phone's local time, as its logs give it
 _LOG_LINES = 60

@@ -10,9 +10,9 @@ import re
 import uuid
 from collections.abc import Collection
 from dataclasses import dataclass
+from pathlib import Path
 
 from phonerack.devices.android import front
-from phonerack.devices.android.apk.runner_apk import PACKAGE_PREFIX, RunnerApk
 from phonerack.devices.android.listing import AUTO_BLOCKER
 from phonerack.devices.remote.link import Link
 from phonerack.devices.remote.storage import Spare, Storage, kilobytes_to_mb
@@ -20,6 +20,7 @@ from phonerack.errors import DeviceError, DeviceFault, InstallRefused
 from phonerack.support.cache import file_sha256
 from phonerack.support.progress import Progress
 
+PACKAGE_PREFIX = "dev.phonerack.runner.h"
 MAX_RUNNERS = 6  # those that were used longest ago make way
 _INSTALL_TIMEOUT_S = 180
 # Without a user, `pm` asks for all of them, and fails on one that is closed to the shell, such as a Secure Folder.
@@ -36,6 +37,15 @@ _FIXES = {
 
 
 @dataclass(frozen=True)
+class App:
+    """An APK of ours."""
+
+    path: Path
+    package: str
+    is_prebuilt: bool
+
+
+@dataclass(frozen=True)
 class Installation:
     ok: bool
     code: str | None = None
@@ -49,7 +59,7 @@ def parse_install(text: str) -> Installation:
     return Installation("Success" in (line.strip() for line in text.splitlines()))
 
 
-def ensure_installed(link: Link, storage: Storage, apk: RunnerApk, kept: Collection[str], progress: Progress) -> bool:
+def ensure_installed(link: Link, storage: Storage, apk: App, kept: Collection[str], progress: Progress) -> bool:
     """Returns whether it had to be installed. The packages of `kept` hold a job's results, and are left alone."""
     marker, sha256 = f"{storage.root}/installed/{apk.package}", file_sha256(apk.path)
     found = link.shell(f"pm path {apk.package}; cat {marker}; touch -c {marker}", "looking for the runner").stdout

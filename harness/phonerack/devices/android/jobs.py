@@ -13,16 +13,12 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import asdict, replace
 
-from phonerack.devices.android.apk.runner_apk import PACKAGE_PREFIX
-from phonerack.devices.android.crash import why_it_died
+from phonerack.devices.android.install import PACKAGE_PREFIX
 from phonerack.devices.charging import Charger
-from phonerack.devices.jobs import JOB_FORMAT, Jobs, Marker
+from phonerack.devices.jobs import JOB_FORMAT, Job, Jobs, Marker
 from phonerack.devices.remote.lease import Lease
 from phonerack.devices.remote.link import Link
-from phonerack.devices.runner import Runner
 from phonerack.errors import DeviceError, DeviceFault, DeviceTimeout, JobAway
-from phonerack.subjects.model.protocol.transcript import Transcript
-from phonerack.support.json_type import Json
 from phonerack.support.progress import Progress
 
 _ACTIVITY = "dev.phonerack.app.JobsActivity"
@@ -34,11 +30,6 @@ _SLACK_S = 15  # for each launch's process to start
 _USUAL_LAUNCH_S = 10
 _READ_TIMEOUT_S = 600
 _KEPT_COLLECTED = 10  # for the launcher's list
-
-
-def _usual_s(request: Json) -> float:
-    monitor = request["monitor"] or {"idle_ms": 0, "load_ms": 0}
-    return float(_USUAL_LAUNCH_S + (request["settle_ms"] + monitor["idle_ms"] + monitor["load_ms"]) / 1000)
 
 
 def poll_s(waited_s: float, finished: int, launches: int) -> float:
@@ -68,32 +59,24 @@ class PhoneJobs(Jobs):
         for marker in filter(lambda marker: marker.is_running, markers):
             self._wait(marker)
 
-    def run(self, name: str, title: str, runner: Runner, requests: list[Json]) -> Marker:
-        marker, started = self._start(name, title, runner.address, requests), time.monotonic()
-        charger = self._charger if requests[0]["ready"]["unplugged"] else None
+    def run(self, job: Job) -> Marker:
+        marker, started = self._start(job), time.monotonic()
+        charger = self._charger if job.needs_battery else None
         with charger.stopped(self._progress) if charger else nullcontext():
             try:
                 self._wait(marker)
             except JobAway:
                 if charger:  # the hub cuts data too, so only the clock can say when to turn it on again
-                    left_s = max(started + sum(map(_usual_s, requests)) - time.monotonic(), 0)
+                    left_s = max(started + job.waits_s + _USUAL_LAUNCH_S * marker.launches - time.monotonic(), 0)
                     self._progress(f"waiting {left_s:.0f} s for the job to end, before its charging resumes")
                     time.sleep(left_s)
                 raise
         return marker
 
-    def collect(self, marker: Marker, index: int, runner: Runner) -> Transcript | None:
+    def lines_of(self, marker: Marker, index: int) -> list[str]:
+        """Returns the whole lines that one launch wrote, whether or not it came to its end."""
         script = f"cat {marker.results}/{index}.jsonl 2>/dev/null || cat {marker.results}/{index}.part"
-        transcript = Transcript(self._link.name)
-        for line in self._link.shell(script, "collecting a job", _READ_TIMEOUT_S).stdout.split("\n")[:-1]:
-            transcript.feed(line)
-        if transcript.result is None:
-            if transcript.pid is None or self.clock()[1] != marker.boot:
-                return None
-            transcript.crash = why_it_died(self._link, transcript.pid, marker.package, "its process ended")
-            if transcript.crash.kind in ("stopped", "unknown"):  # the phone was in somebody's hands
-                return None
-        return runner.labelled(transcript)
+        return self._link.shell(script, "collecting a job", _READ_TIMEOUT_S).stdout.split("\n")[:-1]
 
     def release(self, marker: Marker) -> None:
         """The job's own file stays for a while, so that the launcher can list it."""
@@ -126,20 +109,17 @@ class PhoneJobs(Jobs):
             raise DeviceFault(f"{self._link.name} did not tell the time: {now[-200:]}. Check its connection.")
         return int(now), boot.strip()
 
-    def _start(self, name: str, title: str, package: str, requests: list[Json]) -> Marker:
+    def _start(self, job: Job) -> Marker:
         now_s, boot = self.clock()
-        first, run = requests[0], uuid.uuid4().hex
+        name, package, count, run = job.name, job.package, len(job.launches), uuid.uuid4().hex
         place = f"media/{package}" if self._api_level >= 29 else f"data/{package}/files"
-        files = [first["model"], first["inputs"], *first["side_files"]]
-        until_s = now_s + sum(request["deadline_ms"] // 1000 + _SLACK_S for request in requests)
-        load_ms = first["monitor"]["load_ms"] if first["monitor"] else 0
-        results = f"/sdcard/Android/{place}/{run}"
-        marker = Marker(name, title, package, run, results, len(requests), load_ms, files, now_s, until_s, boot)
-        job = {"format": JOB_FORMAT, "title": title, "package": package, "run": run, "launches": requests}
+        results, until_s = f"/sdcard/Android/{place}/{run}", now_s + job.deadline_s + _SLACK_S * count
+        marker = Marker(name, job.title, package, run, results, count, job.load_ms, job.files, now_s, until_s, boot)
+        content = {"format": JOB_FORMAT, "title": job.title, "package": package, "run": run, "launches": job.launches}
         base = f"{self.folder}/{name}"
         write = f"mkdir -p {self.folder} && chmod 755 {self.folder}"
         write += f" && cat >{base}.new && chmod 644 {base}.new && mv {base}.new"
-        self._guarded(f"{write} {base}.json", "staging a job", json.dumps(job).encode())
+        self._guarded(f"{write} {base}.json", "staging a job", json.dumps(content).encode())
         start = f"am force-stop {package}; am start --activity-clear-task -n {package}/{_ACTIVITY} -e job {name}"
         with self._leaving(marker, until_s - now_s):
             self.uncollected[name] = marker

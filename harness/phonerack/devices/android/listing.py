@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 
-from phonerack.devices.state import Problem
+from phonerack.devices.state import ReadinessProblem
 
 _STATES = (
     "device|offline|unauthorized|authorizing|connecting|bootloader|recovery|rescue|sideload|host|unknown|detached"
@@ -36,21 +36,21 @@ def parse_devices(text: str) -> list[Attached]:
     return phones
 
 
-def state_problem(state: str) -> Problem | None:
+def state_problem(state: str) -> ReadinessProblem | None:
     """`state` is adb's, or `missing`."""
     match state:
         case "device":
             return None
         case "missing":
-            return Problem(
+            return ReadinessProblem(
                 "missing", "it is not attached", f"Check its cable and that USB debugging is on. {AUTO_BLOCKER}"
             )
         case "unauthorized" | "authorizing":
             fix = "Unlock it, and accept 'Allow USB debugging?' with 'Always allow'."
-            return Problem("unauthorized", "it is unauthorized", fix)
+            return ReadinessProblem("unauthorized", "it is unauthorized", fix)
         case "no permissions":
             fix = "Install udev rules for Android phones, join the plugdev group, and plug it in again."
-            return Problem("no-permissions", "this user may not open its USB port", fix)
+            return ReadinessProblem("no-permissions", "this user may not open its USB port", fix)
         case "offline" | "connecting" | "unknown" | "detached":
-            return Problem("offline", f"it is {state}", "Plug it in again, or run `adb reconnect offline`.")
-    return Problem("not-booted", f"it is in {state} mode", "Restart it into Android.")
+            return ReadinessProblem("offline", f"it is {state}", "Plug it in again, or run `adb reconnect offline`.")
+    return ReadinessProblem("not-booted", f"it is in {state} mode", "Restart it into Android.")

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import base64
-from collections.abc import Callable
 from contextlib import suppress
 from shlex import quote
+from typing import Self
 
 from phonerack.devices.android.rail_trace import BadTrace, read_rails
 from phonerack.devices.remote.lease import Lease
 from phonerack.devices.remote.link import CALL_TIMEOUT_S, PROBE_TIMEOUT_S, Link
 from phonerack.errors import HarnessError
-from phonerack.subjects.model.protocol.transcript import Transcript
 from phonerack.support.json_type import Json
 
 MIN_API_LEVEL = 29
@@ -60,43 +59,40 @@ def discard_trace() -> str:
 
 
 class RailRecorder:
-    def __init__(self, lease: Lease) -> None:
-        self._lease = lease
+    """Records the rails for as long as it is entered."""
 
-    def around(self, launch: Callable[[Json], Transcript], request: Json) -> Transcript:
-        """Makes the launch, and adds `rails` or `rails_error` to its monitor if the request asks for counters."""
-        if not (request.get("monitor") or {}).get("counters"):
-            return launch(request)
-        is_removed = False
+    def __init__(self, lease: Lease, deadline_ms: int, sample_ms: int) -> None:
+        self._lease, self._is_removed = lease, False
+        self._config = trace_config(deadline_ms + _SPARE_MS, max(_POLL_MS, sample_ms))  # a long run is sampled less
+        self._refusal: str | None = None
+
+    def __enter__(self) -> Self:
+        script = f"{discard_trace()}; {_perfetto(self._config, f'--background -o {TRACE_PATH}')}"
         try:
-            poll_ms = max(_POLL_MS, request["monitor"]["sample_ms"])  # a long run is sampled less often
-            refusal = self._start(trace_config(request["deadline_ms"] + _SPARE_MS, poll_ms))
-            # The first release's runner would look for counters itself, in a way that can hang its launch.
-            transcript = launch(request | {"monitor": request["monitor"] | {"counters": False}})
-            monitor = (transcript.result or {}).get("monitor")
-            if monitor and refusal:
-                monitor["rails_error"] = refusal
-            elif monitor and "origin_boottime_ns" in monitor:
-                text, is_removed = self._collect(), True
-                try:
-                    monitor["rails"] = rails_during(monitor, _decoded(text))
-                except BadTrace as error:
-                    monitor["rails_error"] = str(error)
-            return transcript
-        finally:  # after Ctrl-C too
-            if not is_removed:
-                with suppress(HarnessError):  # the trace then ends by itself, and the next run removes it
-                    self._lease.guarded(discard_trace(), "stopping its power trace", PROBE_TIMEOUT_S, b"")
+            done = self._lease.guarded(script, "starting a power trace", CALL_TIMEOUT_S, b"")
+        except BaseException:
+            self.__exit__()
+            raise
+        if not done.stdout.strip().isdecimal():  # when it starts, it prints its pid
+            self._refusal = f"Perfetto did not start: {done.text[-300:]}"
+        return self
 
-    def _start(self, config: str) -> str | None:
-        """Returns the reason if Perfetto did not start. When it does, it prints its pid."""
-        script = f"{discard_trace()}; {_perfetto(config, f'--background -o {TRACE_PATH}')}"
-        done = self._lease.guarded(script, "starting a power trace", CALL_TIMEOUT_S, b"")
-        return None if done.stdout.strip().isdecimal() else f"Perfetto did not start: {done.text[-300:]}"
+    def __exit__(self, *_: object) -> None:
+        if not self._is_removed:
+            with suppress(HarnessError):  # the trace then ends by itself, and the next run removes it
+                self._lease.guarded(discard_trace(), "stopping its power trace", PROBE_TIMEOUT_S, b"")
 
-    def _collect(self) -> str:
+    def readings_during(self, monitor: Json) -> Json:
+        """Ends the trace, and returns the field `rails` or `rails_error` for a launch's monitor."""
+        if self._refusal:
+            return {"rails_error": self._refusal}
         script = f"{_stop(_STOP_WAIT_S)}; base64 {TRACE_PATH}; {discard_trace()}"
-        return self._lease.guarded(script, "sending its power trace", 2 * _STOP_WAIT_S + CALL_TIMEOUT_S, b"").stdout
+        done = self._lease.guarded(script, "sending its power trace", 2 * _STOP_WAIT_S + CALL_TIMEOUT_S, b"")
+        self._is_removed = True
+        try:
+            return {"rails": rails_during(monitor, _decoded(done.stdout))}
+        except BadTrace as error:
+            return {"rails_error": str(error)}
 
 
 def rails_during(monitor: Json, trace: bytes) -> dict[str, list[list[int]]]:

@@ -14,7 +14,7 @@ from multiprocessing.pool import ThreadPool
 from phonerack.devices.android.adb import AdbLink, NoAdb, Server
 from phonerack.devices.android.listing import Attached
 from phonerack.devices.remote.link import CALL_TIMEOUT_S, PROBE_TIMEOUT_S
-from phonerack.devices.slots import Slot, Unit, known_words
+from phonerack.devices.targets import Target, Unit, known_words
 from phonerack.errors import DeviceError, HarnessError
 
 _SILENT_WAIT_S = 3
@@ -37,9 +37,9 @@ class Servers:
         }
         self._silent: dict[Server, tuple[HarnessError, float]] = {}
 
-    def discover(self, listed: list[Slot], notes: list[str]) -> list[Slot]:
+    def discover(self, listed: list[Target], notes: list[str]) -> list[Target]:
         found: list[tuple[str, Attached]] = []
-        slots: list[Slot] = []
+        targets: list[Target] = []
         answers = self._ask(self._servers.values())
         for name, server in self._servers.items():
             try:
@@ -47,8 +47,8 @@ class Servers:
             except NoAdb as error:
                 notes.append(f"no phone can be found: {error}")
             except HarnessError:  # its phones are unknown, so it stands in for them, and fails their tests
-                slots.append(Slot(_free_name(name, listed), "android", (Unit(server=name),)))
-        taken = frozenset[str]().union(*(slot.serials for slot in listed))
+                targets.append(Target(_free_name(name, listed), "android", (Unit(server=name),)))
+        taken = frozenset[str]().union(*(target.serials for target in listed))
         found = sorted(
             (pair for pair in self._once_each(found, taken) if pair[1].serial not in taken),
             key=lambda pair: (pair[1].serial, pair[0], pair[1].usb or ""),
@@ -64,10 +64,10 @@ class Servers:
                 *([name] if anywhere[phone.serial] > on_one[name, phone.serial] else []),
                 *([f"usb-{usb}"] if usb else []),
             ]
-            slots.append(
-                Slot(_free_name("-".join(parts), listed + slots), "android", (Unit(phone.serial, None, name, usb),))
+            targets.append(
+                Target(_free_name("-".join(parts), listed + targets), "android", (Unit(phone.serial, None, name, usb),))
             )
-        return slots
+        return targets
 
     def locate(self, unit: Unit, label: str) -> tuple[str, AdbLink | None]:
         """A phone's state as adb has it now, or `missing`, and its link if it can be used."""
@@ -151,8 +151,8 @@ class Servers:
             raise
 
 
-def _free_name(text: str, slots: list[Slot]) -> str:
+def _free_name(text: str, targets: list[Target]) -> str:
     name = re.sub(r"[^\w.-]+", "_", text)
-    while name in known_words(slots):
+    while name in known_words(targets):
         name += "_"
     return name

@@ -9,83 +9,70 @@ from contextlib import contextmanager
 from pathlib import Path
 from shlex import join, quote
 
-from phonerack.devices.base import GRACE_S, Device
+from phonerack.devices.base import GRACE_S, Device, StoredFile
 from phonerack.devices.remote.lease import Lease
 from phonerack.devices.remote.link import Link
-from phonerack.devices.remote.storage import Spare, Storage, StoredFile
+from phonerack.devices.remote.storage import Spare, Storage
 from phonerack.errors import DeviceFault
 from phonerack.spec.devices import DevicesFile
 from phonerack.spec.metrics import BYTES_PER_MB
-from phonerack.subjects.model.protocol.request import Staged
-from phonerack.subjects.model.workloads.base import Workload
 from phonerack.support.cache import file_sha256
 from phonerack.support.progress import Progress
 
 _ROUNDING_MB = 1
-_MAX_SAMPLE_MB = 256
+_MAX_BATCH_MB = 256
 
 
 class Remote(Device):
     def __init__(self, link: Link, root: str, file: DevicesFile, token: str, progress: Progress) -> None:
         self.name, self.serial = link.name, link.address
-        self._link, self._file, self._progress = link, file, progress
-        self._storage = Storage(link, root, file.max_stored_mb, progress)
-        self._lease = Lease(link, root, token)
-        self.max_sample_bytes = min(_MAX_SAMPLE_MB, file.max_stored_mb / 4) * BYTES_PER_MB
-
-    @property
-    def link(self) -> Link:
-        return self._link
+        self.link, self._file, self.progress = link, file, progress
+        self.storage = Storage(link, root, file.max_stored_mb, progress)
+        self.lease = Lease(link, root, token)
+        self.max_batch_bytes = min(_MAX_BATCH_MB, file.max_stored_mb / 4) * BYTES_PER_MB
 
     @contextmanager
     def leased(self) -> Iterator[None]:
-        with self._lease.held(self._file.lease_wait_s, self._progress) as was_abandoned:
+        with self.lease.held(self._file.lease_wait_s, self.progress) as was_abandoned:
             self._await_jobs()
             if was_abandoned:
-                root = quote(self._storage.root)
-                self._link.shell(f"{self._stop_runners()}; rm -rf {root}/partial {root}/request-*", "tidying up")
+                root = quote(self.storage.root)
+                self.link.shell(f"{self._stop_runners()}; rm -rf {root}/partial {root}/request-*", "tidying up")
             yield
 
-    def stage(self, workload: Workload) -> Staged:
-        return self._storage.stage(workload)
+    def store(self, files: Sequence[StoredFile]) -> tuple[list[str], int]:
+        return self.storage.store(files)
 
-    def stage_samples(self, files: Sequence[Path]) -> tuple[list[str], int]:
-        names = [file_sha256(file) for file in files]
-        pushed_bytes = self._storage.ensure_for_now(dict(zip(names, files, strict=True)))
-        return list(map(self._storage.path, names)), pushed_bytes
-
-    def remove_damaged_samples(self, files: Sequence[Path]) -> bool:
-        stored = self._storage.entries()
-        chunks = [StoredFile(file_sha256(file), file, "samples") for file in files if file_sha256(file) in stored]
-        return bool(chunks and self._storage.remove_damaged(chunks))
+    def remove_damaged(self, files: Sequence[StoredFile]) -> list[StoredFile]:
+        return self.storage.remove_damaged(files)
 
     def make_room(self, wanted_mb: float) -> bool:
         spares = self._spares()
         if sum(spare.size_mb for spare in spares) < wanted_mb:
             return False  # they would only have to be pushed again, once somebody has freed the space
-        self._storage.evict(spares, wanted_mb + _ROUNDING_MB)
+        self.storage.evict(spares, wanted_mb + _ROUNDING_MB)
         return True
 
     def release_files(self) -> None:
-        self._storage.release()
+        self.storage.release()
 
     def run_tool(self, program: Path, arguments: list[str], timeout_s: float) -> str:
         name = f"{file_sha256(program)}/tool"
-        self._storage.remove_damaged([StoredFile(name, program, program.name)])
-        self._storage.ensure({name: program})
-        path = self._storage.path(name)
+        self.storage.remove_damaged([StoredFile(name, program, program.name)])
+        self.storage.ensure({name: program})
+        path = self.storage.path(name)
         script = f"chmod 755 {quote(path)} && timeout {math.ceil(timeout_s)} {join([path, *arguments])} 2>&1 </dev/null"
-        return self._lease.guarded(script, f"running {program.name}", timeout_s + GRACE_S, b"").stdout
+        return self.lease.guarded(script, f"running {program.name}", timeout_s + GRACE_S, b"").stdout
 
     def clean(self) -> None:
         """Removes all that any run put on it."""
-        done = self._link.shell(f"rm -rf {quote(self._storage.root)}", "being cleaned", 300)
+        done = self.link.shell(f"rm -rf {quote(self.storage.root)}", "being cleaned", 300)
         if done.status:
             raise DeviceFault(f"{self.name} could not be cleaned: {done.text[-300:]}")
 
     def _spares(self) -> list[Spare]:
         """Returns what may be removed to make room, in the order in which it should go."""
-        return self._storage.spares()
+        return self.storage.spares()
 
     def _await_jobs(self) -> None:
         """Lets a detached job end, which outlives the lease of the run that staged it."""

@@ -5,54 +5,22 @@ from __future__ import annotations
 import hashlib
 import re
 import uuid
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from shlex import quote
 
+from phonerack.devices.base import StoredFile
 from phonerack.devices.remote.link import CALL_TIMEOUT_S, PROBE_TIMEOUT_S, Link
 from phonerack.errors import DeviceFault, HarnessError
 from phonerack.spec.metrics import BYTES_PER_MB
-from phonerack.subjects.model.protocol.request import Staged
-from phonerack.subjects.model.workloads.base import Workload
-from phonerack.support.cache import digest, file_sha256
 from phonerack.support.progress import Progress
 
 _SLOWEST_BYTES_PER_S = 500_000  # adb over poor Wi-Fi
 _ANNOUNCED_BYTES = 5_000_000
 _SPARE_MB = 500  # Android refuses installs well before its disk is full
-
-
-@dataclass(frozen=True)
-class StoredFile:
-    name: str
-    """Its path in the device's storage, which begins with a digest."""
-    source: Path
-    words: str
-    """What a message calls it."""
-
-
-def files_of(workload: Workload) -> list[StoredFile]:
-    """Returns the model, the inputs, any external data, and then any attachments."""
-    model, folder = workload.model, workload.model.sha256
-    return [
-        StoredFile(f"{folder}/{folder[:16]}.{model.facts.format}", model.path, "the model"),
-        StoredFile(file_sha256(workload.inputs), workload.inputs, "the inputs"),
-        *(StoredFile(f"{folder}/{name}", path, f"the model's {name}") for name, path in model.side_files.items()),
-        *_attached(workload).values(),
-    ]
-
-
-def _attached(workload: Workload) -> dict[str, StoredFile]:
-    """The files of one group share a folder, which is named after all of them."""
-    attachments, stored = workload.attachments(), {}
-    for name, path in attachments.items():
-        group, _, own_name = name.partition("/")
-        members = {one: file_sha256(file) for one, file in attachments.items() if one.startswith(f"{group}/")}
-        stored[name] = StoredFile(f"{digest(members)}/{own_name}", path, own_name)
-    return stored
 
 
 def parse_free_mb(df: str) -> float | None:
@@ -80,15 +48,22 @@ class Storage:
         self._in_use: set[str] = set()
         self._kept: set[str] = set()
 
-    def stage(self, workload: Workload) -> Staged:
-        files = files_of(workload)
-        pushed_bytes = self.ensure({file.name: file.source for file in files})
-        attachments = {name: self.path(file.name) for name, file in _attached(workload).items()}
-        model, inputs, *side_files = (self.path(file.name) for file in files[: len(files) - len(attachments)])
-        return Staged(model, tuple(side_files), inputs, attachments, pushed_bytes)
+    def store(self, files: Sequence[StoredFile]) -> tuple[list[str], int]:
+        """Pushes those that the device lacks. Returns the path of each, and the bytes that were pushed."""
+        needed = self._in_use | {file.name.partition("/")[0] for file in files if not file.is_evictable}
+        try:
+            pushed_bytes = self.ensure({file.name: file.source for file in files})
+        finally:
+            self._in_use = needed
+        return [self.path(file.name) for file in files], pushed_bytes
 
-    def remove_damaged(self, files: list[StoredFile]) -> list[StoredFile]:
+    def remove_damaged(self, files: Sequence[StoredFile]) -> list[StoredFile]:
         """Removes and returns those that the device lacks, cannot read, or has with other content."""
+        if any(file.is_evictable for file in files):
+            present = self._link.shell(f"ls {quote(self._files)}", "listing its files").stdout.split()
+            files = [file for file in files if not file.is_evictable or file.name in present]
+        if not files:
+            return []
         script = "\n".join(
             f"sum=$(md5sum {quote(self.path(file.name))} 2>/dev/null) || sum=none; echo md5 ${{sum%% *}}"
             for file in files
@@ -107,7 +82,7 @@ class Storage:
         return damaged
 
     def release(self) -> None:
-        """What was staged so far may be removed again to make room."""
+        """What was stored so far may be removed again to make room."""
         self._in_use.clear()
 
     def keep(self, paths: Iterable[str]) -> None:
@@ -133,17 +108,6 @@ class Storage:
         for name, path in absent.items():
             self.push_verified(path, self.path(name))
         return size_bytes
-
-    def ensure_for_now(self, files: dict[str, Path]) -> int:
-        """As `ensure`, but the next push may remove these again to make room."""
-        in_use = set(self._in_use)
-        try:
-            return self.ensure(files)
-        finally:
-            self._in_use = in_use
-
-    def entries(self) -> set[str]:
-        return set(self._link.shell(f"ls {quote(self._files)}", "listing its files").stdout.split())
 
     def push_verified(self, source: Path, target: str) -> None:
         """A push that is cut off leaves half a file, so the name is given only to one that was read back whole."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from phonerack.doctor.checks import Diagnosis
-from phonerack.subjects.model.protocol.transcript import Crash
+from phonerack.support.process import Crash
 
 DEATHS = {"abort": "native", "exception": "java", "force-stop": "stopped"}
 """Each way in which the runner dies on purpose, with the kind of crash that a test should report for it."""

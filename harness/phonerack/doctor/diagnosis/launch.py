@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from phonerack.doctor.checks import Diagnosis
-from phonerack.measure.launch_notes import LESSER_CPUSETS
+from phonerack.measure.series import LESSER_CPUSETS
 from phonerack.spec.metrics import BYTES_PER_MB
 from phonerack.subjects.model.protocol.metrics import sample_metrics
 from phonerack.subjects.model.protocol.transcript import Samples

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from phonerack.devices.state import State
 from phonerack.doctor.checks import Diagnosis
-from phonerack.measure.problems import passes_with_time, problems_before
+from phonerack.measure.readiness import passes_with_time, problems_before
 from phonerack.spec.devices import Readiness
 
 _COMPILED_AHEAD = ("speed", "everything")

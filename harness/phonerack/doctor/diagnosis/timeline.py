@@ -7,7 +7,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 from phonerack.devices.android.dumps import parse_battery, parse_thermal
-from phonerack.measure.sustain import timeline
+from phonerack.subjects.model.launch.sustain import timeline
 from phonerack.support.json_type import Json
 
 

@@ -8,22 +8,19 @@ from dataclasses import asdict
 
 from phonerack.devices.android.crash import why_it_died
 from phonerack.devices.android.instrument import Instrumentation, parse_instrumentation
-from phonerack.devices.android.launching import INSTRUMENTATION
 from phonerack.doctor.checks import Diagnosis
 from phonerack.doctor.diagnosis.drills import DEATHS, diagnose_crashes, diagnose_log, diagnose_trace
 from phonerack.doctor.exam import LAUNCH_DEADLINE_S, Exam
 from phonerack.errors import DeviceFault
-from phonerack.subjects.model.protocol.transcript import Crash
+from phonerack.subjects.model.runners.phone import INSTRUMENTATION
+from phonerack.support.process import Crash
 
-_TOO_OLD = Diagnosis("fail", "this prebuilt runner is too old for it. Build one with `phonerack build-runner`.")
 _FIRST_TRACEABLE_API_LEVEL = 29
 
 
 def log(exam: Exam) -> Diagnosis:
     mark = _new_mark()
     pid, _ = _drill(exam, "log", mark)
-    if pid is None:
-        return _TOO_OLD
     for wait_s in 0, 1:  # the log's daemon takes a line a moment after it is written
         time.sleep(wait_s)
         text = exam.ask("reading its log", f"logcat -d -v threadtime --pid={pid}")[0]
@@ -37,24 +34,22 @@ def trace(exam: Exam) -> Diagnosis:
         return Diagnosis("skip", "it does not apply before Android 10, where only a debuggable app can be traced.")
     mark = _new_mark()
     try:
-        started = exam.shell(f"atrace --async_start -b 1024 -a {exam.setup.runner.address}", "starting a trace")
-        pid, _ = _drill(exam, "trace", mark)
+        started = exam.shell(f"atrace --async_start -b 1024 -a {exam.staged.runner.address}", "starting a trace")
+        _drill(exam, "trace", mark)
         # Other apps' events are none of our business.
         events = exam.shell(f"atrace --async_stop | grep {mark}", "reading its trace", LAUNCH_DEADLINE_S).stdout
     except BaseException:
         exam.tidy("atrace --async_stop >/dev/null")
         raise
-    return _TOO_OLD if pid is None else diagnose_trace(events, mark, started.stderr)
+    return diagnose_trace(events, mark, started.stderr)
 
 
 def crashes(exam: Exam) -> Diagnosis:
     seen: dict[str, Crash | None] = {}
     for name in DEATHS:
         pid, run = _drill(exam, name, _new_mark())
-        if pid is None:
-            return _TOO_OLD
         said = (run.result.get("longMsg") or run.result.get("shortMsg", "")).strip()
-        crash = why_it_died(exam.link, pid, exam.setup.runner.address, said) if run.outcome == "crashed" else None
+        crash = why_it_died(exam.link, pid, exam.staged.runner.address, said) if run.outcome == "crashed" else None
         exam.answers.append({"drill": name, "crash": crash and asdict(crash)})
         seen[name] = crash
     return diagnose_crashes(seen, exam.device.info.api_level or 0)
@@ -64,9 +59,9 @@ def _new_mark() -> str:
     return f"phonerack-drill-{uuid.uuid4().hex[:12]}"
 
 
-def _drill(exam: Exam, name: str, mark: str) -> tuple[int | None, Instrumentation]:
-    """Returns the runner's pid, or None if this runner has no drills, and what `am` said."""
-    package = exam.setup.runner.address
+def _drill(exam: Exam, name: str, mark: str) -> tuple[int, Instrumentation]:
+    """Returns the runner's pid, and what `am` said."""
+    package = exam.staged.runner.address
     script = f"am instrument -w -r -e drill {name} -e mark {mark} {package}/{INSTRUMENTATION}"
     if name == "force-stop":
         stop = f"case $line in *INSTRUMENTATION_STATUS_CODE*) am force-stop {package} </dev/null ;; esac"
@@ -80,6 +75,4 @@ def _drill(exam: Exam, name: str, mark: str) -> tuple[int | None, Instrumentatio
     told = {key: value.strip() for _, status in run.statuses for key, value in status.items()}
     if told.get("drill_pid", "").isdecimal():
         return int(told["drill_pid"]), run
-    if "phonerack" in told:  # it began an ordinary launch
-        return None, run
     raise DeviceFault(f"the runner did not start. Unlock the phone once. It said: {done.text[-400:]}")

@@ -15,7 +15,7 @@ from phonerack.doctor.diagnosis.energy import (
 )
 from phonerack.doctor.exam import BRIEF, Exam
 from phonerack.errors import DeviceFault
-from phonerack.subjects.model.protocol.request import Monitor
+from phonerack.measure.launch import Monitor
 from phonerack.support.json_type import Json
 
 _SAMPLE_MS = 100

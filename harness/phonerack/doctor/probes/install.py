@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import time
-from dataclasses import asdict
 from shlex import quote
 
-from phonerack.devices.android.apk.runner_apk import runner_apk
 from phonerack.devices.android.install import discard
 from phonerack.devices.android.phone import ROOT
 from phonerack.doctor.checks import Diagnosis
 from phonerack.doctor.diagnosis.system import diagnose_compilation
 from phonerack.doctor.exam import LAUNCH_DEADLINE_S, Exam
 from phonerack.doctor.models import small_cnn
-from phonerack.measure.setup import Setup
-from phonerack.subjects.model.workloads.subject import Subject
+from phonerack.subjects.model.apk.runner_apk import runner_apk
+from phonerack.subjects.model.launch.staged import StagedModel
+from phonerack.subjects.model.runners.install import install_runner
+from phonerack.subjects.model.subject import ModelSubject
 
 _DUMP_TIMEOUT_S = 60
 
@@ -22,19 +22,19 @@ _DUMP_TIMEOUT_S = 60
 def install(exam: Exam) -> Diagnosis:
     subject = small_cnn(exam.runtime)
     took_s = _install_anew(exam, subject) if exam.device.kind == "android" else None
-    exam.installed = Setup.on(exam.device, subject, LAUNCH_DEADLINE_S)
-    exam.remove_later(exam.setup.staged)
-    exam.answers.append({"runner": asdict(exam.setup.runner), "install_s": took_s})
+    exam.installed = StagedModel.on(exam.device, subject, LAUNCH_DEADLINE_S)
+    exam.remove_later(exam.staged.paths)
+    exam.answers.append({"runner": exam.staged.runner.address, "install_s": took_s})
     if took_s is None:
-        return Diagnosis("ok", f"the runner is in place, and will be started with {exam.setup.runner.address}.")
+        return Diagnosis("ok", f"the runner is in place, and will be started with {exam.staged.runner.address}.")
     return Diagnosis("ok", f"the runner was installed in {took_s:.1f} s.")
 
 
-def _install_anew(exam: Exam, subject: Subject) -> float:
+def _install_anew(exam: Exam, subject: ModelSubject) -> float:
     """Returns the seconds that it took. A phone that has this runner may still refuse the next, so it is replaced."""
     runner_apk(subject.workload.backend, subject.runtime, exam.references.progress)  # the build is not to be timed
     started = time.monotonic()
-    runner = exam.device.runner(subject.runtime, subject.workload)
+    runner = install_runner(exam.device, subject.runtime, subject.workload)
     if runner.was_installed:
         return time.monotonic() - started
     note = f"{ROOT}/installed/{runner.address}"
@@ -42,7 +42,7 @@ def _install_anew(exam: Exam, subject: Subject) -> float:
     discard(exam.link, ROOT, runner.address, kept=[runner.address])
     started = time.monotonic()
     try:
-        exam.device.runner(subject.runtime, subject.workload)
+        install_runner(exam.device, subject.runtime, subject.workload)
     except BaseException:  # tests may go on using the runner that it has
         exam.tidy(f"echo -n {quote(before)} >{note}")
         raise
@@ -50,6 +50,6 @@ def _install_anew(exam: Exam, subject: Subject) -> float:
 
 
 def compiled(exam: Exam) -> Diagnosis:
-    package = exam.setup.runner.address
+    package = exam.staged.runner.address
     script = f"pm dump {package} | grep -E 'compilation_filter=|\\[status='"
     return diagnose_compilation(exam.shell(script, "describing the runner", _DUMP_TIMEOUT_S).text, package)

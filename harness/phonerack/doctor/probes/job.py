@@ -8,22 +8,23 @@ from contextlib import suppress
 from phonerack.doctor.checks import Diagnosis
 from phonerack.doctor.exam import BRIEF, Exam
 from phonerack.errors import HarnessError
+from phonerack.subjects.model.detached import job_of
 
 _NAME = "doctor"
 _LAUNCHES = 2
 
 
 def job(exam: Exam) -> Diagnosis:
-    setup, started = exam.setup, time.monotonic()
-    request, jobs = exam.stamped_request(setup.session, BRIEF), exam.phone.jobs
+    staged, started = exam.staged, time.monotonic()
+    request, jobs = exam.stamped_request(staged.session, BRIEF), exam.phone.jobs
     try:
         _give_up(exam)  # one that a killed doctor left
-        marker = jobs.run(_NAME, "phonerack doctor", setup.runner, [request] * _LAUNCHES)
+        marker = jobs.run(job_of(_NAME, "phonerack doctor", staged.runner.address, [request] * _LAUNCHES))
         for index in range(_LAUNCHES):
-            transcript = jobs.collect(marker, index, setup.runner)
+            transcript = staged.runner.collect(marker, index)
             if transcript:
                 exam.keep(transcript, request)
-            if not transcript or not setup.accepted(transcript, request).samples().in_front:
+            if not transcript or not staged.accepted(transcript, request).samples().in_front:
                 return Diagnosis(
                     "fail",
                     f"launch {index + 1} of a detached job {'was not in front' if transcript else 'left no result'}."

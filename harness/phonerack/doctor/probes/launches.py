@@ -12,7 +12,7 @@ from phonerack.doctor.exam import BRIEF, LAUNCH_DEADLINE_S, Exam
 from phonerack.doctor.models import BULK_BYTES, bulk_negation, is_negation
 from phonerack.errors import NotReady
 from phonerack.spec.metrics import BYTES_PER_MB
-from phonerack.subjects.model.protocol.request import Phase, Plan
+from phonerack.subjects.model.protocol.request import Phase, RunPlan
 from phonerack.subjects.model.protocol.transcript import LaunchFailed
 from phonerack.subjects.model.protocol.values import read_values
 
@@ -20,11 +20,11 @@ _MIUI_OP = 10021
 
 
 def files(exam: Exam) -> Diagnosis:
-    setup = exam.setup
+    staged = exam.staged
     if exam.device.kind == "android":
         _put_screen_back_later(exam)
     try:
-        exam.first_launch = exam.launch(setup.request(setup.session, BRIEF))
+        exam.first_launch = exam.launch(staged.request(staged.session, BRIEF))
     except NotReady:  # the runner maps its inputs only once it is in front
         return blocked("front")
     except LaunchFailed as failure:
@@ -32,15 +32,15 @@ def files(exam: Exam) -> Diagnosis:
             raise
         denials = exam.ask("reading its log", "logcat -d -v threadtime -t 2000 | grep 'avc: .*shell_data_file'")[0]
         return diagnose_unreadable(failure.message, denials)
-    runtime = f"{setup.workload.backend.row.title} {exam.first_launch.runtime.get('version', '')}"
+    runtime = f"{staged.workload.backend.row.title} {exam.first_launch.runtime.get('version', '')}"
     return Diagnosis("ok", f"the runner opened a model and its inputs, and ran them with {runtime.strip()}.")
 
 
 def front(exam: Exam) -> Diagnosis:
     if exam.first_launch is None:  # it did not come to the front, and a second try raises the reason here
-        exam.first_launch = exam.launch(exam.setup.request(exam.setup.session, BRIEF))
+        exam.first_launch = exam.launch(exam.staged.request(exam.staged.session, BRIEF))
         return Diagnosis("fail", "the runner came to the front only at its second launch. Leave its screen alone.")
-    miui_op = exam.ask("being asked", f"appops get {exam.setup.runner.address} {_MIUI_OP}")[0]
+    miui_op = exam.ask("being asked", f"appops get {exam.staged.runner.address} {_MIUI_OP}")[0]
     return diagnose_front(exam.first_launch.samples(), miui_op=miui_op)
 
 
@@ -75,16 +75,16 @@ def memory(exam: Exam) -> Diagnosis:
 def noise(exam: Exam) -> Diagnosis:
     durations = exam.durations
     timed = Phase(10, 1000, round(durations.noise_timed_s * 1000))
-    plan = Plan(Phase(3, 20_000, 200), timed, LAUNCH_DEADLINE_S, settle_s=exam.readiness.settle_s)
+    plan = RunPlan(Phase(3, 20_000, 200), timed, LAUNCH_DEADLINE_S, settle_s=exam.readiness.settle_s)
     return diagnose_noise([exam.samples(plan) for _ in range(durations.noise_launches)])
 
 
 def transfer(exam: Exam) -> Diagnosis:
     workload = bulk_negation(exam.runtime).workload
     started = time.monotonic()
-    setup = exam.setup.with_workload(workload)
-    exam.remove_later(setup.staged)
-    returned = exam.launch(setup.request(setup.session, BRIEF, captures=1), setup).outputs()
+    staged = exam.staged.with_files_of(workload)
+    exam.remove_later(staged.paths)
+    returned = exam.launch(staged.request(staged.session, BRIEF, captures=1), staged).outputs()
     took_s, size = time.monotonic() - started, f"{BULK_BYTES / BYTES_PER_MB:.0f} MB"
     if not is_negation(read_values(workload.inputs)[0], returned):
         return Diagnosis("fail", f"{size} of numbers came back changed. Check its cable and its storage.")

@@ -12,7 +12,8 @@ from phonerack.doctor.diagnosis.heat import diagnose_heat, is_capped_at_end
 from phonerack.doctor.diagnosis.timeline import Load, Reading, load_of, parse_reading
 from phonerack.doctor.exam import LAUNCH_DEADLINE_S, Exam
 from phonerack.errors import HarnessError, NotReady
-from phonerack.subjects.model.protocol.request import Monitor, Phase, Plan, Session
+from phonerack.measure.launch import Monitor
+from phonerack.subjects.model.protocol.request import Phase, RunPlan, Session
 
 _SAMPLE_MS = 100
 _BOOST_POLL_S, _HEAT_POLL_S = 0.15, 0.4
@@ -25,7 +26,7 @@ _CLOCKS = f"echo time $EPOCHREALTIME; grep -sH . /sys/devices/system/cpu/cpu[0-9
 def boost(exam: Exam) -> Diagnosis:
     loads: list[Load] = []
     while not loads or needs_another_load(loads):
-        loads.append(_watched_load(exam, exam.setup.session, exam.durations.boost_s, _CLOCKS, _BOOST_POLL_S))
+        loads.append(_watched_load(exam, exam.staged.session, exam.durations.boost_s, _CLOCKS, _BOOST_POLL_S))
     return diagnose_boost(loads, exam.readiness.settle_s)
 
 
@@ -43,7 +44,7 @@ def heat(exam: Exam) -> Diagnosis:
 
 
 def _watched_load(exam: Exam, session: Session, load_s: float, script: str, poll_s: float) -> Load:
-    plan = Plan(Phase(0, 0), Phase(1, 1), LAUNCH_DEADLINE_S, monitor=Monitor(0, round(load_s * 1000), _SAMPLE_MS))
+    plan = RunPlan(Phase(0, 0), Phase(1, 1), LAUNCH_DEADLINE_S, monitor=Monitor(0, round(load_s * 1000), _SAMPLE_MS))
     polls: list[str] = []
     done = threading.Event()
 

@@ -8,16 +8,16 @@ from phonerack.doctor.checks import Diagnosis
 from phonerack.doctor.diagnosis.providers import Trial, diagnose_providers
 from phonerack.doctor.exam import Exam
 from phonerack.errors import Unavailable
-from phonerack.measure.failures import Ended
-from phonerack.measure.proof import proven_placement
-from phonerack.measure.trail import Trail
-from phonerack.spec.providers import default_providers, short_name
+from phonerack.measure.launcher import EarlyVerdict, LastLaunches
+from phonerack.subjects.model.keys.work import default_providers, provider_name
+from phonerack.subjects.model.launch.placement import proven_placement
+from phonerack.subjects.model.launch.staged import Tried
 
 
 def providers(exam: Exam) -> Diagnosis:
     assert exam.first_launch is not None
-    workload = exam.setup.workload
-    built_in = set(map(short_name, exam.first_launch.runtime.get("providers", ())))
+    workload = exam.staged.workload
+    built_in = set(map(provider_name, exam.first_launch.runtime.get("providers", ())))
     # The check `files` has run the model on the CPU already.
     trials = [_trial(exam, name) for name in workload.backend.row.providers if name in built_in - {"cpu"}]
     absent = [name for name in default_providers(exam.device.kind, workload.model.name) if name not in built_in]
@@ -26,15 +26,15 @@ def providers(exam: Exam) -> Diagnosis:
 
 def _trial(exam: Exam, provider: str) -> Trial:
     exam.go_on()
-    setup = replace(exam.setup, subject=replace(exam.setup.subject, provider=provider), trail=Trail())
+    staged = replace(exam.staged, subject=replace(exam.staged.subject, provider=provider), launched=LastLaunches())
     try:
-        proven_placement(setup, exam.references)
+        proven_placement(staged, exam.references)
         trial = Trial(provider, "ran")
-    except Ended as end:
+    except EarlyVerdict as end:
         trial = Trial(provider, "refused" if end.refusal else "broke", str(end))
     except Unavailable as error:
         trial = Trial(provider, "unproven", str(error))
-    if (tried := setup.trail.last) and tried.transcript:
+    if isinstance(tried := staged.launched.last, Tried) and tried.transcript:
         exam.keep(tried.transcript, tried.request)
     exam.answers.append(asdict(trial))
     return trial

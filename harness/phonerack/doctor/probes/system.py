@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import asdict
 
-from phonerack.devices.android.apk.runner_apk import PACKAGE_PREFIX
 from phonerack.devices.android.dumps import parse_getprop
+from phonerack.devices.android.install import PACKAGE_PREFIX
 from phonerack.doctor.checks import Diagnosis
 from phonerack.doctor.diagnosis.system import AndroidAnswers, diagnose_readiness, diagnose_shell
 from phonerack.doctor.exam import Exam

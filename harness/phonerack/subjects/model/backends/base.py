@@ -11,8 +11,6 @@ from pathlib import Path
 from phonerack.errors import InputError
 from phonerack.spec.backends import BackendRow
 from phonerack.spec.runtime import Runtime
-from phonerack.spec.settings import Settings
-from phonerack.spec.slo import Case
 from phonerack.spec.warnings import Warned
 from phonerack.subjects.model.backends.profile import Placement, Profiled, ProfileSource
 from phonerack.subjects.model.backends.recipe import Artifact, Recipe
@@ -20,6 +18,8 @@ from phonerack.subjects.model.files.facts import Facts
 from phonerack.subjects.model.files.graph import Graph, Wiring
 from phonerack.subjects.model.files.source import Model
 from phonerack.subjects.model.inputs.shapes import Shape
+from phonerack.subjects.model.keys.test import ModelCase
+from phonerack.subjects.model.keys.work import Settings
 from phonerack.subjects.model.protocol.request import Session
 from phonerack.subjects.model.protocol.transcript import Transcript
 from phonerack.support.json_type import Json
@@ -116,7 +116,7 @@ class Backend(ABC):
 
     # Making a session
 
-    def refuse_unfit(self, case: Case, provider: str) -> None:
+    def refuse_unfit(self, case: ModelCase, provider: str) -> None:
         """Raises InputError for a key that means nothing to this runtime."""
         if case.keys.providers and provider not in self.row.providers:
             raise InputError(
@@ -124,7 +124,7 @@ class Backend(ABC):
                 f" provider {provider}. Choose from: {', '.join(self.row.providers)}."
             )
 
-    def refuse_misspelt(self, case: Case) -> None:
+    def refuse_misspelt(self, case: ModelCase) -> None:
         """Raises InputError for a setting that the runtime would ignore, and that is nearly one which it knows."""
         return
 

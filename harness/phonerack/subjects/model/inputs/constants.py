@@ -9,17 +9,17 @@ import numpy as np
 
 from phonerack.errors import InputError, suggest
 from phonerack.spec.schema import truth
-from phonerack.spec.slo import Case
 from phonerack.subjects.model.files.arrays import Array, dtype_of, to_tensor
 from phonerack.subjects.model.files.facts import Facts
 from phonerack.subjects.model.files.scaling import quantised
 from phonerack.subjects.model.inputs.shapes import Shape, Shapes, by_tensor_name, fits, making_inputs, resolve_shapes
+from phonerack.subjects.model.keys.test import ModelCase
 from phonerack.subjects.model.protocol.types import STRING, ValueType, element_name, is_float, shape_text
 from phonerack.subjects.model.protocol.values import ValueSet
 
 
 class Constants:
-    def __init__(self, case: Case, facts: Facts) -> None:
+    def __init__(self, case: ModelCase, facts: Facts) -> None:
         """Raises InputError for a name or a value that does not fit the model."""
         self._case, self._facts = case, facts
         self._types = types = facts.inputs | facts.defaults

@@ -14,7 +14,7 @@ Buffer = bytes | memoryview
 LARGE_BYTES = 4_000_000
 
 
-class Spool:
+class BlobBuffer:
     """Collects bytes that arrive in pieces. It moves them to a temporary file once they are large."""
 
     def __init__(self) -> None:

@@ -47,10 +47,6 @@ def latency_ms(samples: Samples, rank: int) -> float:
     return percentile(sorted(samples.latencies_ns), rank) / 1e6
 
 
-def seconds_per_run(monitor: Json) -> float:
-    return float((monitor["load_end_ns"] - monitor["load_start_ns"]) / 1e9 / monitor["runs"])
-
-
 def token_metrics(samples: Samples, new_tokens: int) -> dict[str, float]:
     runs_ns = zip(samples.latencies_ns, samples.first_tokens_ns, strict=True)
     rest_ns = statistics.median(whole_ns - first_ns for whole_ns, first_ns in runs_ns)

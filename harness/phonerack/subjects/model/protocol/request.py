@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 
+from phonerack.measure.launch import Monitor
 from phonerack.support.json_type import Json
 
-PROTOCOL = 1
+PROTOCOL = 2
 
 
 @dataclass(frozen=True)
@@ -42,23 +42,7 @@ class Steady:
 
 
 @dataclass(frozen=True)
-class Monitor:
-    """After the timed runs: a rest and then an unbroken load, with the battery sampled throughout."""
-
-    idle_ms: int
-    load_ms: int
-    sample_ms: int
-    counters: bool = False
-    memory_steps: int = 0
-    """The load is cut into this many equal steps, and memory is read at their edges."""
-
-    @property
-    def duration_ms(self) -> int:
-        return self.idle_ms + self.load_ms
-
-
-@dataclass(frozen=True)
-class Plan:
+class RunPlan:
     """How long one launch runs."""
 
     warmup: Phase
@@ -74,27 +58,17 @@ class Plan:
 
 
 @dataclass(frozen=True)
-class Staged:
+class StagedPaths:
     """The paths of a workload's files on a device."""
 
     model: str
     side_files: tuple[str, ...]
     inputs: str
     attachments: dict[str, str] = field(default_factory=dict)
-    pushed_bytes: int = 0
 
 
-def make_request(
-    work: Json, staged: Staged, session: Session, plan: Plan, captures: int = 0, known_outputs: Sequence[str] = ()
-) -> Json:
+def make_request(work: Json, paths: StagedPaths, session: Session, plan: RunPlan) -> Json:
     """`work` has the fields that say what one run is, from `Workload.request_fields`."""
-    requires = list(work["requires"])
-    if plan.profile:
-        requires.append("profile")
-    if plan.monitor:
-        requires.append("monitor")
-    if captures and work.get("reload"):
-        requires.append("reload")
     if state := work.get("state"):
         work = work | {"state": state | {"restart_after": max(state["restart_after"], plan.stream_calls)}}
     settle_ms = math.ceil(plan.settle_s * 1000)
@@ -102,16 +76,15 @@ def make_request(
         **asdict(session),
         **work,
         "protocol": PROTOCOL,
-        "requires": requires,
-        "model": staged.model,
-        "side_files": [*staged.side_files, *staged.attachments.values()],
-        "attachments": staged.attachments,
-        "inputs": staged.inputs,
+        "model": paths.model,
+        "side_files": [*paths.side_files, *paths.attachments.values()],
+        "attachments": paths.attachments,
+        "inputs": paths.inputs,
         "warmup": asdict(plan.warmup),
         "timed": asdict(plan.timed),
         "steady": plan.steady and asdict(plan.steady),
-        "captures": captures,
-        "known_outputs": list(known_outputs),
+        "captures": 0,
+        "known_outputs": [],
         "profile": plan.profile,
         "monitor": plan.monitor and asdict(plan.monitor),
         "settle_ms": settle_ms,

@@ -7,12 +7,12 @@ import json
 import re
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
-from typing import Literal
 
 from phonerack.errors import DeviceFault
-from phonerack.subjects.model.protocol.buffers import Buffer, Spool
+from phonerack.subjects.model.protocol.buffers import BlobBuffer, Buffer
 from phonerack.subjects.model.protocol.values import ValueSet, decode
 from phonerack.support.json_type import Json
+from phonerack.support.process import Crash
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,6 @@ class Samples:
     memory: list[Json] = field(default_factory=list)
     runtime_start_ns: int | None = None
     first_timed_ns: int | None = None
-    was_steady: bool | None = None
     lags_ns: list[int] = field(default_factory=list)
     alongside: list[Json] = field(default_factory=list)
     first_tokens_ns: list[int] = field(default_factory=list)
@@ -50,31 +49,17 @@ class Samples:
         return cls(**known, as_sent=result)
 
 
-# The first release's runners list no features. These are the ones that they had.
-FIRST_RELEASE_FEATURES = frozenset({"generate", "monitor", "profile", "ready"})
-
-CrashKind = Literal["native", "java", "heap", "low-memory", "hang", "stopped", "unknown"]
-
-
-@dataclass(frozen=True)
-class Crash:
-    kind: CrashKind
-    summary: str
-    log: str = ""
-
-
 @dataclass
 class Transcript:
     device: str
     pid: int | None = None
-    features: frozenset[str] = FIRST_RELEASE_FEATURES
     runtime: Json = field(default_factory=dict)
     stage: str = "start"
     result: Json | None = None
     blobs: dict[str, bytes] = field(default_factory=dict)
     crash: Crash | None = None
     stderr: str = ""
-    _arriving: dict[str, Spool] = field(default_factory=lambda: defaultdict(Spool))
+    _arriving: dict[str, BlobBuffer] = field(default_factory=lambda: defaultdict(BlobBuffer))
     _large_outputs: memoryview | None = None
     """Outputs that are too large to keep among the blobs stay in a temporary file."""
 
@@ -84,7 +69,6 @@ class Transcript:
             match message["event"]:
                 case "hello":
                     self.pid = int(message["pid"])
-                    self.features = frozenset(message.get("features", FIRST_RELEASE_FEATURES))
                 case "runtime":
                     self.runtime = {key: value for key, value in message.items() if key != "event"}
                 case "stage":
@@ -129,10 +113,10 @@ class Transcript:
 
     def _end(self, blobs: Json) -> None:
         for name, promised in blobs.items():
-            spool = self._arriving.pop(name, Spool())
-            if (spool.pieces, spool.sha256.hexdigest()) != (promised["chunks"], promised["sha256"]):
-                raise ValueError(f"{spool.pieces} of {promised['chunks']} chunks of '{name}', or a wrong checksum")
-            content = spool.content()
+            buffer = self._arriving.pop(name, BlobBuffer())
+            if (buffer.pieces, buffer.sha256.hexdigest()) != (promised["chunks"], promised["sha256"]):
+                raise ValueError(f"{buffer.pieces} of {promised['chunks']} chunks of '{name}', or a wrong checksum")
+            content = buffer.content()
             if name == "outputs" and isinstance(content, memoryview):
                 self._large_outputs = content
             else:

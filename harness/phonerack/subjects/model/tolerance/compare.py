@@ -8,9 +8,9 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from phonerack.spec.slo_keys import Tolerance
 from phonerack.subjects.model.files.arrays import Array, to_array, to_tensor
 from phonerack.subjects.model.files.facts import Meaning, Precision
+from phonerack.subjects.model.keys.work import Tolerance
 from phonerack.subjects.model.protocol.buffers import release
 from phonerack.subjects.model.protocol.types import STRING, element_name, is_float, shape_text
 from phonerack.subjects.model.protocol.values import Map, Tensor, Value, ValueSet

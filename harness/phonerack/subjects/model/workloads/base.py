@@ -9,20 +9,20 @@ from typing import ClassVar, Self, get_args
 
 from phonerack.errors import InputError
 from phonerack.spec.doubts import Doubt
-from phonerack.spec.slo import Case
-from phonerack.spec.slo_keys import Tolerance
 from phonerack.spec.warnings import Warned
 from phonerack.subjects.model.backends.base import Backend
 from phonerack.subjects.model.backends.models import backend_of
 from phonerack.subjects.model.backends.profile import Inference
+from phonerack.subjects.model.custom_ops.libraries import CustomOps
+from phonerack.subjects.model.details import ModelDetails
 from phonerack.subjects.model.files.facts import Precision
 from phonerack.subjects.model.files.source import Model
 from phonerack.subjects.model.inputs.shapes import Shapes
+from phonerack.subjects.model.keys.test import ModelCase
+from phonerack.subjects.model.keys.work import Tolerance
 from phonerack.subjects.model.protocol.metrics import paced_metrics, period_ns
-from phonerack.subjects.model.protocol.request import Staged
 from phonerack.subjects.model.protocol.transcript import Samples
 from phonerack.subjects.model.protocol.values import ValueSet
-from phonerack.subjects.model.workloads.custom_ops import CustomOps
 from phonerack.support.cache import cache_dir, code_sha256, digest, file_sha256
 from phonerack.support.json_type import Json
 
@@ -85,11 +85,11 @@ class Workload(ABC):
     custom_ops: CustomOps = field(default_factory=CustomOps, kw_only=True)
 
     key: ClassVar[str | None] = None
-    """The SLO key that chooses this workload, which is also the feature that a runner needs for it."""
+    """The SLO key that chooses this workload."""
 
     @classmethod
     @abstractmethod
-    def prepare(cls, case: Case, model: Model) -> Self:
+    def prepare(cls, case: ModelCase, model: Model) -> Self:
         """Raises InputError if the case's keys do not fit the model."""
 
     @classmethod
@@ -133,13 +133,6 @@ class Workload(ABC):
         """
         return self.custom_ops.attachments()
 
-    def in_place(self) -> Staged:
-        """Its files where they are, for a runner on this machine."""
-        attachments = {name: str(path) for name, path in self.attachments().items()}
-        return Staged(
-            str(self.model.path), tuple(map(str, self.model.side_files.values())), str(self.inputs), attachments
-        )
-
     def identity(self) -> Json:
         """Whatever else decides its work, by SLO key. This goes into the fingerprint."""
         return {}
@@ -159,15 +152,14 @@ class Workload(ABC):
         facts, layout = self.model.facts, self.model.facts.layout
         fields: Json = {
             "backend": self.backend.row.name,
-            "requires": [self.key] if self.key else [],
             "layout": layout and asdict(layout),
             "generate": None,
             "outputs": list(self.outputs),
         }
         if facts.main_subgraph:  # any runner calls the first subgraph
-            fields |= {"signature": self.model.signature, "requires": [*fields["requires"], "signature"]}
+            fields["signature"] = self.model.signature
         if self.period_ms:
-            fields |= {"period_ns": period_ns(self.period_ms), "requires": [*fields["requires"], "paced"]}
+            fields["period_ns"] = period_ns(self.period_ms)
         if facts.keeps_state:
             fields["reload"] = True
         return fields
@@ -204,7 +196,7 @@ class Workload(ABC):
         """Returns the version that makes the reference, which may capture more than a device has to."""
         return self
 
-    def counterpart(self, model: Model, case: Case, where: str) -> Self:
+    def counterpart(self, model: Model, case: ModelCase, where: str) -> Self:
         """Returns the same work for another version of the model. Raises InputError if that cannot do it."""
         return self.prepare(case, model)
 
@@ -232,7 +224,7 @@ class Workload(ABC):
         """Whether a wrong output can be traced to a layer."""
         return False
 
-    def details(self, outputs: ValueSet | None) -> Json:
+    def details(self, outputs: ValueSet | None) -> ModelDetails:
         """Returns its own fields of a result's record. `outputs` are the last that were checked."""
         return {}
 

@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from phonerack.spec.doubts import Doubt, made_up
-from phonerack.spec.slo import Case
 from phonerack.subjects.model.files.facts import Facts
 from phonerack.subjects.model.files.source import Model
 from phonerack.subjects.model.inputs.lengths import Length, doubtful_batches, seeded_lengths
 from phonerack.subjects.model.inputs.shapes import Shape, Shapes, making_inputs, resolve_shapes, yaml_key
 from phonerack.subjects.model.inputs.user_data import UserData
+from phonerack.subjects.model.keys.test import ModelCase
 from phonerack.subjects.model.protocol.values import Tensor, read_values, write_values
 from phonerack.subjects.model.workloads.base import values_path
 from phonerack.support.cache import file_sha256, made_once
@@ -33,7 +33,7 @@ class Feeds:
     doubts: tuple[Doubt, ...]
 
 
-def feeds_for(case: Case, model: Model, stored: Facts) -> Feeds:
+def feeds_for(case: ModelCase, model: Model, stored: Facts) -> Feeds:
     """`stored` are the model's facts from before `shapes` resized any input. Raises InputError."""
     constants = None
     if case.keys.values:
@@ -48,7 +48,7 @@ def feeds_for(case: Case, model: Model, stored: Facts) -> Feeds:
     return _seeded(case, model.facts, stored, constants)
 
 
-def _given(case: Case, model: Model, data: UserData, constants: Constants | None) -> Feeds:
+def _given(case: ModelCase, model: Model, data: UserData, constants: Constants | None) -> Feeds:
     facts, constant = model.facts, constants.names if constants else ()
     types, required = facts.inputs | facts.defaults, [name for name in facts.inputs if name not in constant]
 
@@ -65,7 +65,7 @@ def _given(case: Case, model: Model, data: UserData, constants: Constants | None
     return _with_values(made_once(values_path(*key), write), case, facts, constants)
 
 
-def _first_sample(case: Case, facts: Facts, constants: Constants | None) -> Path:
+def _first_sample(case: ModelCase, facts: Facts, constants: Constants | None) -> Path:
     from phonerack.subjects.model.inputs.dataset import Dataset
     from phonerack.subjects.model.inputs.fitting import as_inputs, fitted
 
@@ -81,7 +81,7 @@ def _first_sample(case: Case, facts: Facts, constants: Constants | None) -> Path
     return made_once(values_path(facts.model_dump_json(), dataset.sha256(), constant, "first sample"), write)
 
 
-def _with_values(path: Path, case: Case, facts: Facts, constants: Constants | None) -> Feeds:
+def _with_values(path: Path, case: ModelCase, facts: Facts, constants: Constants | None) -> Feeds:
     """`path` is a values file with the user's own data."""
     constant = constants.names if constants else ()
     given = {name: value.shape for name, value in read_values(path)[0].items() if isinstance(value, Tensor)}
@@ -91,13 +91,13 @@ def _with_values(path: Path, case: Case, facts: Facts, constants: Constants | No
     return Feeds(_with_constants(path, constants, shapes), shapes, (), constant, ())
 
 
-def _shapes_of(given: dict[str, Shape], facts: Facts, case: Case) -> Shapes:
+def _shapes_of(given: dict[str, Shape], facts: Facts, case: ModelCase) -> Shapes:
     # Sequences and absent optionals have no one shape, and need none once they are given.
     tensors = facts.model_copy(update={"inputs": {n: t for n, t in facts.inputs.items() if n in given}})
     return resolve_shapes(tensors, case.keys.shapes, given, case.origin)
 
 
-def _seeded(case: Case, facts: Facts, stored: Facts, constants: Constants | None) -> Feeds:
+def _seeded(case: ModelCase, facts: Facts, stored: Facts, constants: Constants | None) -> Feeds:
     constant = constants.names if constants else ()
     if constants:
         shapes = constants.shapes_with({}, [*facts.inputs, *constant])

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Collection
 from dataclasses import replace
 
-from phonerack.spec.slo import Case
 from phonerack.subjects.model.backends.models import find_model, with_signature
+from phonerack.subjects.model.keys.test import ModelCase
 from phonerack.subjects.model.workloads.base import StoredWork, Workload
 from phonerack.subjects.model.workloads.generate.generation import Generation
 from phonerack.subjects.model.workloads.single import SingleInference
@@ -23,7 +23,7 @@ def kind_for(given_keys: Collection[str]) -> type[Workload]:
     return SingleInference
 
 
-def prepare(case: Case, progress: Progress = silent) -> Workload:
+def prepare(case: ModelCase, progress: Progress = silent) -> Workload:
     model = find_model(case.keys.model or "", case.origin.where("model"), case.path, progress)
     model = with_signature(model, case.keys.signature, case.origin.where("signature"))
     workload = kind_for([key for key, value in case.keys if value]).prepare(case, model)

@@ -9,13 +9,13 @@ from typing import Self
 from phonerack.errors import InputError, Unavailable, suggest
 from phonerack.spec.doubts import MADE_UP_INPUTS, Doubt
 from phonerack.spec.metrics import TIMES
-from phonerack.spec.slo import Case
-from phonerack.spec.slo_keys import Tolerance
 from phonerack.spec.warnings import Warn
 from phonerack.subjects.model.backends.models import backend_of, with_signature
 from phonerack.subjects.model.files.facts import Facts, Precision
 from phonerack.subjects.model.files.source import Model
 from phonerack.subjects.model.inputs.user_data import UserData
+from phonerack.subjects.model.keys.test import ModelCase
+from phonerack.subjects.model.keys.work import Tolerance
 from phonerack.subjects.model.protocol.types import ELEMENT_NAMES
 from phonerack.subjects.model.protocol.values import ValueSet, write_values
 from phonerack.subjects.model.workloads.base import Differences, StoredWork, Workload, values_path
@@ -33,7 +33,7 @@ _OR_GENERATE = (
 @dataclass(frozen=True)
 class SingleInference(Workload):
     @classmethod
-    def prepare(cls, case: Case, model: Model) -> Self:
+    def prepare(cls, case: ModelCase, model: Model) -> Self:
         keys, where = case.keys, case.origin.where
         named = (model.facts.output_aliases.get(name, name) for name in keys.outputs or model.facts.outputs)
         outputs = tuple(dict.fromkeys(named))
@@ -72,7 +72,7 @@ class SingleInference(Workload):
             return f"{advice} {_OR_GENERATE}"
         return advice or ("Check 'values'." if self.constant else None)
 
-    def counterpart(self, model: Model, case: Case, where: str) -> Self:
+    def counterpart(self, model: Model, case: ModelCase, where: str) -> Self:
         from phonerack.subjects.model.workloads.counterparts import outputs_for
 
         if self.model.signature in model.facts.signatures:

@@ -8,8 +8,6 @@ from pathlib import Path
 
 from phonerack.errors import InputError, suggest
 from phonerack.spec.runtime import Runtime
-from phonerack.spec.settings import Settings
-from phonerack.spec.slo import Case
 from phonerack.subjects.model.backends.base import Backend, CacheKind, Inspection
 from phonerack.subjects.model.backends.litert import android
 from phonerack.subjects.model.backends.litert.delegation import delegation
@@ -22,6 +20,8 @@ from phonerack.subjects.model.files.facts import Facts
 from phonerack.subjects.model.files.graph import Graph
 from phonerack.subjects.model.files.source import Model
 from phonerack.subjects.model.inputs.shapes import Shape
+from phonerack.subjects.model.keys.test import ModelCase
+from phonerack.subjects.model.keys.work import Settings
 from phonerack.subjects.model.protocol.request import Session
 from phonerack.subjects.model.protocol.transcript import Transcript
 from phonerack.support.json_type import Json
@@ -63,7 +63,7 @@ class LiteRt(Backend):
             raise InputError("--ops-config: that is ONNX Runtime's, and this is a .tflite model. Leave it out.")
         return inspect_model(model, self.recipe(runtime).release, try_here)
 
-    def refuse_unfit(self, case: Case, provider: str) -> None:
+    def refuse_unfit(self, case: ModelCase, provider: str) -> None:
         super().refuse_unfit(case, provider)
         where = case.origin.where
         if case.keys.session_config:

@@ -7,8 +7,6 @@ from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 
 from phonerack.spec.runtime import Runtime
-from phonerack.spec.settings import Settings
-from phonerack.spec.slo import Case
 from phonerack.spec.warnings import Warned
 from phonerack.subjects.model.backends.base import Backend, CacheKind, Inspection, Intermediates, NoCache, StandIn
 from phonerack.subjects.model.backends.models import read_graph
@@ -38,6 +36,8 @@ from phonerack.subjects.model.backends.recipe import Artifact, Recipe
 from phonerack.subjects.model.files.facts import Facts
 from phonerack.subjects.model.files.graph import Graph
 from phonerack.subjects.model.files.source import Model
+from phonerack.subjects.model.keys.test import ModelCase
+from phonerack.subjects.model.keys.work import Settings
 from phonerack.subjects.model.protocol.request import Session
 from phonerack.subjects.model.protocol.transcript import Transcript
 from phonerack.support.json_type import Json
@@ -75,7 +75,7 @@ class OnnxRuntime(Backend):
     ) -> Inspection:
         return inspect_model(model, android.phone_version(runtime), ops_config)
 
-    def refuse_misspelt(self, case: Case) -> None:
+    def refuse_misspelt(self, case: ModelCase) -> None:
         refuse_misspelt(case)
         if "qnn" in (case.keys.providers or ()):
             refuse_unknown_options(case)

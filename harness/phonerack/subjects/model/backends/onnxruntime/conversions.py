@@ -12,8 +12,7 @@ from phonerack.errors import InputError
 from phonerack.spec.declaration import HUB_PREFIX
 from phonerack.spec.file_names import SLO_SUFFIXES
 from phonerack.spec.schema import validated
-from phonerack.spec.slo import load_cases
-from phonerack.spec.slo_keys import SloKeys
+from phonerack.spec.slo import read_slo_file
 from phonerack.spec.yaml_file import Origin
 from phonerack.subjects.model.backends.models import facts_of, find_model
 from phonerack.subjects.model.backends.onnxruntime.edits import FilePath, find_onnx, save
@@ -22,6 +21,7 @@ from phonerack.subjects.model.backends.onnxruntime.tool_process import call_tool
 from phonerack.subjects.model.files.source import Model
 from phonerack.subjects.model.inputs.shapes import split_shapes
 from phonerack.subjects.model.inputs.user_data import UserData
+from phonerack.subjects.model.keys.test import ModelKeys
 from phonerack.support.files import link_or_copy, temporary_folder
 from phonerack.support.paths import absolute, shown
 
@@ -31,7 +31,7 @@ _CONFIG_SIGNATURE = rb"\A(# for .*\n)+([\w.]+;\d+;|\s*\Z)"
 def fix_dimensions(source: FilePath, target: FilePath, shapes: Mapping[str, int | Sequence[int]]) -> Path:
     """`shapes` is as in an SLO file. Dimensions that it does not name stay free."""
     model, origin = find_onnx(source, "fix-dimensions"), Origin("fix-dimensions", Path.cwd())
-    sizes, whole = split_shapes(model.facts, validated(SloKeys, {"shapes": dict(shapes)}, origin).shapes, origin)
+    sizes, whole = split_shapes(model.facts, validated(ModelKeys, {"shapes": dict(shapes)}, origin).shapes, origin)
     with temporary_folder() as folder, without_links(model) as plain:
         fixed, failed = Path(folder, "fixed.onnx"), f"fix-dimensions: ONNX Runtime refused {model.name}"
         call_tool("fix_dimensions", failed, source=plain, target=fixed, sizes=sizes, shapes=whole)
@@ -95,7 +95,7 @@ def _models(file: str) -> Iterator[Model]:
     if not file.endswith(SLO_SUFFIXES):
         yield find_model(file, "required-ops")
         return
-    for case in load_cases(absolute(file)):
+    for case in read_slo_file(absolute(file), [ModelKeys]):
         for side in filter(None, (case, case.baseline)):
             yield find_model(side.keys.model or "", side.origin.where("model"), side.path)
 

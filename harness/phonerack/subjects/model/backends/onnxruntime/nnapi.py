@@ -17,12 +17,7 @@ _CPU_TYPE = "2"  # ANEURALNETWORKS_DEVICE_CPU
 
 def nnapi_accelerators(result: Json) -> list[str]:
     """`result` is a profiled launch's. Raises ValueError if it does not list the devices."""
-    if "nnapi_log" not in result:
-        raise ValueError(
-            "the runner is too old to report NNAPI's devices, and without one NNAPI runs on the CPU."
-            " Build the APK again with this version's `phonerack build-runner`"
-        )
-    listed = _DEVICES.search(result["nnapi_log"])
+    listed = _DEVICES.search(result.get("nnapi_log", ""))
     if not listed:
         raise ValueError(
             "the phone's log lacks the line in which the runtime lists NNAPI's devices, and without one NNAPI runs"

@@ -5,8 +5,8 @@ from __future__ import annotations
 from pathlib import PureWindowsPath
 
 from phonerack.errors import InputError, suggest
-from phonerack.spec.slo import Case
 from phonerack.subjects.model.backends.base import StandIn
+from phonerack.subjects.model.keys.test import ModelCase
 from phonerack.subjects.model.protocol.request import Session
 
 _HARDWARE_BY_BACKEND = {"htp": "npu", "dsp": "npu", "gpu": "gpu", "cpu": "cpu"}
@@ -70,7 +70,7 @@ _IN_ANY_CASE = ("htp_performance_mode", "profiling_level", "qnn_context_priority
 _NAMES = (*_CHOICES, *_NUMBERS.split(), *_TEXTS.split())
 
 
-def refuse_unknown_options(case: Case) -> None:
+def refuse_unknown_options(case: ModelCase) -> None:
     """Raises InputError for an option that would leave another setting to be measured than the test names."""
     for name, value in case.keys.provider_options.items():
         if problem := _problem(name, value):

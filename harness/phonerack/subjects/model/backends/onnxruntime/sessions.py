@@ -8,10 +8,10 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 from phonerack.errors import InputError
-from phonerack.spec.settings import Settings
-from phonerack.spec.slo import Case
 from phonerack.spec.warnings import Warn, Warned
 from phonerack.subjects.model.backends.onnxruntime.qnn import wanted_hardware
+from phonerack.subjects.model.keys.test import ModelCase
+from phonerack.subjects.model.keys.work import Settings
 from phonerack.subjects.model.protocol.request import Session
 
 
@@ -69,7 +69,7 @@ _MOST_WRONG_LETTERS = 2
 _NEEDS_FEATURE = {"mlas.enable_gemm_fastmath_arm64_bfloat16": "bf16", "session.x64quantprecision": "avx2"}
 
 
-def refuse_misspelt(case: Case) -> None:
+def refuse_misspelt(case: ModelCase) -> None:
     for key in filter(_is_unknown, case.keys.session_config):
         if meant := [known for known in sorted(KNOWN_KEYS) if _is_near_miss(key, known)]:
             closest = max(meant, key=lambda known: difflib.SequenceMatcher(None, key, known).ratio())

@@ -11,8 +11,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
-from phonerack.spec.providers import short_name
 from phonerack.subjects.model.backends.profile import Inference, NodeRun
+from phonerack.subjects.model.keys.work import provider_name
 from phonerack.support.json_type import Json
 
 _NODE_SUFFIX = "_kernel_time"
@@ -42,7 +42,7 @@ def read_trace(trace: bytes, qnn_csv: bytes = b"") -> list[Inference]:
 
 def _node(event: Json, origin_us: int) -> NodeRun:
     args = event["args"]
-    provider = short_name(args["provider"])
+    provider = provider_name(args["provider"])
     only_queues = provider == "webgpu" and args["op_name"] != "MemcpyToHost"  # that one waits for the queue
     return NodeRun(
         node=event["name"].removesuffix(_NODE_SUFFIX),

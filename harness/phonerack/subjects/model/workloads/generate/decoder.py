@@ -5,13 +5,13 @@ from __future__ import annotations
 import re
 
 from phonerack.errors import InputError, suggest
-from phonerack.spec.slo_keys import Generate
 from phonerack.spec.yaml_file import Origin
 from phonerack.subjects.model.backends.models import backend_of
 from phonerack.subjects.model.files.facts import Facts
 from phonerack.subjects.model.files.source import Model
 from phonerack.subjects.model.inputs.shapes import Shape, Shapes, split_shapes
 from phonerack.subjects.model.inputs.user_data import UserData
+from phonerack.subjects.model.keys.work import Generate
 from phonerack.subjects.model.protocol.types import Dimension, ValueType, element_name, shape_text
 from phonerack.subjects.model.protocol.values import Tensor, ValueSet
 from phonerack.support.json_type import Json

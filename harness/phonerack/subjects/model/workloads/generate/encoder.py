@@ -7,12 +7,12 @@ from pathlib import Path
 
 from phonerack.errors import InputError
 from phonerack.spec.doubts import Doubt
-from phonerack.spec.slo import Case
 from phonerack.subjects.model.backends.models import backend_of, facts_of
 from phonerack.subjects.model.files.source import Model
 from phonerack.subjects.model.inputs.lengths import seeded_lengths
 from phonerack.subjects.model.inputs.shapes import Shape, Shapes, resolve_shapes, split_shapes
 from phonerack.subjects.model.inputs.user_data import UserData
+from phonerack.subjects.model.keys.test import ModelCase
 from phonerack.subjects.model.protocol.types import shape_text
 from phonerack.subjects.model.protocol.values import Tensor, ValueSet
 from phonerack.subjects.model.workloads.feeds import guesses
@@ -79,7 +79,7 @@ class EncoderInputs:
     """The rest of `shapes`."""
 
     @classmethod
-    def of(cls, case: Case, encoder: Model, decoder: Model, data: UserData | None) -> EncoderInputs:
+    def of(cls, case: ModelCase, encoder: Model, decoder: Model, data: UserData | None) -> EncoderInputs:
         facts, asked = encoder.facts, case.keys.shapes
         both = facts.model_copy(update={"inputs": decoder.facts.inputs | facts.inputs})
         split_shapes(both, asked, case.origin)  # so that an unknown name is compared with those of both models

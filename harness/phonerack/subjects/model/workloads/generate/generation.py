@@ -6,15 +6,16 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
-from phonerack.spec.slo import Case
-from phonerack.spec.slo_keys import Generate, Tolerance
 from phonerack.spec.warnings import Warn
 from phonerack.subjects.model.backends.models import find_model
 from phonerack.subjects.model.backends.profile import Inference
+from phonerack.subjects.model.details import ModelDetails
 from phonerack.subjects.model.files.facts import Precision
 from phonerack.subjects.model.files.source import Model
 from phonerack.subjects.model.inputs.shapes import making_inputs
 from phonerack.subjects.model.inputs.user_data import UserData
+from phonerack.subjects.model.keys.test import ModelCase
+from phonerack.subjects.model.keys.work import Generate, Tolerance
 from phonerack.subjects.model.protocol.metrics import token_metrics
 from phonerack.subjects.model.protocol.transcript import Samples
 from phonerack.subjects.model.protocol.values import ValueSet, encode
@@ -45,7 +46,7 @@ class Generation(Workload):
     key = "generate"
 
     @classmethod
-    def prepare(cls, case: Case, model: Model) -> Self:
+    def prepare(cls, case: ModelCase, model: Model) -> Self:
         keys, where = case.keys, case.origin.where
         assert keys.generate is not None
         loop = token_loop(model, keys.generate, where("generate"))
@@ -98,8 +99,7 @@ class Generation(Workload):
         return ()
 
     def request_fields(self) -> Json:
-        fields, features = super().request_fields(), [name for name in ("constants", "encoder") if name in self.loop]
-        return fields | {"generate": self.loop, "requires": [*fields["requires"], *features]}
+        return super().request_fields() | {"generate": self.loop}
 
     def rejection_advice(self) -> str | None:
         needed = self.prompt_tokens + self.new_tokens - 1  # the last token is not fed back
@@ -147,7 +147,7 @@ class Generation(Workload):
             return Differences()
         return Differences({"logits": f"is NaN or infinite at token {step + 1}, so that token was not really chosen"})
 
-    def details(self, outputs: ValueSet | None) -> Json:
+    def details(self, outputs: ValueSet | None) -> ModelDetails:
         from phonerack.subjects.model.workloads.generate.tokens import tokens_of
 
         found = self.identity()["generate"] | {"tokens": outputs and tokens_of(outputs)}

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from phonerack.spec.slo_keys import Tolerance
 from phonerack.subjects.model.files.arrays import Array, to_array, to_tensor
 from phonerack.subjects.model.files.facts import Precision
+from phonerack.subjects.model.keys.work import Tolerance
 from phonerack.subjects.model.protocol.values import Tensor, ValueSet
 from phonerack.subjects.model.tolerance.compare import differences
 

@@ -8,17 +8,17 @@ from dataclasses import replace
 
 from phonerack.errors import InputError, suggest
 from phonerack.spec.doubts import Doubt, made_up
-from phonerack.spec.slo import Case
 from phonerack.subjects.model.files.facts import Facts
 from phonerack.subjects.model.inputs.lengths import BATCH_DIMENSION
 from phonerack.subjects.model.inputs.shapes import Shape, yaml_key
 from phonerack.subjects.model.inputs.user_data import UserData
+from phonerack.subjects.model.keys.test import ModelCase
 from phonerack.subjects.model.protocol.types import STRING, Dimension, ValueType, shape_text
 
 _GROWS = re.compile(r"seq|past|len|time|cache|frame|hist", re.IGNORECASE)
 
 
-def state_pairs(case: Case, facts: Facts) -> dict[str, str]:
+def state_pairs(case: ModelCase, facts: Facts) -> dict[str, str]:
     """Returns the output that each input is fed from, by the tensors' own names. Raises InputError."""
     pairs = {}
     for key, value in case.keys.state.items():
@@ -65,7 +65,7 @@ def _is_numbers(kind: ValueType) -> bool:
     return kind.kind == "tensor" and kind.element != STRING
 
 
-def with_zeros(case: Case, facts: Facts, state: Collection[str]) -> tuple[Case, list[Doubt]]:
+def with_zeros(case: ModelCase, facts: Facts, state: Collection[str]) -> tuple[ModelCase, list[Doubt]]:
     """Returns the case with `values` and `shapes` that make zeros of each state which it does not give.
 
     There is a doubt for each state whose first size is a guess.
@@ -89,7 +89,7 @@ def _starts_empty(name: str, size: Dimension) -> bool:
     return isinstance(size, str) and bool(_GROWS.search(size.removeprefix(f"{name}_dynamic_axes")))
 
 
-def _guesses(case: Case, facts: Facts, name: str, state: Collection[str]) -> list[Doubt]:
+def _guesses(case: ModelCase, facts: Facts, name: str, state: Collection[str]) -> list[Doubt]:
     """A size is known if it is fixed, given, shared with another input, a batch, or a length that starts empty."""
     shape, own = facts.inputs[name].shape or (), own_dimensions(facts, state)
     free = [size for size in shape if not isinstance(size, int) and not _starts_empty(name, size)]
@@ -105,7 +105,7 @@ def _guesses(case: Case, facts: Facts, name: str, state: Collection[str]) -> lis
     return [made_up(text)]
 
 
-def _first_sizes(case: Case, facts: Facts, name: str, state: Collection[str]) -> dict[str, int | Shape]:
+def _first_sizes(case: ModelCase, facts: Facts, name: str, state: Collection[str]) -> dict[str, int | Shape]:
     """A dimension that is named as a length starts empty, and any other free one is a batch of one."""
     shape = facts.inputs[name].shape
     if shape is None:

@@ -8,11 +8,12 @@ from typing import Self
 
 from phonerack.errors import InputError
 from phonerack.spec.doubts import Doubt, made_up
-from phonerack.spec.slo import Case
-from phonerack.spec.slo_keys import Tolerance
+from phonerack.subjects.model.details import ModelDetails
 from phonerack.subjects.model.files.facts import Precision
 from phonerack.subjects.model.files.source import Model
 from phonerack.subjects.model.inputs.shapes import yaml_key
+from phonerack.subjects.model.keys.test import ModelCase
+from phonerack.subjects.model.keys.work import Tolerance
 from phonerack.subjects.model.protocol.values import Tensor, ValueSet, by_step, encode, read_values
 from phonerack.subjects.model.workloads.base import Differences, StoredWork, values_path
 from phonerack.subjects.model.workloads.single import SingleInference
@@ -32,7 +33,7 @@ class Stream(SingleInference):
     key = "state"
 
     @classmethod
-    def prepare(cls, case: Case, model: Model) -> Self:
+    def prepare(cls, case: ModelCase, model: Model) -> Self:
         state = state_pairs(case, model.facts)
         with_state, guesses = with_zeros(case, model.facts, state)
         first = super().prepare(with_state, model)
@@ -74,7 +75,7 @@ class Stream(SingleInference):
         path = values_path(hashlib.sha256(content).hexdigest(), "continued")
         return replace(self, inputs=made_once(path, lambda target: target.write_bytes(content)))
 
-    def counterpart(self, model: Model, case: Case, where: str) -> Self:
+    def counterpart(self, model: Model, case: ModelCase, where: str) -> Self:
         from phonerack.subjects.model.workloads.counterparts import paired_inputs
 
         fetched = self.returned_outputs
@@ -125,7 +126,7 @@ class Stream(SingleInference):
     def has_searchable_layers(self) -> bool:
         return False
 
-    def details(self, outputs: ValueSet | None) -> Json:
+    def details(self, outputs: ValueSet | None) -> ModelDetails:
         return {"state": self.state}
 
     def _checked(self, values: ValueSet) -> ValueSet:

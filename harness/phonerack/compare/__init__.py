@@ -1,0 +1,1 @@
+"""Finding a test's old sides, and comparing it with each."""

@@ -1,0 +1,219 @@
+"""What the comparisons with a baseline, a merge base and a history have in common."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Any, ClassVar
+
+from phonerack.compare.ab import AB, OLD_SIDE_TRIES, OldSideFailed
+from phonerack.errors import InputError, Unavailable
+from phonerack.interfaces.checks import Check, ComparingCheck, Draft, OldSideUnfit, OutputChanges, OutputsCheck, Sides
+from phonerack.interfaces.subjects import DeviceTest, Subject
+from phonerack.measure.series import Series
+from phonerack.measure.voting import Voting
+from phonerack.spec.doubts import NEW_OUTPUTS
+from phonerack.spec.metrics import Metric
+from phonerack.spec.policy import OLD_SIDE_NAMES, Threshold
+from phonerack.spec.warnings import Warn
+from phonerack.verdict.accuracy import Estimate
+from phonerack.verdict.changes import Change
+from phonerack.verdict.evidence import CouldNotCheck, Finding, NotApplicable
+
+
+class Comparison:
+    """A test's comparison with one old side, which a subclass finds before the device is leased."""
+
+    source: ClassVar[str]
+
+    def __init__(self, test: DeviceTest, subject: Subject, checks: Sequence[Check[Any]], draft: Draft) -> None:
+        """`checks` are the subject's own."""
+        self.test, self.subject, self.draft = test, subject, draft
+        self.old_name = OLD_SIDE_NAMES[self.source]
+        self.check_name = f"the comparison with {self.old_name}"
+        self.old: Subject | None = None
+        """The side that an A/B needs, if there is one."""
+        self.is_level = True
+        """Nothing speaks against counting this night towards the accepted level."""
+        self.has_lost_old_side = False
+        """An old side was found, and did not run."""
+        self.comparing = [check for check in checks if isinstance(check, ComparingCheck)]
+        self._outputs = next((check for check in checks if isinstance(check, OutputsCheck)), None)
+
+    @property
+    def is_pending(self) -> bool:
+        """Whether `run` has anything to do."""
+        return self.old is not None
+
+    @property
+    def launches_needed(self) -> int:
+        """How many launches of the test's own it needs."""
+        return 1
+
+    def run(self, main: Series, voting: Voting) -> None:
+        assert self.old is not None
+        try:
+            ab, changes = self.measure(main, voting, self.old)
+            self.report(changes)
+            for message in self.unmeasured(ab, changes, f"for {self.old_name}"):
+                self.draft.evidence.append((self.check_name, CouldNotCheck("unavailable", message)))
+            self.explain(ab, changes, self.old)
+        except OldSideFailed as failure:
+            self.do_without(failure)
+        except OldSideUnfit as unfit:
+            self.report_findings([Finding("error", "input", str(unfit))])
+
+    def has_run_on_provider(self, main: Series) -> bool:
+        """Whether the old side can use this test's provider, which the new side cannot."""
+        if self.old is None or self.old.provider != self.test.provider:
+            return False
+        ab = AB(self.test, main, self.old, ())
+        try:
+            ab.patiently(ab.old.launcher.prove, has_control=False)
+        except OldSideFailed as failure:
+            if failure.may_be_the_labs:
+                raise Unavailable(f"it is not known whether the old side used this provider: {failure}") from None
+            return False
+        return True
+
+    def has_other_digest(self) -> bool:
+        """Whether the old side's own digest differs from the test's. Only then can `accept` act."""
+        return False
+
+    def is_accepted(self) -> bool:
+        """Whether the user has said that the change against this old side is intended."""
+        return (
+            any(self.test.digest.startswith(given) for given in self.test.case.keys.accept) and self.has_other_digest()
+        )
+
+    def thresholds(self, main: Series) -> list[Threshold]:
+        return self.test.case.keys.thresholds(main.metrics())
+
+    def require_metrics(self, main: Series, thresholds: Iterable[Threshold]) -> None:
+        reasons = main.unavailable()
+        if lacking := [threshold.metric for threshold in thresholds if threshold.metric.name in reasons]:
+            raise Unavailable(_unavailable_text(lacking[0], f"on {self.test.target.name}", reasons))
+
+    def measure(self, main: Series, voting: Voting, old: Subject) -> tuple[AB, list[Change]]:
+        """Makes the A/B, whose launches of the new side vote on the limits too. Raises OldSideFailed."""
+        thresholds = self.thresholds(main)
+        self.require_metrics(main, thresholds)
+        self.test.progress(f"comparing {self.test.case.name} with {self.old_name}")
+        for check in self.comparing:
+            old = check.old_subject(old, self.source)
+        ab = AB(self.test, main, old, thresholds)
+        try:
+            ab.run(voting.offer)
+            self.draft.compared_metrics |= {threshold.metric.name for threshold in thresholds}
+            sides = self._sides(ab)
+            intervals = {name: one for check in self.comparing for name, one in check.compare(sides).items()}
+        except Exception:
+            if failures := ab.decided_failures():
+                self.report(failures)
+            raise
+        return ab, [_with_interval(change, intervals.get(change.metric.name)) for change in ab.changes()]
+
+    def unmeasured(self, ab: AB, changes: list[Change], place: str) -> list[str]:
+        """Returns a message for each gated metric that the old side lacks."""
+        lacking = [one.metric for one in ab.thresholds if one.metric not in {change.metric for change in changes}]
+        return [_unavailable_text(metric, place, ab.old.unavailable()) for metric in lacking]
+
+    def explain(self, ab: AB, changes: list[Change], old: Subject) -> OutputChanges:
+        """This launches both sides again for their outputs, so it comes after the changes are reported."""
+        sides = self._sides(ab)
+        outputs = self._outputs.changes(sides) if self._outputs else OutputChanges({}, [], [])
+        self.report_outputs(outputs)
+        identity = {"source": self.source, "model": {"name": old.name, "sha256": old.sha256}}
+        sides.record.update(ab.record() | identity, provider=old.provider or None, outputs=outputs.distances)
+        self.draft.details.setdefault("old_sides", []).append(sides.record)
+        for check in self.comparing:
+            check.explain(sides, {change.metric.topic for change in changes if change.has_failed})
+        return outputs
+
+    def report(self, changes: list[Change]) -> None:
+        self.draft.comparisons += [change.record(self.source) for change in changes]
+        self.report_findings([change.finding(self.source) for change in changes if change.is_suspect])
+
+    def report_outputs(self, outputs: OutputChanges) -> None:
+        if warnings := list(map(Warn.CHANGED_OUTPUTS.of, outputs.sentences)):
+            self.draft.details.setdefault("changed_outputs", []).extend(warnings)
+            self.draft.warnings += warnings
+        is_doubted = self.source != "baseline" and outputs.names  # a baseline is meant to be another subject
+        if is_doubted and self._outputs and (advice := self._outputs.why_unjudged(outputs.names)):
+            message = f"{'; '.join(outputs.sentences)}.\n{advice}"
+            self.report_findings([Finding("error", "unavailable", message, NEW_OUTPUTS)])
+
+    def report_findings(self, findings: list[Finding]) -> None:
+        """Adds what a change has caused. If the user has accepted the change, that only makes notes."""
+        if any(finding.waiver != NEW_OUTPUTS for finding in findings):
+            self.is_level = False
+        if findings and self.is_accepted():
+            self.draft.notes += [f"accepted: {finding.message.splitlines()[0]}" for finding in findings]
+            findings = []
+        self.draft.add(self.check_name, (replace(one, is_change=self.has_other_digest()) for one in findings))
+
+    def skip(self, reason: str, is_noted: bool = True) -> None:
+        """Call it only with positive proof that there is nothing to compare."""
+        self.draft.evidence.append((self.check_name, NotApplicable(reason)))
+        if is_noted:
+            self.draft.notes.append(reason)
+
+    def do_without(self, failure: OldSideFailed) -> None:
+        """A pull request must be able to repair an old side that does not run."""
+        reason = f"no baseline: {self.old_name} does not run: {failure}"
+        self.has_lost_old_side = True
+        if failure.may_be_the_labs:
+            doubt = f"That happened on each of {OLD_SIDE_TRIES} tries, but a busy device can cause it too."
+            self.report_findings([Finding.undecided(f"{reason}\n{doubt}", leans_to_fail=True)])
+        else:
+            self.skip(reason)
+
+    def use(self, old: Subject) -> None:
+        self.old, self.draft.old_subjects[self.old_name] = old, lambda: old
+
+    def _sides(self, ab: AB) -> Sides[Any]:
+        return Sides(self.old_name, ab.old, ab.new, ab.thresholds, ab.patiently)
+
+
+class WithBaseline(Comparison):
+    """The comparison that the key `baseline` or --slo-baseline-runtime asks for."""
+
+    source = "baseline"
+
+    def find(self) -> None:
+        test, case, flag = self.test, self.test.case, self.test.options.baseline_runtime
+        is_affected = functools.partial(self.subject.is_affected_by, device_kind=test.target.kind)
+        flag_applies = is_affected(flag) and not is_affected(case.runtime())
+        if case.baseline is None and not flag_applies:
+            self.skip("--slo-baseline-runtime does not apply to this test's runtime", is_noted=False)
+            return
+        runtime = case.runtime().over(test.options.runtime)
+        old, provider = case.baseline or case, test.provider
+        if old.keys.named_providers and old.keys.named_providers != case.keys.named_providers:
+            provider = old.keys.named_providers[0]
+        self.use(test.kind.prepare(old, provider, flag.over(runtime) if flag_applies else runtime, test.progress))
+
+    def thresholds(self, main: Series) -> list[Threshold]:
+        """A baseline is meant to be another subject, so its size and its memory have no default."""
+        return [threshold for threshold in super().thresholds(main) if not threshold.floor]
+
+    def do_without(self, failure: OldSideFailed) -> None:
+        if not self.test.is_optional:
+            where = self.test.case.origin.where("baseline")
+            raise InputError(f"{where}: the old side does not run: {failure}") from None
+        super().do_without(failure)
+
+
+def _with_interval(change: Change, estimate: Estimate | None) -> Change:
+    if estimate is None:
+        return change
+    missable = max(-estimate.low if change.metric.higher_is_better else estimate.high, 0)
+    return change.judged_as(interval_percent=(estimate.low, estimate.high), could_miss_percent=missable)
+
+
+def _unavailable_text(metric: Metric, place: str, reasons: dict[str, str]) -> str:
+    return (
+        f"the comparison gates {metric}, which is unavailable {place}: {reasons.get(metric.name)}\n"
+        f"To compare without it, add the line 'regression: {{{metric}: off}}'."
+    )

@@ -1,0 +1,179 @@
+"""A test's comparison with the side that its history accepted."""
+
+from __future__ import annotations
+
+import functools
+from datetime import UTC, datetime
+from typing import Any
+
+from phonerack.compare.ab import OldSideFailed
+from phonerack.compare.accepted import AcceptedSide, RememberedAB, stored_side, trend
+from phonerack.compare.comparison import Comparison
+from phonerack.compare.drift import drift_warnings, has_lasted, is_far, lasting_drift
+from phonerack.compare.renames import earlier_name
+from phonerack.errors import InputError, Unavailable
+from phonerack.history.store import DamagedHistory
+from phonerack.interfaces.checks import ComparingCheck
+from phonerack.measure.series import Series
+from phonerack.measure.voting import Voting
+from phonerack.spec.metrics import ACCURACY, Metric
+from phonerack.spec.slo_keys import is_never_reached
+from phonerack.spec.warnings import Warn
+from phonerack.support.cache import digest
+from phonerack.support.json_type import Json
+from phonerack.verdict.changes import Change
+from phonerack.verdict.evidence import Finding
+from phonerack.verdict.regression import SCREEN_LAUNCHES
+
+
+class WithHistory(Comparison):
+    source = "history"
+    accepted: AcceptedSide | None = None
+    _remembered: Json | None = None
+
+    def find(self, device_names: frozenset[str]) -> None:
+        """`device_names` are those of all the lab's devices."""
+        test, draft, history = self.test, self.draft, self.test.options.history
+        assert history is not None
+        try:
+            self.accepted = AcceptedSide.find(history, test.id)
+            if self.accepted is None and (name := earlier_name(history, test, self.subject, device_names)):
+                self.accepted = AcceptedSide.find(history, name)
+                draft.notes.append(f"it takes over the history of {name}, which no longer exists")
+        except DamagedHistory:
+            if not test.options.accept:
+                raise
+            text = "the night that was accepted before is damaged, so nothing was compared with it"
+            draft.warnings.append(Warn.NOT_IN_HISTORY.of(text))
+        draft.details |= trend(history, test, self.accepted)
+        if self.accepted:
+            draft.old_subjects[self.old_name] = functools.partial(self.accepted.restored, test)
+        else:
+            self.skip("the history has not accepted this test", is_noted=False)
+
+    @property
+    def is_pending(self) -> bool:
+        return self.accepted is not None
+
+    @property
+    def to_remember(self) -> Json:
+        """What this night adds to its record in the history, so that later nights need not repeat its A/B."""
+        return self._remembered or {}
+
+    @property
+    def launches_needed(self) -> int:
+        """A night's value is the median of at least this many launches, unless its detached job has only one."""
+        effort = self.test.effort
+        has_only_one = self.test.options.quick or (effort.is_detached and effort.is_quick)
+        return SCREEN_LAUNCHES if (self.accepted or not effort.launches) and not has_only_one else 1
+
+    def has_run_on_provider(self, main: Series) -> bool:
+        return self.accepted is not None and not self.test.options.accept  # it was accepted, so it ran
+
+    def has_other_digest(self) -> bool:
+        """A night that was stored without a digest differs if its fingerprint does."""
+        if self.accepted is None:
+            return False
+        if stored := self.accepted.accepted.night.result.get("digest"):
+            return bool(stored != self.test.digest)
+        return self.accepted.stored.fingerprint != self.subject.fingerprint(self.test.target.kind)
+
+    def is_accepted(self) -> bool:
+        return self.test.options.accept or super().is_accepted()
+
+    def run(self, main: Series, voting: Voting) -> None:
+        assert self.accepted is not None
+        test, settle_s = self.test, main.launcher.settle_s
+        side = self.accepted.at_settle(settle_s)
+        if not side.accepted.nights:
+            self.draft.notes.append(f"'settle_s' is now {settle_s:g}, so a new level starts")
+        was, now = side.accepted.night.os_build, main.leased.device.info.os_build
+        if was != now:
+            self.is_level = False
+            self.draft.notes.append(
+                f"the environment changed: {test.target.name} had the OS build {was}, and now has {now}"
+            )
+        self.require_metrics(main, (one for one in self.thresholds(main) if not one.is_default))
+        has_fingerprint = side.stored.fingerprint == self.subject.fingerprint(test.target.kind)
+        if has_fingerprint and not side.stored.has_other_runtime(*main.launcher.installed_runtime()):
+            voting.finish()
+            self.draft.comparisons += [change.record(self.source) for change in self._judge_drift(side, main)]
+            return
+        # The level is no shortcut here, because a bad night or a faster OS could hide a slower subject from it.
+        ab_key = self._ab_key(main)
+        if remembered := side.remembered(ab_key, self._ab_settings(), self.thresholds(main)):
+            self._let_stand(remembered)
+            if not any(change.is_suspect for change in remembered.changes):
+                voting.finish()
+                self._judge_drift(side, main, {one.metric for one in remembered.changes if one.threshold})
+        else:
+            remembered = self._with_accepted_side(main, voting, side)
+        self._remembered = remembered.field(ab_key, self._ab_settings()) if remembered else None
+
+    def _judge_drift(self, side: AcceptedSide, main: Series, only: set[Metric] | None = None) -> list[Change]:
+        """Returns tonight's changes from the level. Only one that has lasted fails, and only on a phone or a board."""
+        test, draft, device = self.test, self.draft, self.test.target.name
+        changes = [one for one in self._against_level(side, main, main) if only is None or one.metric in only]
+        far = list(filter(is_far, changes)) if test.target.kind != "host" else []
+        if far:  # or the level would follow the drift before that could fail
+            self.is_level = False
+        may_fail = test.options.writes_history and not self.is_accepted()
+        lasting = [change for change in far if may_fail and has_lasted(change, side)]
+        builds = side.accepted.night.os_build, main.leased.device.info.os_build
+        draft.add(self.check_name, (lasting_drift(change, device, *builds) for change in lasting))
+        draft.warnings += drift_warnings([change for change in changes if change not in lasting], device)
+        if lasting:
+            draft.details["drift"] = [change.metric.name for change in lasting]
+        return [change.judged_as(verdict="fail" if change in lasting else "pass") for change in changes]
+
+    def _let_stand(self, remembered: RememberedAB) -> None:
+        note = f"it differs from the accepted side as it did on {remembered.date}, so that night's A/B stands"
+        self.draft.notes.append(note)
+        self.draft.compared_metrics |= set(remembered.judged_metrics)
+        self.report(remembered.changes)
+        self.report_outputs(remembered.outputs)
+
+    def _with_accepted_side(self, main: Series, voting: Voting, side: AcceptedSide) -> RememberedAB | None:
+        self.require_metrics(main, self.thresholds(main))
+        try:
+            old = side.restored(self.test)
+            ab, changes = self.measure(main, voting, old)
+            version, _ = ab.old.launcher.installed_runtime()
+            if version != side.stored.version:  # a board's wheel is not kept
+                raise Unavailable(
+                    f"it ran version {side.stored.version} of its runtime, and its interpreter now has {version}"
+                )
+            if unmeasured := self.unmeasured(ab, changes, "for it"):
+                raise Unavailable(unmeasured[0])
+        except (OldSideFailed, Unavailable, InputError) as error:
+            self.has_lost_old_side = True
+            message = f"it differs from its history, but the accepted side cannot be run: {error}"
+            self.report_findings([Finding("error", "unavailable", f"{message}\nFix that, or use --slo-accept.")])
+            return None
+        self.draft.warnings += drift_warnings(self._against_level(side, ab.old, main), self.test.target.name)
+        self.report(changes)
+        outputs, judged = self.explain(ab, changes, old), [threshold.metric.name for threshold in ab.thresholds]
+        return RememberedAB(datetime.now(UTC).date().isoformat(), changes, outputs, judged)
+
+    @property
+    def _scoring(self) -> ComparingCheck[Any]:
+        """The check that measures accuracy, or else one that has no identity."""
+        return next((check for check in self.comparing if check.identity), ComparingCheck())
+
+    def _ab_key(self, main: Series) -> str:
+        """The name under which this A/B is remembered. Histories store it, so it must never change."""
+        (side, _), keys = stored_side(self.test, self.subject, main), self.test.case.keys
+        thresholds = self.test.case.stored_thresholds()
+        if self._scoring.identity and ACCURACY in main.metrics():
+            thresholds.setdefault(ACCURACY, 1.0)
+        gated = [pair for pair in thresholds.items() if not is_never_reached(keys.metric(pair[0]), pair[1] or 0)]
+        os_build = main.leased.device.info.os_build
+        return digest(side.fingerprint, side.files, side.version, gated, os_build, self._scoring.identity)
+
+    def _ab_settings(self) -> Json:
+        """What an A/B depends on besides its key. It is made again when one of these changes."""
+        keys = self.test.case.keys
+        return keys.model_dump(include=keys.ab_keys) | {"scorer": self._scoring.code_sha256}
+
+    def _against_level(self, side: AcceptedSide, measured: Series, main: Series) -> list[Change]:
+        return side.against_level(measured.metrics(), self.thresholds(main), self._scoring.identity)

@@ -1,1 +1,0 @@
-"""The devices that use the Python runner: this machine and Linux boards."""

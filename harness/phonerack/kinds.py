@@ -1,0 +1,40 @@
+"""The table of the kinds of subject. A kind's own code is loaded only when one of its tests runs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from phonerack.spec.slo import Case, read_slo_file
+from phonerack.spec.slo_keys import SloKeys
+from phonerack.subjects.model.keys.test import ModelKeys
+
+if TYPE_CHECKING:
+    from phonerack.interfaces.subjects import AnyKind
+
+
+def _model() -> AnyKind:
+    from phonerack.subjects.model.kind import ModelKind
+
+    return ModelKind()
+
+
+_KINDS: dict[type[SloKeys], Callable[[], AnyKind]] = {ModelKeys: _model}
+
+
+def register(keys: type[SloKeys], load: Callable[[], AnyKind]) -> None:
+    """Adds a kind that lives outside this package. Call it before tests are collected, as from a conftest.py."""
+    _KINDS[keys] = load
+
+
+def all_keys() -> tuple[type[SloKeys], ...]:
+    return tuple(_KINDS)
+
+
+def kind_of(case: Case) -> AnyKind:
+    return _KINDS[type(case.keys)]()
+
+
+def load_cases(path: Path) -> list[Case]:
+    return read_slo_file(path, all_keys())

@@ -1,0 +1,157 @@
+"""The key `alongside`: models that run beside the main one. Each is proved and checked as the main one is."""
+
+from __future__ import annotations
+
+import contextlib
+import statistics
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
+
+from phonerack.interfaces.checks import Check, Draft
+from phonerack.measure.launch import Launch
+from phonerack.measure.launcher import EarlyVerdict
+from phonerack.measure.series import Series
+from phonerack.spec.metrics import LATE
+from phonerack.spec.warnings import Warn, Warned, about
+from phonerack.subjects.model.backends.profile import Placement
+from phonerack.subjects.model.details import ModelDetails
+from phonerack.subjects.model.keys.test import ModelCase, cases_alongside
+from phonerack.subjects.model.keys.work import Tolerance
+from phonerack.subjects.model.launch.failures import blaming
+from phonerack.subjects.model.launch.launcher import Feature, ModelLauncher
+from phonerack.subjects.model.launch.placement import mostly_on_cpu, proven_placement, split_text
+from phonerack.subjects.model.launch.reference import References
+from phonerack.subjects.model.launch.staged import StagedModel
+from phonerack.subjects.model.outputs.judge import OutputJudge, Right
+from phonerack.subjects.model.protocol.metrics import latency_metrics, paced_metrics
+from phonerack.subjects.model.protocol.request import RunPlan
+from phonerack.subjects.model.protocol.transcript import Samples, Transcript
+from phonerack.subjects.model.subject import ModelSubject
+from phonerack.support.json_type import Json
+from phonerack.verdict.evidence import PROVIDER, Finding
+
+_NOTABLE_LATE_PERCENT = 1
+
+
+@dataclass
+class Other:
+    staged: StagedModel
+    outputs: OutputJudge | None = None
+    placement: Placement | None = None
+
+    @property
+    def label(self) -> str:
+        return f"{self.staged.workload.model.name}, which runs alongside"
+
+
+class Alongside(Feature):
+    def __init__(self, staged: Iterable[StagedModel]) -> None:
+        self.others = list(map(Other, staged))
+
+    def prove(self, launcher: ModelLauncher) -> None:
+        """Launches each alone, so that one which cannot run is not taken for the main model."""
+        for other in self.others:
+            try:
+                if other.staged.subject.provider != "cpu":
+                    other.placement = proven_placement(other.staged, launcher.references)
+                else:
+                    with blaming(other.staged, launcher.references):
+                        other.staged.untimed(other.staged.session)
+            except EarlyVerdict as end:  # its provider was named, so this is never a skip
+                finding = replace(end.finding, message=f"{other.label}: {end.finding.message}")
+                raise EarlyVerdict(finding, end.crash, end.stage) from None
+
+    def added_to(self, request: Json, plan: RunPlan, is_for_job: bool) -> Json:
+        requests = []
+        for other in self.others:
+            own = other.staged.request(other.staged.session, plan)
+            requests.append(other.outputs.added_to(own, plan, is_for_job) if other.outputs else own)
+        files = [path for one in requests for path in (one["model"], one["inputs"], *one["side_files"])]
+        return request | {"alongside": requests, "side_files": [*request["side_files"], *files]}
+
+    def see(self, transcript: Transcript) -> None:
+        for index, other in enumerate(self.others):
+            own = transcript.of_other(index)
+            own.samples()  # a launch in which it was not measured does not count
+            if other.outputs:
+                other.outputs.see(own)
+
+    def faults(self) -> list[Finding]:
+        return [
+            Finding("fail", "output", "\n".join(f"{other.label}: {line}" for line in other.outputs.problem_lines()))
+            for other in self.others
+            if other.outputs and other.outputs.problems
+        ]
+
+    def details(self, launches: Sequence[Launch]) -> ModelDetails:
+        counted = [sent for launch in launches if not launch.left_out and (sent := launch.reading.raw.get("alongside"))]
+        others = enumerate(self.others)
+        return {"alongside": [_record(other, [Samples.of(sent[index]) for sent in counted]) for index, other in others]}
+
+    def warnings(self, launches: Sequence[Launch]) -> list[Warned]:
+        found = []
+        for other, record in zip(self.others, self.details(launches)["alongside"], strict=True):
+            workload = other.staged.workload
+            own = list(map(Warn.NOT_FOR_OTHER_DEVICES.of, workload.backend.model_warnings(workload.model)))
+            own += other.outputs.warnings(launches) if other.outputs else []
+            if other.placement and other.placement.cpu_nodes:
+                own.append(Warn.PARTIAL_FALLBACK.of(split_text(other.placement, other.staged, None)))
+            if (late_percent := record["metrics"].get(LATE, 0)) >= _NOTABLE_LATE_PERCENT:
+                text = (
+                    f"{late_percent:.0f} % of its calls were late, so it did less work than its 'period_ms' asks. To"
+                    " limit that, give it a case of its own, with this test's model alongside."
+                )
+                own.append(Warn.LATE_ALONGSIDE.of(text))
+            found += [about(other.label, warning) for warning in own]
+        return found
+
+    def judge_outputs(self, index: int, references: References, tolerance: Tolerance, right: Right) -> None:
+        """Has every timed launch check the outputs of one of them from now on."""
+        other = self.others[index]
+        own = replace(references, settings=other.staged.subject.settings)
+        other.outputs = OutputJudge(other.staged, own, tolerance, right)
+
+
+class AlongsideCheck(Check[ModelLauncher]):
+    """A wrong output of theirs fails the test, and so does a provider that hardly runs its model."""
+
+    names = ("the check of the models alongside",)
+
+    def __init__(self, case: ModelCase, subject: ModelSubject, draft: Draft) -> None:
+        self._keys, self._draft = case.keys, draft
+        self._expected = [
+            other.workload.read_expected(own.path(own.keys.expected), own.origin.where("expected"))
+            if own.keys.expected
+            else None
+            for own, other in zip(cases_alongside(case), subject.others, strict=True)
+        ]
+
+    @contextlib.contextmanager
+    def around(self, main: Series[ModelLauncher]) -> Iterator[None]:
+        alongside, draft = main.launcher.feature(Alongside), self._draft
+        assert alongside is not None
+        for index, (keys, other) in enumerate(zip(self._keys.alongside, alongside.others, strict=True)):
+            if keys.check_outputs:
+                alongside.judge_outputs(index, main.launcher.references, keys.tolerance, Right(self._expected[index]))
+            if not self._keys.limits_the_split and (text := mostly_on_cpu(other.placement, other.staged)):
+                draft.add(PROVIDER, [Finding("fail", "fallback", f"{other.label}: {text}")])
+        try:
+            yield
+        finally:
+            if alongside.faults() or main.launches:  # there is no evidence until they have run beside the main model
+                draft.add(self.names[0], alongside.faults())
+        for other in alongside.others:
+            doubts = *other.staged.workload.doubts, *(other.outputs.doubts if other.outputs else ())
+            draft.doubts += [doubt.about(other.label) for doubt in doubts]
+
+
+def _record(other: Other, launches: list[Samples]) -> Json:
+    subject, period_ms = other.staged.subject, other.staged.workload.period_ms
+    each = [latency_metrics(one) | (paced_metrics(one, period_ms) if period_ms else {}) for one in launches]
+    return {
+        "model": {"name": subject.name, "sha256": subject.sha256},
+        "provider": subject.provider,
+        "period_ms": period_ms,
+        "metrics": {name: statistics.median(values[name] for values in each) for name in (each[0] if each else ())},
+        "placement": other.placement and asdict(other.placement),
+    }

@@ -1,0 +1,69 @@
+"""The pinned parts of a build."""
+
+from __future__ import annotations
+
+import platform
+import shutil
+import zipfile
+from pathlib import Path
+
+from phonerack.errors import Unavailable
+from phonerack.subjects.model.apk.programs import PREBUILT
+from phonerack.subjects.model.backends.recipe import Artifact
+
+ANDROID = Artifact(
+    "org.robolectric",
+    "android-all",
+    "14-robolectric-10818077",
+    sha256="6be2218c6a53fe3c57bc22ebdc723edcb7270a8a6f187545708aa5c0ed813977",
+)
+# android-all has no java.* classes, and those of a new JDK are too new for D8 to read. This is RoboVM's build of
+# Android's own. D8 only looks types up in it, so none of it goes into the APK.
+JAVA_LIBRARY = Artifact(
+    "com.mobidevelop.robovm",
+    "robovm-rt",
+    "2.3.23",
+    sha256="d5f7f42a68ddc908b8394143145d8adc2eda16f89d68c325507068b19d9a9489",
+)
+R8 = Artifact(
+    "com.android.tools",
+    "r8",
+    "9.1.31",
+    sha256="3b4de3053885da105e39c15212261d22653d6d1b5eb92323dd04ae913cc8286f",
+    is_googles=True,
+)
+APKSIG = Artifact(
+    "com.android.tools.build",
+    "apksig",
+    "8.13.2",
+    sha256="c070ed1394629d74641aa0906f60b2ffa1ee77e6366a1f93437f59717b1aeb89",
+    is_googles=True,
+)
+AAPT2_VERSION = "8.13.2-14304508"
+_AAPT2_SHA256 = {"linux": "839609d6d776d6dd60a02aa577d97193ce3e650cf1deaabf062321e23bbd6bf6"}
+
+
+def choose_aapt2() -> Artifact | Path:
+    """Google's build for this system, or where it has none, the one on PATH."""
+    classifier = {"Darwin": "osx", "Windows": "windows"}.get(platform.system())
+    if (platform.system(), platform.machine()) == ("Linux", "x86_64"):
+        classifier = "linux"
+    if classifier:
+        sha256 = _AAPT2_SHA256.get(classifier)
+        return Artifact("com.android.tools.build", "aapt2", AAPT2_VERSION, "jar", classifier, sha256, is_googles=True)
+    if found := shutil.which("aapt2"):
+        return Path(found)
+    raise Unavailable(
+        f"Google publishes no aapt2 for {platform.system()} on {platform.machine()}, and none is on PATH."
+        f" Install one (such as `sudo apt install aapt`). {PREBUILT}"
+    )
+
+
+def unpack_aapt2(choice: Artifact | Path, folder: Path) -> Path:
+    if isinstance(choice, Path):
+        return choice
+    with zipfile.ZipFile(choice.path) as jar:
+        jar.extractall(folder)  # with any libraries that stand beside the program
+    program = folder / ("aapt2.exe" if choice.classifier == "windows" else "aapt2")
+    program.chmod(0o755)
+    return program

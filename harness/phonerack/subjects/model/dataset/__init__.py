@@ -1,0 +1,1 @@
+"""The key `dataset`: running its samples on the device, and scoring them."""

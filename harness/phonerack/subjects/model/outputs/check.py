@@ -1,0 +1,134 @@
+"""The check of a model's outputs, against `expected`, its `reference` or itself."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Protocol
+
+from phonerack.errors import HarnessError, InputError
+from phonerack.interfaces.checks import Draft, OutputChanges, OutputsCheck, Sides
+from phonerack.interfaces.subjects import DeviceTest
+from phonerack.measure.series import Series
+from phonerack.subjects.model.backends.models import find_model
+from phonerack.subjects.model.keys.test import ModelCase, ModelKeys
+from phonerack.subjects.model.launch.launcher import ModelLauncher
+from phonerack.subjects.model.launch.reference import References
+from phonerack.subjects.model.outputs.changes import ALL_OUTPUTS, output_changes
+from phonerack.subjects.model.outputs.judge import OutputJudge, Right
+from phonerack.subjects.model.protocol.transcript import LaunchFailed
+from phonerack.subjects.model.workloads.base import Workload
+from phonerack.verdict.evidence import Checked, CouldNotCheck, Evidence, Finding
+
+_NOTHING_JUDGED = (
+    "Nothing checked whether the new outputs are right. For that, add real samples with 'dataset: eval.npz', and give"
+    " them labels or a 'scorer', or name the original model as 'reference'."
+)
+_NOT_SCORED = "The scorer does not read that output. To have it checked, name the original model as 'reference'."
+
+
+class Scoring(Protocol):
+    """What judges some of the outputs on a dataset."""
+
+    is_for_caller: bool
+
+    @property
+    def is_gated(self) -> bool: ...
+
+    @property
+    def scored_outputs(self) -> set[str]: ...
+
+
+class ModelOutputsCheck(OutputsCheck[ModelLauncher]):
+    def __init__(
+        self,
+        test: DeviceTest[ModelKeys],
+        workload: Workload,
+        reference: Workload | None,
+        references: References,
+        scoring: Scoring | None,
+        draft: Draft,
+    ) -> None:
+        keys = test.case.keys
+        self._tolerance, self._scoring, self._draft, self._right = keys.tolerance, scoring, draft, None
+        has_other_reference = reference is not None and reference.model.sha256 != workload.model.sha256
+        self._is_judged_otherwise = bool(not keys.check_outputs or keys.expected or has_other_reference)
+        if keys.check_outputs:
+            scored = scoring.scored_outputs if scoring else None
+            self._right = _right_outputs(test.case, workload, reference, references, scored)
+            self.names = ["the check of the outputs"]
+
+    @contextlib.contextmanager
+    def around(self, main: Series[ModelLauncher]) -> Iterator[None]:
+        """Outputs that were wrong stay wrong, whatever ends the test later."""
+        if self._right is None:
+            yield
+            return
+        judge = OutputJudge(main.launcher.staged, main.launcher.references, self._tolerance, self._right)
+        main.launcher.add(judge)
+        try:
+            yield
+        finally:
+            self._draft.doubts += judge.doubts
+            if judge.last is not None or judge.problems:
+                self._draft.evidence.append((self.names[0], self._wrong(judge) if judge.problems else Checked()))
+
+    def changes(self, sides: Sides[ModelLauncher]) -> OutputChanges:
+        old, new = sides.old.launcher, sides.new.launcher
+        checked = judge.last if (judge := new.feature(OutputJudge)) else None
+        return output_changes(old.staged, new.staged, self._tolerance, sides.old_name, checked)
+
+    def why_unjudged(self, names: list[str]) -> str | None:
+        if self._is_judged_otherwise or (self._scoring and self._scoring.is_for_caller):
+            return None
+        if not (self._scoring and self._scoring.is_gated):
+            return _NOTHING_JUDGED
+        return _NOT_SCORED if set(names) - {ALL_OUTPUTS, *self._scoring.scored_outputs} else None
+
+    def _wrong(self, judge: OutputJudge) -> Evidence:
+        # These need numpy, which a test that passes may never load.
+        from phonerack.subjects.model.outputs.blame import why_wrong
+        from phonerack.subjects.model.outputs.sensitivity import too_sensitive
+
+        if reason := too_sensitive(judge):
+            return CouldNotCheck("input", reason)
+        draft, lines = self._draft, judge.problem_lines()
+        older = ((name, subject().workload) for name, subject in draft.old_subjects.items())
+        with (
+            draft.explaining(),
+            contextlib.suppress(HarnessError, LaunchFailed),
+        ):  # they are wrong even if we never learn why
+            for line in why_wrong(judge, older, draft.subject_details):
+                lines.append(line)
+        return Checked((Finding("fail", "output", "\n".join(lines)),))
+
+
+def reference_of(test: DeviceTest[ModelKeys], workload: Workload) -> Workload | None:
+    """Returns the same work for the `reference` model, if the test names one. Raises InputError."""
+    case = test.case
+    if case.keys.reference is None:
+        return None
+    where = case.origin.where("reference")
+    model = find_model(case.keys.reference, where, case.path, test.progress)
+    return replace(workload.counterpart(model, case, where), custom_ops=workload.custom_ops)
+
+
+def _right_outputs(
+    case: ModelCase, workload: Workload, reference: Workload | None, references: References, scored: set[str] | None
+) -> Right:
+    """`scored` are the outputs that the dataset judges, if it has been read. The reference is for the other ones."""
+    if case.keys.expected:
+        return Right(file=workload.read_expected(case.path(case.keys.expected), case.origin.where("expected")))
+    if case.keys.dataset and scored is None:  # a pool's second phone does not run it
+        scored = set(workload.outputs)
+    if reference is None or (scored or set()) >= set(workload.outputs):
+        return Right(scored=frozenset(scored or ()))
+    try:
+        references.outputs(reference.for_reference())
+    except LaunchFailed as failure:
+        raise InputError(
+            f"{case.origin.where('reference')}: this machine cannot run {reference.model.name}: {failure.summary}\n"
+            "Name a model that it can run, or give 'inputs' and 'expected'."
+        ) from None
+    return Right(model=reference, scored=frozenset(scored or ()))

@@ -1,0 +1,1 @@
+"""Which operators a model's time went to, and how that changed."""

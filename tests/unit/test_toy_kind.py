@@ -1,0 +1,109 @@
+"""A kind of subject that the package has never heard of gets all that a model gets."""
+
+import csv
+import io
+import json
+
+import pytest
+
+import tests.toy_kind  # noqa: F401 - it registers itself
+from phonerack.cli import main
+from tests.project import word
+
+SLO = "scores: game.json\n"
+
+
+@pytest.fixture
+def scores(project):
+    def write(name="game.json", **values):
+        project.write(name, json.dumps({"frame_ms": 10, "frames_per_s": 100} | values))
+
+    write()
+    return write
+
+
+def run(lab, keys="", device="phone"):
+    return lab.run_file(SLO + keys, device)["m"]
+
+
+def verdicts(result):
+    return {(one["source"], one["metric"]): one["verdict"] for one in result.comparisons}
+
+
+@pytest.mark.parametrize(
+    ("limits", "expected"),
+    [
+        ("max: {frame_ms: 20}\nmin: {frames_per_s: 50}", "pass"),
+        ("max: {frame_ms: 5}", "fail/slo"),
+        ("min: {frames_per_s: 200}", "fail/slo"),
+    ],
+)
+def test_launches_vote_on_its_limits(lab, scores, limits, expected):
+    result = run(lab, limits)
+    assert word(result) == expected
+    assert result.frame_ms == pytest.approx(10, rel=0.01)
+    assert result.id == "m.slo.yaml::m[phone]"
+    assert result.as_dict()["provider"] is None
+
+
+@pytest.mark.parametrize("keys", ["max: {frme_ms: 20}", "baseline: {}\nregression: {frme_ms: 5}"])
+def test_a_metric_that_no_launch_reports_is_an_error(lab, scores, keys):
+    result = run(lab, keys)
+    assert word(result) == "error/unavailable"
+    assert "Did you mean 'frame_ms'?" in result.message
+
+
+def test_its_own_check_and_its_crash_count(lab, scores):
+    scores(frame_ms=-1)
+    assert word(run(lab)) == "fail/output"
+    scores(crash="it died")
+    assert word(run(lab)) == "fail/crash"
+
+
+def test_each_metric_has_a_default_threshold_against_a_baseline(lab, scores):
+    scores("old.json", frames_per_s=120)
+    result = run(lab, "baseline: {scores: old.json}")
+    assert word(result) == "fail/regression"
+    assert verdicts(result)["baseline", "frames_per_s"] == "fail"
+    assert verdicts(result)["baseline", "frame_ms"] == "pass"
+
+
+def test_a_pull_request_is_compared_with_its_merge_base_and_can_be_accepted(lab, project, scores):
+    project.write("m.slo.yaml", SLO)
+    lab.new_run(against=lab.commit())
+    assert run(lab).notes == ["unchanged since the merge base, so no A/B was needed"]
+    scores(frame_ms=12)
+    slower = run(lab)
+    assert word(slower) == "fail/regression"
+    assert word(run(lab, next(iter(slower.lines_to_add)))) == "pass"
+
+
+def test_a_history_keeps_its_accepted_side_and_its_level(lab, scores, capsys):
+    lab.new_run(history="h", accept=True)
+    run(lab)
+    lab.new_run(history="h")
+    assert run(lab).as_dict()["old_sides"] == []
+    scores(frame_ms=12)
+    slower = run(lab)
+    assert verdicts(slower)["history", "frame_ms"] == "fail"
+    assert slower.as_dict()["old_sides"][0]["metrics"]["frame_ms"] == pytest.approx(10, rel=0.01)
+    assert main(["history", "show", "h", "m", "--metric", "frame_ms"]) == 0
+    assert "+20." in capsys.readouterr().out
+    assert main(["export", "h", "--format", "csv"]) == 0
+    nights = csv.DictReader(io.StringIO(capsys.readouterr().out))
+    assert [round(float(night["frame_ms"])) for night in nights] == [10, 10, 12]
+
+
+def test_a_test_that_changes_its_kind_is_not_compared_with_what_it_was(lab, scores):
+    lab.new_run(history="h", accept=True)
+    run(lab)
+    lab.new_run(history="h")
+    (result,) = lab.run_file("model: m.onnx\nproviders: cpu").values()
+    assert result.notes == ["it is new to the history, and was accepted"]
+
+
+def test_a_pools_second_phone_must_agree(lab, scores):
+    lab.pool[0].slowdown = 3
+    assert word(run(lab, "max: {frame_ms: 20}", "pool")) == "inconclusive/noise"
+    lab.pool[1].slowdown = 3
+    assert word(run(lab, "max: {frame_ms: 20}", "pool")) == "fail/slo"
