@@ -93,7 +93,7 @@ def test_the_android_layer_compiles_cleanly_keeps_to_api_24_and_passes_under_rob
     assert re.search(r'name="measuresInFrontAndAwake\[24\]"', report)
     assert 'errors="0" skipped="0" failures="0"' in report
     assert (
-        'tests="4" errors="0"' in (folder / "target/surefire-reports/TEST-dev.phonerack.app.JobsTest.xml").read_text()
+        'tests="6" errors="0"' in (folder / "target/surefire-reports/TEST-dev.phonerack.app.JobsTest.xml").read_text()
     )
 
 

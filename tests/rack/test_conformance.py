@@ -10,7 +10,6 @@ import pytest
 from onnx import TensorProto, helper
 from onnx.numpy_helper import from_array
 
-from device_apps.linux.runner.protocol import FEATURES
 from phonerack.devices.inventory import Inventory
 from phonerack.spec.runtime import default_runtime
 from phonerack.spec.yaml_file import Origin
@@ -72,7 +71,7 @@ def error(transcript):
 
 
 def test_a_launch_reports_its_samples_and_outputs(launch):
-    transcript = launch(a_field_of_a_later_version=1)
+    transcript = launch(a_field_that_no_runner_knows=1)
     result = transcript.result
     assert (result["warmup_runs"], len(result["latencies_ns"])) == (2, 7)
     assert min(*result["latencies_ns"], result["load_ns"], result["first_inference_ns"]) > 0
@@ -80,7 +79,6 @@ def test_a_launch_reports_its_samples_and_outputs(launch):
     assert [reading.keys() for reading in result["memory"]] == [{"rss_bytes", "swap_bytes"}] * 5
     assert result["cpus_allowed"]
     assert transcript.pid > 0
-    assert transcript.features - {"ready", "settle"} == set(FEATURES)
     assert (transcript.runtime["name"], transcript.runtime["providers"]) == ("onnxruntime", ["cpu"])
     assert transcript.blobs["outputs"] == encode([{"y": to_tensor(X * X)}])
     assert result["outputs_sha256"] == hashlib.sha256(transcript.blobs["outputs"]).hexdigest()
@@ -157,8 +155,8 @@ def test_only_the_named_outputs_are_fetched(launch):
 @pytest.mark.parametrize(
     ("fields", "kind", "said"),
     [
-        ({"protocol": 99}, "request", "protocol 99"),
-        ({"requires": ["monitor", "telepathy"]}, "feature", "lacks telepathy"),
+        ({"protocol": 1}, "request", "protocol 1, this runner 2"),
+        ({"backend": None}, "request", "backend"),
         ({"timed": None}, "request", "malformed"),
         ({"inputs": lambda request: request["model"]}, "request", "not a values file"),
         ({"side_files": ["/no/weights.bin"]}, "unreadable", "/no/weights.bin"),
@@ -167,7 +165,7 @@ def test_only_the_named_outputs_are_fetched(launch):
         ({"outputs": ["absent"]}, "run", "absent"),
         ({"session_config": {"session.load_model_format": "ORT"}}, "load", "ORT"),
     ],
-    ids=["protocol", "feature", "malformed", "values", "unreadable", "provider", "load", "run", "config"],
+    ids=["protocol", "backend", "malformed", "values", "unreadable", "provider", "load", "run", "config"],
 )
 def test_errors_have_their_kind(launch, fields, kind, said):
     transcript = launch(**fields)
@@ -215,7 +213,8 @@ def test_the_monitor_rests_then_runs_and_samples_throughout(launch):
     start_ns, end_ns = monitor["load_start_ns"], monitor["load_end_ns"]
     assert min(start_ns, end_ns - start_ns) >= 300e6
     if "origin_boottime_ns" in monitor:  # on Android the host reads the counters
-        assert (monitor["origin_boottime_ns"] > 0, monitor["marks"]) == (True, [])
+        assert monitor["origin_boottime_ns"] > 0
+        assert monitor["marks"] == []
     else:
         rest, middle, end = (mark["t_ns"] for mark in monitor["marks"])
         assert 100e6 <= rest < middle <= start_ns < end_ns <= end

@@ -19,7 +19,7 @@ from .alongside import Others
 from .backends import backend_for
 from .cache import close_cache, open_cache
 from .outputs import captured, send_last, send_outputs, wants_outputs
-from .protocol import FEATURES, PROTOCOL, Channel, Failure, Json, read_request
+from .protocol import PROTOCOL, Channel, Failure, Json, read_request
 from .system import clocks, present_memory, process_facts
 from .timing import run_monitor, run_phase, time_calls
 from .values import ValuesReader
@@ -144,7 +144,7 @@ def main() -> NoReturn:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     channel = Channel()
     faulthandler.enable()
-    channel.send("hello", protocol=PROTOCOL, pid=os.getpid(), features=FEATURES)
+    channel.send("hello", protocol=PROTOCOL, pid=os.getpid())
     try:
         request = read_request(sys.stdin.buffer.readline())
         if stat.S_ISREG(os.fstat(0).st_mode):  # somebody repeats a launch by hand, so there is no host to end with

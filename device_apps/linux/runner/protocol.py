@@ -11,26 +11,10 @@ from typing import Any, NoReturn
 
 from .scratch import remove_scratch
 
-PROTOCOL = 1
-FEATURES = (
-    "alongside",
-    "cache",
-    "constants",
-    "custom_ops",
-    "encoder",
-    "generate",
-    "last_outputs",
-    "monitor",
-    "paced",
-    "profile",
-    "reload",
-    "samples",
-    "signature",
-    "state",
-)
+PROTOCOL = 2
 CHUNK_BYTES = 48_000
 REQUEST_FIELDS = (
-    "model", "side_files", "inputs", "outputs", "provider", "provider_options", "session_config", "threads",
+    "backend", "model", "side_files", "inputs", "outputs", "provider", "provider_options", "session_config", "threads",
     "dimensions", "warmup", "timed", "captures", "known_outputs", "deadline_ms",
 )  # fmt: skip
 
@@ -84,8 +68,6 @@ def read_request(line: bytes) -> Json:
         request: Json = json.loads(line)
         if request["protocol"] != PROTOCOL:
             raise Failure("request", f"the host speaks protocol {request['protocol']}, this runner {PROTOCOL}")
-        if lacking := [feature for feature in request.get("requires", ()) if feature not in FEATURES]:
-            raise Failure("feature", f"this runner lacks {', '.join(lacking)}")
         if absent := [field for field in REQUEST_FIELDS if field not in request]:
             raise Failure("request", f"malformed request: it has no {absent[0]}")
     except (ValueError, KeyError, TypeError) as error:

@@ -10,7 +10,7 @@ _BY_NAME = {backend.name: backend for backend in (OnnxRuntime, LiteRt)}
 
 
 def backend_for(request: Json) -> Backend:
-    name = request.get("backend", OnnxRuntime.name)  # the protocol lets a request leave it out
+    name = request["backend"]
     if name not in _BY_NAME:
         raise Failure("request", f"this runner has no backend {name}")
     if name == LiteRt.name and request.get("cache"):

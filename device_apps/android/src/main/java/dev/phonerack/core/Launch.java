@@ -32,8 +32,7 @@ public final class Launch {
   public void run(Source source) {
     try {
       JSONObject hello = new JSONObject().put("protocol", Request.PROTOCOL);
-      hello.put("pid", platform.pid()).put("features", new JSONArray(Request.FEATURES));
-      channel.send("hello", hello);
+      channel.send("hello", hello.put("pid", platform.pid()));
       Request request = source.read();
       backend = Backends.of(request);
       Thread watchdog = startWatchdog(request.deadlineMs);

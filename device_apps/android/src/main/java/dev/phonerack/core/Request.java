@@ -4,7 +4,6 @@ import java.io.File;
 import java.io.IOException;
 import java.nio.charset.StandardCharsets;
 import java.util.ArrayList;
-import java.util.Arrays;
 import java.util.Iterator;
 import java.util.List;
 import java.util.Map;
@@ -15,25 +14,7 @@ import org.json.JSONObject;
 
 /** What the host asked for. PROTOCOL.md explains the fields. */
 public final class Request {
-  static final int PROTOCOL = 1;
-  static final List<String> FEATURES =
-      Arrays.asList(
-          "alongside",
-          "cache",
-          "constants",
-          "custom_ops",
-          "encoder",
-          "generate",
-          "last_outputs",
-          "monitor",
-          "paced",
-          "profile",
-          "ready",
-          "reload",
-          "samples",
-          "settle",
-          "signature",
-          "state");
+  static final int PROTOCOL = 2;
 
   public final String model;
   public final Layout layout;
@@ -72,7 +53,7 @@ public final class Request {
 
   private Request(JSONObject json) throws JSONException {
     source = json;
-    backend = json.optString("backend", "onnxruntime");
+    backend = json.getString("backend");
     model = json.getString("model");
     layout = json.isNull("layout") ? null : new Layout(json.getJSONObject("layout"));
     signature = json.isNull("signature") ? null : json.getString("signature");
@@ -126,7 +107,6 @@ public final class Request {
         throw new Failure(
             "request", "the host speaks protocol " + protocol + ", this runner " + PROTOCOL);
       }
-      refuseUnknownFeatures(json);
       return new Request(json);
     } catch (JSONException e) {
       throw new Failure("request", "malformed request: " + e.getMessage());
@@ -140,17 +120,6 @@ public final class Request {
       return new Request(new JSONObject(source.toString()).put("model", path));
     } catch (JSONException e) {
       throw new Failure("request", "malformed request: " + e.getMessage());
-    }
-  }
-
-  private static void refuseUnknownFeatures(JSONObject json) throws Failure, JSONException {
-    if (json.isNull("requires")) {
-      return;
-    }
-    for (String feature : list(json.getJSONArray("requires"))) {
-      if (!FEATURES.contains(feature)) {
-        throw new Failure("feature", "this runner lacks " + feature);
-      }
     }
   }
 

@@ -20,7 +20,7 @@ public final class Workloads {
       return new SingleInference(backend, request.outputs.size());
     }
     if (!(backend instanceof Generating)) {
-      throw new Failure("feature", backend.name() + " cannot feed a model's outputs back");
+      throw new Failure("request", backend.name() + " cannot feed a model's outputs back");
     }
     return ((Generating) backend).tokenLoop(request.generation);
   }

@@ -26,7 +26,7 @@ final class Hidden {
     try {
       call(tensor, "refreshShape");
     } catch (ReflectiveOperationException e) {
-      throw new Failure("feature", "this release of LiteRT hides an output's shape: " + e);
+      throw new Failure("request", "this release of LiteRT hides an output's shape: " + e);
     }
   }
 
@@ -44,7 +44,7 @@ final class Hidden {
     } catch (InvocationTargetException e) {
       throw new IllegalStateException(e.getCause().getMessage(), e);
     } catch (ReflectiveOperationException e) {
-      throw new Failure("feature", "this release of LiteRT cannot prepare a signature: " + e);
+      throw new Failure("request", "this release of LiteRT cannot prepare a signature: " + e);
     }
   }
 

@@ -18,7 +18,8 @@ final class Fixtures {
     JSONObject request =
         new JSONObject(
             """
-            {"protocol": 1, "side_files": [], "outputs": ["y"], "provider": "cpu", "threads": 1,
+            {"protocol": 2, "backend": "onnxruntime", "provider": "cpu", "threads": 1,
+             "side_files": [], "outputs": ["y"],
              "provider_options": {}, "session_config": {}, "dimensions": {}, "captures": 1,
              "warmup": {"min_runs": 2, "max_runs": 2, "budget_ms": 0}, "known_outputs": [],
              "timed": {"min_runs": 5, "max_runs": 5, "budget_ms": 0}, "deadline_ms": 60000}

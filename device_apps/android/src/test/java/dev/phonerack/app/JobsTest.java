@@ -106,6 +106,27 @@ public class JobsTest {
     }
   }
 
+  @Test
+  public void listsAJobOfAnotherProtocolAndSaysWhyItDoesNotRun() throws Exception {
+    JSONObject job = new JSONObject(Files.readString(jobs.resolve("ours.json")));
+    job.getJSONArray("launches").getJSONObject(0).put("protocol", 1).remove("backend");
+    Files.writeString(jobs.resolve("old.json"), job.put("title", "cubes").toString());
+    Files.writeString(jobs.resolve("unknown.json"), job.put("format", 0).toString());
+    try (ActivityController<JobsActivity> list =
+        Robolectric.buildActivity(JobsActivity.class).setup()) {
+      assertEquals(1, showing(list.get(), "squares").size());
+      assertEquals(1, showing(list.get(), "cubes").size());
+      showing(list.get(), "cubes").get(0).performClick();
+      Intent started = shadowOf(list.get()).getNextStartedActivityForResult().intent;
+      try (ActivityController<LaunchActivity> preview =
+          Robolectric.buildActivity(LaunchActivity.class, started).setup()) {
+        await(() -> !showing(preview.get(), "It did not run").isEmpty());
+
+        assertEquals(1, showing(preview.get(), "protocol 1, this runner 2").size());
+      }
+    }
+  }
+
   private static void launch(Intent started) throws Exception {
     try (ActivityController<LaunchActivity> launch =
         Robolectric.buildActivity(LaunchActivity.class, started).setup()) {
