@@ -4,17 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import threading
-import time
 from collections.abc import Iterator
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from .backends import backend_for
-from .outputs import captured, send_last, send_outputs, wants_outputs
+from .model import Model
+from .outputs import send_last, send_outputs, wants_outputs
 from .pace import MAX_RECORDED_CALLS, Calls, Pace
 from .protocol import Channel, Failure, Json
-from .values import ValuesReader
-from .workloads import workload_for
 
 if TYPE_CHECKING:
     from concurrent.futures import Future
@@ -26,47 +22,34 @@ class _Other:
     def __init__(self, index: int, request: Json) -> None:
         from concurrent.futures import ThreadPoolExecutor  # here, because most launches need not pay for it
 
-        self.index, self._request, self.thread = index, request, ThreadPoolExecutor(1)
-        self.result: Json = {}
+        self.index, self.thread = index, ThreadPoolExecutor(1)
+        self.finish(self.thread.submit(self._load, request))
 
-    def load(self) -> None:
-        backend = self._backend = backend_for(self._request)
-        with Path(self._request["inputs"]).open("rb") as file:
-            feeds = ValuesReader(file, backend.other_tensor).read_set()
-        load = backend.loader(feeds)
-        start = time.perf_counter_ns()
-        loaded = load()
-        self.result["load_ns"] = time.perf_counter_ns() - start
-        backend.use(loaded)
-        self._workload = workload_for(self._request, backend, feeds)
-        self.result["load_ns"] += self._workload.load_ns
-        start = time.perf_counter_ns()
-        self._workload.run()
-        self.result["first_inference_ns"] = time.perf_counter_ns() - start
+    def _load(self, request: Json) -> None:
+        self.model = Model(request)
+        self.model.prepare()
+        self.model.load()
+        self.model.run_first()
 
     def run_until(self, stop: threading.Event, is_timed: bool) -> None:
-        self._workload.rewind()
-        period_ns = self._request.get("period_ns", 0)
+        workload, period_ns = self.model.workload, self.model.request.get("period_ns", 0)
+        workload.rewind()
         pace = Pace(period_ns)
         calls = Calls(pace)
         while True:
-            calls.make(self._workload.run, is_timed and len(calls.latencies_ns) < MAX_RECORDED_CALLS)
+            calls.make(workload.run, is_timed and len(calls.latencies_ns) < MAX_RECORDED_CALLS)
             pace.wait(stop.wait)
             if stop.is_set():
                 break
         if is_timed:
-            self.result["latencies_ns"] = calls.latencies_ns
+            self.model.result["latencies_ns"] = calls.latencies_ns
             if period_ns:
-                self.result["lags_ns"] = calls.lags_ns
-
-    def send_last(self, channel: Channel, blob: str) -> None:
-        send_last(channel, f"{blob}-{self.index}", self._request, self._workload)
+                self.model.result["lags_ns"] = calls.lags_ns
 
     def send(self, channel: Channel) -> None:
-        self.result["was_reset"] = self._workload.was_reset
-        if wants_outputs(self._request):
-            writer = captured(self._request, self._backend, self._workload)
-            self.result["outputs_sha256"] = send_outputs(channel, f"outputs-{self.index}", self._request, writer)
+        self.model.result["was_reset"] = self.model.workload.was_reset
+        if wants_outputs(self.model.request):
+            send_outputs(channel, f"outputs-{self.index}", self.model)
 
     def finish(self, task: Future[Any]) -> None:
         try:
@@ -81,8 +64,6 @@ class Others:
     def __init__(self, requests: list[Json]) -> None:
         """Loads them one after another."""
         self._others = [_Other(index, request) for index, request in enumerate(requests)]
-        for other in self._others:
-            other.finish(other.thread.submit(other.load))
 
     @contextlib.contextmanager
     def running(self, is_timed: bool = False) -> Iterator[None]:
@@ -98,10 +79,10 @@ class Others:
 
     def send_last(self, channel: Channel, blob: str) -> None:
         for other in self._others:
-            other.finish(other.thread.submit(other.send_last, channel, blob))
+            other.finish(other.thread.submit(send_last, channel, f"{blob}-{other.index}", other.model))
 
     def results(self, channel: Channel) -> list[Json]:
         """Sends their outputs, and returns what was measured of each."""
         for other in self._others:
             other.finish(other.thread.submit(other.send, channel))
-        return [other.result for other in self._others]
+        return [other.model.result for other in self._others]

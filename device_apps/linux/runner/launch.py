@@ -16,14 +16,12 @@ from pathlib import Path
 from typing import NoReturn
 
 from .alongside import Others
-from .backends import backend_for
 from .cache import close_cache, open_cache
-from .outputs import captured, send_last, send_outputs, wants_outputs
+from .model import Model
+from .outputs import send_last, send_outputs, wants_outputs
 from .protocol import PROTOCOL, Channel, Failure, Json, read_request
 from .system import clocks, present_memory, process_facts
-from .timing import run_monitor, run_phase, time_calls
-from .values import ValuesReader
-from .workloads import workload_for
+from .timing import run_monitor, time_calls
 
 
 def start_watchdog(channel: Channel, deadline_ms: int) -> None:
@@ -57,45 +55,34 @@ def measure(channel: Channel, request: Json) -> Json:
             Path(path).open("rb").close()
         except OSError as error:
             raise Failure("unreadable", error) from None
-    backend = backend_for(request)
+    model = Model(request)
+    backend, result = model.backend, model.result
     with contextlib.suppress(ImportError):  # the runtime needs it too, and will say that it is missing
         importlib.import_module("numpy")  # first, so that its memory does not count as the model's
     clocks_at_start = clocks()
     memory = [present_memory()]  # the kernel keeps no peak of swapped memory, so that is read between the phases
     # Where only the peak is shown, it is the same as the present RSS until the runtime is loaded.
-    rss_before_runtime_bytes = memory[0].get("rss_bytes") or process_facts().get("peak_rss_bytes")
+    result["rss_before_runtime_bytes"] = memory[0].get("rss_bytes") or process_facts().get("peak_rss_bytes")
     start = time.perf_counter_ns()
     described = backend.start()
-    runtime_start_ns = time.perf_counter_ns() - start
+    library_ns = time.perf_counter_ns() - start
     channel.send("runtime", name=backend.name, **described, providers=backend.providers())
     if request["provider"] not in backend.providers():  # ONNX Runtime itself would only warn
         raise Failure("provider", f"this build of the runtime has only [{', '.join(backend.providers())}]")
-    with Path(request["inputs"]).open("rb") as file:
-        feeds = ValuesReader(file, backend.other_tensor).read_set()
     if request.get("cache"):
         open_cache(request)
-    start = time.perf_counter_ns()
-    load = backend.loader(feeds)
-    runtime_start_ns += time.perf_counter_ns() - start
+    result["runtime_start_ns"] = library_ns + model.prepare()
     start_watching_host()  # only now are numpy and the runtime's native modules all imported
     gc.disable()
 
     channel.send("stage", stage="load")
-    start = time.perf_counter_ns()
-    try:
-        loaded = load()
-    except Exception as error:
-        raise Failure("load", error) from None
-    result: Json = {"load_ns": time.perf_counter_ns() - start, "rss_before_runtime_bytes": rss_before_runtime_bytes}
-    result["runtime_start_ns"] = runtime_start_ns
-    backend.use(loaded)
-    workload = workload_for(request, backend, feeds)
-    result["load_ns"] += workload.load_ns
+    model.load()
+    workload = model.workload
     memory.append(present_memory())
 
     try:
         channel.send("stage", stage="first-inference")
-        result["first_inference_ns"] = run_phase(workload.run, 1, 1, 0)[0]
+        model.run_first()
         others, period_ns = Others(request.get("alongside", [])), request.get("period_ns", 0)
         memory.append(present_memory())
         clocks_before = clocks()
@@ -110,13 +97,13 @@ def measure(channel: Channel, request: Json) -> Json:
         result.update(process_facts(), memory=[*memory, present_memory()])
         result.update(timed, latencies_ns=list(timed["latencies_ns"]))
         result.update(backend.facts(), **workload.facts(len(result["latencies_ns"])))
-        send_last(channel, "last-timed", request, workload)
+        send_last(channel, "last-timed", model)
         others.send_last(channel, "last-timed")
         if request.get("monitor"):
             workload.rewind()
-            result["monitor"] = run_monitor(workload.run, period_ns, others, request["monitor"])
+            result["monitor"] = run_monitor(workload.run, period_ns, others.running(), request["monitor"])
             result["clocks"]["end"] = clocks()
-            send_last(channel, "last-monitor", request, workload)
+            send_last(channel, "last-monitor", model)
             others.send_last(channel, "last-monitor")
         result["was_reset"] = workload.was_reset
         if request.get("profile"):
@@ -131,7 +118,7 @@ def measure(channel: Channel, request: Json) -> Json:
 
     if wants_outputs(request):
         channel.send("stage", stage="outputs")
-        result["outputs_sha256"] = send_outputs(channel, "outputs", request, captured(request, backend, workload))
+        send_outputs(channel, "outputs", model)
     if request.get("alongside"):
         result["alongside"] = others.results(channel)
     if request.get("cache"):

@@ -6,6 +6,7 @@ import hashlib
 from pathlib import Path
 
 from .backends.base import Backend
+from .model import Model
 from .protocol import Channel, Failure, Json
 from .values import ValuesReader, ValuesWriter
 from .workloads.base import Workload
@@ -40,17 +41,23 @@ def captured(request: Json, backend: Backend, workload: Workload) -> ValuesWrite
     return writer
 
 
-def send_last(channel: Channel, blob: str, request: Json, workload: Workload) -> None:
+def send_outputs(channel: Channel, blob: str, model: Model) -> None:
+    """Sends the captures and the samples' outputs, and adds their digest to the model's result."""
+    writer = captured(model.request, model.backend, model.workload)
+    model.result["outputs_sha256"] = _send(channel, blob, model.request, writer)
+
+
+def send_last(channel: Channel, blob: str, model: Model) -> None:
     """Sends the outputs at the end of a phase, if the request asks for them."""
-    if request.get("last_outputs"):
+    if model.request.get("last_outputs"):
         channel.send("stage", stage="outputs")
         writer = ValuesWriter()
-        writer.write_set(workload.capture_last())
-        send_outputs(channel, blob, request, writer)
+        writer.write_set(model.workload.capture_last())
+        _send(channel, blob, model.request, writer)
         channel.send("stage", stage="timing")
 
 
-def send_outputs(channel: Channel, blob: str, request: Json, writer: ValuesWriter) -> str:
+def _send(channel: Channel, blob: str, request: Json, writer: ValuesWriter) -> str:
     """Returns their digest. They are not sent if the host has them."""
     sha256 = hashlib.sha256(writer.file.getbuffer()).hexdigest()
     if sha256 not in request["known_outputs"]:

@@ -6,9 +6,9 @@ import threading
 import time
 from array import array
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any
 
-from .alongside import Others
 from .memory import Memory
 from .pace import Pace, run_paced
 from .protocol import Json
@@ -54,8 +54,11 @@ def time_calls(infer: Callable[[], Any], period_ns: int, phase: Json, steady: Js
     return {"latencies_ns": run_phase(infer, **phase)}
 
 
-def run_monitor(infer: Callable[[], Any], period_ns: int, others: Others, plan: Json) -> Json:
-    """An idle window and then one of load, while another thread samples the battery."""
+def run_monitor(infer: Callable[[], Any], period_ns: int, alongside: AbstractContextManager[None], plan: Json) -> Json:
+    """An idle window and then one of load, while another thread samples the battery.
+
+    `alongside` is entered for as long as the load lasts.
+    """
     origin_ns, done = time.perf_counter_ns(), threading.Event()
     samples: list[Json] = []
     marks: list[Json] = []
@@ -81,7 +84,7 @@ def run_monitor(infer: Callable[[], Any], period_ns: int, others: Others, plan: 
         mark()
     memory = Memory(plan.get("memory_steps", 0), plan["load_ms"] * 1_000_000)
     memory.begin()
-    with others.running():
+    with alongside:
         start_ns = end_ns = now_ns()
         pace, overruns, dropped = Pace(period_ns), 0, 0
         while not progress[0] or end_ns - start_ns < plan["load_ms"] * 1_000_000:

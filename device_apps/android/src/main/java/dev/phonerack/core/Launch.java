@@ -16,7 +16,6 @@ import org.json.JSONObject;
 public final class Launch {
   private final Platform platform;
   private final Channel channel;
-  private Backend backend;
   private volatile CompiledCache cache;
 
   /** A request that is yet to be read, so that a bad one is reported like any other failure. */
@@ -33,10 +32,9 @@ public final class Launch {
     try {
       JSONObject hello = new JSONObject().put("protocol", Request.PROTOCOL);
       channel.send("hello", hello.put("pid", platform.pid()));
-      Request request = source.read();
-      backend = Backends.of(request);
-      Thread watchdog = startWatchdog(request.deadlineMs);
-      channel.end(measure(request));
+      Model model = new Model(source.read());
+      Thread watchdog = startWatchdog(model.request.deadlineMs);
+      channel.end(measure(model));
       watchdog.interrupt();
     } catch (Failure e) {
       fail(e.kind, e.getMessage());
@@ -50,8 +48,10 @@ public final class Launch {
     }
   }
 
-  private JSONObject measure(Request request)
+  private JSONObject measure(Model model)
       throws Failure, IOException, InterruptedException, JSONException {
+    Request request = model.request;
+    Backend backend = model.backend;
     Files.probe(request.model);
     Files.probe(request.inputs);
     for (String path : request.sideFiles) {
@@ -64,7 +64,7 @@ public final class Launch {
     long askedAt = System.nanoTime();
     comeToFront(request);
     long focusedAt = System.nanoTime();
-    JSONObject result = new JSONObject().put("focus_ns", focusedAt - askedAt);
+    JSONObject result = model.result.put("focus_ns", focusedAt - askedAt);
     result.put("priority", platform.takePriority());
     if (request.readiness != null) {
       result.put("before", request.readiness.await(platform.sensors()));
@@ -85,26 +85,19 @@ public final class Launch {
     long libraryNs = System.nanoTime() - libraryAt;
     runtime.put("providers", new JSONArray(backend.providers(platform)));
     channel.send("runtime", runtime);
-    Map<String, Tensor> inputs = ValuesReader.read(request.inputs);
     cache = request.cache;
     if (cache != null) {
       cache.open(platform);
     }
-    long prepareAt = System.nanoTime();
-    backend.prepare(request, inputs, platform);
-    result.put("runtime_start_ns", libraryNs + System.nanoTime() - prepareAt);
+    result.put("runtime_start_ns", libraryNs + model.prepare(platform));
 
     channel.stage("load");
-    long start = System.nanoTime();
-    backend.load();
-    long loadNs = System.nanoTime() - start;
-    Workload workload = Workloads.of(request, backend, inputs);
-    loadNs += workload.loadNs();
+    model.load();
+    Workload workload = model.workload();
     memory.put(Proc.memory());
 
     channel.stage("first-inference");
-    Phase first = new Phase(1, 1, 0);
-    first.run(workload);
+    model.runFirst();
     Others others = new Others(request.alongside, platform);
     memory.put(Proc.memory());
 
@@ -131,14 +124,14 @@ public final class Launch {
     backend.addTo(result);
     workload.addTo(result, request.timed.runs());
     Outputs outputs = new Outputs(channel, platform);
-    outputs.sendLast("last-timed", request, workload);
+    outputs.sendLast("last-timed", model);
     others.sendLast("last-timed", outputs);
     if (request.monitor != null) {
       workload.rewind();
       result.put(
           "monitor", request.monitor.run(workload, request.periodNs, others, platform.sensors()));
       clocks.put("end", Proc.clocks());
-      outputs.sendLast("last-monitor", request, workload);
+      outputs.sendLast("last-monitor", model);
       others.sendLast("last-monitor", outputs);
     }
     result.put("was_reset", workload.wasReset());
@@ -153,11 +146,10 @@ public final class Launch {
       sendProfile(workload.endProfile());
     }
     request.timed.addTo(result);
-    result.put("load_ns", loadNs).put("first_inference_ns", first.latenciesNs()[0]);
     result.put("warmup_runs", request.warmup.runs());
     if (Outputs.areWanted(request)) {
       channel.stage("outputs");
-      result.put("outputs_sha256", outputs.send("outputs", request, workload));
+      outputs.send("outputs", model);
     }
     others.addTo(result, outputs);
     if (cache != null) {

@@ -1,6 +1,5 @@
 package dev.phonerack.core;
 
-import java.util.Map;
 import java.util.concurrent.Callable;
 import java.util.concurrent.ExecutionException;
 import java.util.concurrent.ExecutorService;
@@ -18,36 +17,27 @@ final class Other {
   private static final int MAX_RECORDED_CALLS = 100_000;
 
   private final int index;
-  private final Request request;
   private final ExecutorService executor = Executors.newSingleThreadExecutor();
   private final Semaphore started = new Semaphore(0);
-  private final JSONObject result = new JSONObject();
   private Thread thread;
-  private Workload workload;
+  private Model model;
   private Phase timed;
   private Future<?> running;
 
-  Other(int index, Request request) {
+  Other(int index) {
     this.index = index;
-    this.request = request;
   }
 
-  void load(Platform platform) throws Failure, InterruptedException {
+  void load(Request request, Platform platform) throws Failure, InterruptedException {
     call(
         () -> {
           thread = Thread.currentThread();
           platform.takePriority();
-          Backend backend = Backends.of(request);
-          Map<String, Tensor> inputs = ValuesReader.read(request.inputs);
-          backend.prepare(request, inputs, platform);
-          long start = System.nanoTime();
-          backend.load();
-          long loadNs = System.nanoTime() - start;
-          workload = Workloads.of(request, backend, inputs);
-          result.put("load_ns", loadNs + workload.loadNs());
-          Phase first = new Phase(1, 1, 0);
-          first.run(workload);
-          return result.put("first_inference_ns", first.latenciesNs()[0]);
+          model = new Model(request);
+          model.prepare(platform);
+          model.load();
+          model.runFirst();
+          return null;
         });
   }
 
@@ -58,8 +48,8 @@ final class Other {
         executor.submit(
             () -> {
               started.release(); // an executor forgets an interrupt that comes before its task
-              workload.rewind();
-              phase.runUntilInterrupted(workload, request.periodNs);
+              model.workload().rewind();
+              phase.runUntilInterrupted(model.workload(), model.request.periodNs);
               return null;
             });
     started.acquire();
@@ -76,19 +66,23 @@ final class Other {
   void sendLast(String blob, Outputs outputs) throws Failure, InterruptedException {
     call(
         () -> {
-          outputs.sendLast(blob + "-" + index, request, workload);
+          outputs.sendLast(blob + "-" + index, model);
           return null;
         });
   }
 
   /** Sends its outputs, and returns what was measured of it. */
   JSONObject result(Outputs outputs) throws Failure, InterruptedException, JSONException {
-    result.put("was_reset", workload.wasReset());
-    if (Outputs.areWanted(request)) {
-      call(() -> result.put("outputs_sha256", outputs.send("outputs-" + index, request, workload)));
+    model.result.put("was_reset", model.workload().wasReset());
+    if (Outputs.areWanted(model.request)) {
+      call(
+          () -> {
+            outputs.send("outputs-" + index, model);
+            return null;
+          });
     }
-    timed.addTo(result);
-    return result;
+    timed.addTo(model.result);
+    return model.result;
   }
 
   private void call(Callable<?> task) throws Failure, InterruptedException {

@@ -13,8 +13,8 @@ final class Others {
   /** Loads them one after another. */
   Others(List<Request> requests, Platform platform) throws Failure, InterruptedException {
     for (Request request : requests) {
-      Other other = new Other(others.size(), request);
-      other.load(platform);
+      Other other = new Other(others.size());
+      other.load(request, platform);
       others.add(other);
     }
   }

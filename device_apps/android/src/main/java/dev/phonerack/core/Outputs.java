@@ -27,26 +27,18 @@ final class Outputs {
     void writeTo(ValuesWriter out) throws Failure, IOException;
   }
 
-  /** Returns their digest. */
-  String send(String blob, Request request, Workload workload)
-      throws Failure, IOException, JSONException {
-    return sendFile(
-        blob,
-        request,
-        out -> {
-          for (int i = 0; i < request.captures; i++) {
-            workload.capture(out);
-          }
-          captureSamples(request, workload, out);
-        });
+  /** Sends the captures and the samples' outputs, and adds their digest to the model's result. */
+  void send(String blob, Model model) throws Failure, IOException, JSONException {
+    String sha256 =
+        sendFile(blob, model.request, out -> capture(model.request, model.workload(), out));
+    model.result.put("outputs_sha256", sha256);
   }
 
   /** Sends the outputs at the end of a phase, if the request asks for them. */
-  void sendLast(String blob, Request request, Workload workload)
-      throws Failure, IOException, JSONException {
-    if (request.lastOutputs) {
+  void sendLast(String blob, Model model) throws Failure, IOException, JSONException {
+    if (model.request.lastOutputs) {
       channel.stage("outputs");
-      sendFile(blob, request, workload::captureLast);
+      sendFile(blob, model.request, model.workload()::captureLast);
       channel.stage("timing");
     }
   }
@@ -72,8 +64,11 @@ final class Outputs {
     }
   }
 
-  private static void captureSamples(Request request, Workload workload, ValuesWriter out)
+  private static void capture(Request request, Workload workload, ValuesWriter out)
       throws Failure, IOException {
+    for (int i = 0; i < request.captures; i++) {
+      workload.capture(out);
+    }
     int index = 0;
     for (String path : request.samples) {
       for (ValuesReader samples = new ValuesReader(path); samples.hasNext(); index++) {

@@ -30,19 +30,16 @@ public final class Preview {
 
   public static void run(Job job, Platform platform, Screen screen) {
     try {
-      Request request = job.request(0, true);
-      Files.probe(request.model);
-      Backend backend = Backends.of(request);
-      backend.start();
-      Map<String, Tensor> inputs = ValuesReader.read(request.inputs);
-      backend.prepare(request, inputs, platform);
-      backend.load();
-      Workload workload = Workloads.of(request, backend, inputs);
-      new Phase(2, 10, REFRESH_MS).run(workload);
-      String operators = slowest(backend.endProfile().get("profile"));
+      Model model = new Model(job.request(0, true));
+      Files.probe(model.request.model);
+      model.backend.start();
+      model.prepare(platform);
+      model.load();
+      new Phase(2, 10, REFRESH_MS).run(model.workload());
+      String operators = slowest(model.backend.endProfile().get("profile"));
       Phase phase = new Phase(1, 1000, REFRESH_MS);
       do {
-        phase.run(workload, request.periodNs);
+        phase.run(model.workload(), model.request.periodNs);
       } while (screen.show(latency(phase.latenciesNs()) + "\n\n" + operators));
     } catch (Failure | IOException | JSONException e) {
       screen.show("It did not run: " + e.getMessage() + "\nRun its test again, to stage it anew.");
