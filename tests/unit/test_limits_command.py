@@ -131,9 +131,10 @@ def test_only_the_limits_change(lab, form):
     assert written(lab, before) == after
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le"])
-def test_a_file_from_windows_keeps_its_form(lab, encoding):
-    before, after = (f"\ufeff{HEAD}{text}".replace("\n", "\r\n").encode(encoding) for text in EDITS["block"])
+@pytest.mark.parametrize("form", ["block", "no limits"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
+def test_a_file_from_windows_keeps_its_form(lab, encoding, form):
+    before, after = (f"\ufeff{HEAD}{text}".replace("\n", "\r\n").encode(encoding) for text in EDITS[form])
     assert written(lab, before) == after
 
 

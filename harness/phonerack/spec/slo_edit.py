@@ -23,7 +23,6 @@ from phonerack.support.paths import shown
 Changes = Mapping[tuple[str, str], Mapping[str, float]]
 """New limits by metric, for a case's name and `max` or `min`."""
 
-_BOM = "\ufeff"
 _BY_HAND = "No file was changed. Copy the limits from the table by hand."
 
 
@@ -53,8 +52,7 @@ def write_limits(changes_by_file: Mapping[Path, Changes], kinds: Sequence[type[S
 def _edited(path: Path, changes: Changes, kinds: Sequence[type[SloKeys]]) -> bytes:
     content = path.read_bytes()
     encoding = str(yaml.reader.Reader(content).encoding)
-    text = content.decode(encoding)
-    document = YamlText(text.removeprefix(_BOM))
+    document = YamlText(content.decode(encoding))
     names = list(_cases(document, path))
     if "cases" not in document.root.entries() and ("cases",) in read_slo_file(path, kinds)[0].origin.inherited:
         names = []  # they are all in a base file
@@ -66,7 +64,7 @@ def _edited(path: Path, changes: Changes, kinds: Sequence[type[SloKeys]]) -> byt
     # An anchor stands above its aliases. So in this order, a case that an edit reaches through one is put right later.
     for (name, bound), texts in wanted.items():
         _set_limits(document, path, name, bound, texts)
-    return (_BOM + document.text if text.startswith(_BOM) else document.text).encode(encoding)
+    return document.text.encode(encoding)
 
 
 def _cases(document: YamlText, path: Path) -> dict[str, Node]:

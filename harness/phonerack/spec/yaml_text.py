@@ -47,7 +47,7 @@ class Node:
 
 class YamlText:
     def __init__(self, text: str) -> None:
-        """`text` is one valid document, with no byte order mark."""
+        """`text` is one valid document."""
         self.text = text
         self._newline = found[0] if (found := re.search(r"\r\n|\r|\n", text)) else "\n"
         self.root = _parse(text)
@@ -104,7 +104,8 @@ def _block(values: Values, indent: int) -> list[str]:
 
 
 def _parse(text: str) -> Node:
-    events = yaml.parse(text, Loader=LOADER)
+    # libyaml's positions leave out a byte order mark. A line break in its place counts, and moves no column.
+    events = yaml.parse(re.sub("^\ufeff", "\n", text), Loader=LOADER)
     return _node(next(event for event in events if isinstance(event, yaml.NodeEvent)), events, {})
 
 
