@@ -185,6 +185,21 @@ def test_without_devices_it_only_skips(project):
     assert ("1 passed, 2 deselected" in plain.stdout, "phonerack:" in plain.stdout) == (True, False)
 
 
+def test_a_test_that_names_no_library_does_not_import_the_elf_reader(project):
+    project.write(
+        "test_it.py",
+        """
+        import sys
+
+        def test_model(on_device):
+            on_device.check("m.onnx", launches=1, warmup=1, runs=5)
+            assert "elftools" not in sys.modules
+        """,
+    )
+    run = project.pytest("--devices=host")
+    assert "1 passed" in run.stdout, run
+
+
 def test_a_run_that_measured_nothing_is_not_green(project):
     project.write("test_it.py", "def test_sum(): assert 1 + 1 == 2")
     project.write("m.slo.yaml", "model: m.onnx\ndevices: android")

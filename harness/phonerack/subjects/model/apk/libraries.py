@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import re
-import struct
 import zipfile
 from dataclasses import dataclass
+
+from phonerack.support import elf
 
 LARGE_PAGE_BYTES = 16384
 RELINK = "Use a newer release, or link it with -Wl,-z,max-page-size=16384."
 _LIBRARY = re.compile(r"(?:jni|lib)/([\w-]+)/([^/]+\.so)")
-_LOAD = 1
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ def libraries_by_abi(archive: zipfile.ZipFile) -> dict[str, list[Library]]:
     for entry in archive.infolist():
         if found := _LIBRARY.fullmatch(entry.filename):
             with archive.open(entry) as file:
-                library = Library(found[2], entry.file_size, _alignment_bytes(file.read(4096)))
+                library = Library(found[2], entry.file_size, elf.alignment_bytes(file.read(4096)))
             by_abi.setdefault(found[1], []).append(library)
     return dict(sorted(by_abi.items()))
 
@@ -47,15 +47,3 @@ def aligned_below(libraries: list[Library], page_bytes: int) -> str | None:
 def large_page_warning(abi: str, libraries: list[Library]) -> str | None:
     small = aligned_below(libraries, LARGE_PAGE_BYTES)
     return small and f"for {abi}, {small}, so a phone with 16 KB pages cannot load the runtime. {RELINK}"
-
-
-def _alignment_bytes(start: bytes) -> int | None:
-    """The least that its loadable segments have. Only the file's start is read, where the program headers are."""
-    if not start.startswith(b"\x7fELF\x02\x01"):
-        return None
-    try:
-        (table,), (step, count) = struct.unpack_from("<Q", start, 32), struct.unpack_from("<HH", start, 54)
-        segments = [struct.unpack_from("<I44xQ", start, table + step * index) for index in range(count)]
-    except (struct.error, OverflowError):
-        return None
-    return min((alignment for kind, alignment in segments if kind == _LOAD), default=None)
