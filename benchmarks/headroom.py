@@ -12,6 +12,7 @@ import phonerack
 from benchmarks import Figure
 from benchmarks.noise import SimulatedTest, iteration_terms
 from phonerack.cli.suggested_limits import Measured
+from phonerack.spec.metrics import METRICS
 from phonerack.verdict.headroom import DEFAULT_HEADROOM_PERCENT
 
 TESTS = 10_000
@@ -26,7 +27,8 @@ def run(folder: Path) -> Iterator[Figure]:
         for _ in range(TESTS):
             test = SimulatedTest(chance, p90s)
             values = [test.launch() for _ in range(count)]
-            night = Measured("phone", "cpu", {METRIC: statistics.median(values)}, [{METRIC: one} for one in values])
+            launches = [{METRIC: one} for one in values]
+            night = Measured("phone", "cpu", {METRIC: statistics.median(values)}, launches, METRICS, None, None)
             suggested = night.suggestion(METRIC, DEFAULT_HEADROOM_PERCENT)
             headrooms.append(suggested.headroom_percent)
             test.new_night()

@@ -10,6 +10,7 @@ import numpy as np
 import phonerack
 from benchmarks import Figure
 from benchmarks.noise import SimulatedTest, iteration_terms
+from phonerack.spec.metrics import METRICS
 from phonerack.spec.policy import Limit
 from phonerack.verdict.evidence import Decision
 from phonerack.verdict.limits import JudgedLimit
@@ -36,7 +37,7 @@ def run(folder: Path) -> Iterator[Figure]:
             verdicts[judged.verdict] += 1
             launches.append(judged.launches)
             red += Decision.of(
-                JudgedLimit(Limit("latency_p90_ms", 1 / truth, False), judged).evidence().findings
+                JudgedLimit(Limit(METRICS["latency_p90_ms"], 1 / truth, False), judged).evidence().findings
             ).blocks
             test.new_night()
             single_failures += test.launch() > 1 / truth

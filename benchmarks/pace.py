@@ -14,7 +14,7 @@ from device_apps.linux.runner.pace import run_paced
 from device_apps.linux.runner.workloads import workload_for
 from phonerack.spec.yaml_file import Origin
 from phonerack.subjects.model.keys.test import make_case
-from phonerack.subjects.model.protocol.request import Phase, RunPlan, Session, make_request
+from phonerack.subjects.model.protocol.request import Phase, RunPlan, Session, StagedPaths, make_request
 from phonerack.subjects.model.workloads.kinds import prepare
 from phonerack.support.json_type import Json
 from tests.slo.make_models import mobilenet
@@ -26,7 +26,12 @@ def run(folder: Path) -> Iterator[Figure]:
     (folder / "m.onnx").write_bytes(mobilenet().SerializeToString())
     workload = prepare(make_case("m", {"model": "m.onnx", "period_ms": PERIOD_MS}, Origin("bench", folder)))
     plan = RunPlan(Phase(0, 0), Phase(0, 0), 1)
-    request = make_request(workload.request_fields(), workload.in_place(), Session(threads=1), plan)
+    request = make_request(
+        workload.request_fields(),
+        StagedPaths(str(workload.model.path), (), str(workload.inputs)),
+        Session(threads=1),
+        plan,
+    )
     java = rows_of("PacedLoop", request, folder, CALLS, ROUNDS)
     for language, calls in ("Python", _python(request)), ("Java, on a desktop JVM", java):
         columns = zip(*calls[WARMUP_ROUNDS * CALLS :], strict=True)

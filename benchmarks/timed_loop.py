@@ -12,10 +12,9 @@ from benchmarks.java import rows_of
 from device_apps.linux.runner.backends.ort import OnnxRuntime
 from device_apps.linux.runner.timing import run_phase
 from device_apps.linux.runner.workloads import workload_for
-from phonerack.devices.host import Host
 from phonerack.spec.yaml_file import Origin
 from phonerack.subjects.model.keys.test import make_case
-from phonerack.subjects.model.protocol.request import Phase, RunPlan, Session, make_request
+from phonerack.subjects.model.protocol.request import Phase, RunPlan, Session, StagedPaths, make_request
 from phonerack.subjects.model.workloads.kinds import prepare
 from phonerack.support.json_type import Json
 from tests import models
@@ -27,7 +26,12 @@ def run(folder: Path) -> Iterator[Figure]:
     (folder / "m.onnx").write_bytes(models.square().SerializeToString())
     workload = prepare(make_case("m", {"model": "m.onnx"}, Origin("bench", folder)))
     plan = RunPlan(Phase(0, 0), Phase(0, 0), 1)
-    request = make_request(workload.request_fields(), Host().stage(workload), Session(threads=1), plan)
+    request = make_request(
+        workload.request_fields(),
+        StagedPaths(str(workload.model.path), (), str(workload.inputs)),
+        Session(threads=1),
+        plan,
+    )
     java = rows_of("LoopOverhead", request, folder, RUNS, ROUNDS)
     for language, rounds in ("Python", _python(request)), ("Java, on a desktop JVM", java):
         ours, bare = zip(*rounds[WARMUP_ROUNDS:], strict=True)

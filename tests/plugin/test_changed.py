@@ -9,7 +9,7 @@ import pytest
 
 from phonerack.compare.unchanged import Unchanged
 from phonerack.history.git import merge_base
-from phonerack.kinds import load_cases
+from phonerack.kinds import kind_of, load_cases
 from phonerack.spec.runtime import Runtime
 from tests import models
 from tests.git import commit, git
@@ -55,7 +55,7 @@ CASE_BY_FILE = {
 def to_run(project, name="m.slo.yaml", runtime=None):
     merge_base.cache_clear()  # a new run is a new process
     unchanged = Unchanged(partial(merge_base, ref="main"), runtime or Runtime())
-    return [case.name for case in load_cases(project.dir / name) if not unchanged.has(case)]
+    return [case.name for case in load_cases(project.dir / name) if not unchanged.has(case, kind_of(case))]
 
 
 @pytest.fixture

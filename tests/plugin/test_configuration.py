@@ -8,7 +8,7 @@ import pytest
 from phonerack.compare.loosened import loosened
 from phonerack.compare.old_cases import changed_cases, old_case
 from phonerack.history.git import merge_base
-from phonerack.kinds import load_cases
+from phonerack.kinds import all_keys, load_cases
 from phonerack.plugin.flags import FLAGS
 from tests import models
 from tests.git import commit
@@ -112,12 +112,12 @@ def test_only_the_cases_that_a_base_changed_are_run(shared):
 def test_what_a_base_loosened_or_removed_is_found_even_if_it_was_replaced(shared):
     shared.write("shared/base.yaml", "model: m.onnx\nmax: {load_ms: 9999}\ncases: {a: }")
     base = merge_base(shared.dir, "main")
-    assert [old.name for _, old, new in changed_cases(base) if new is None] == ["b"]
+    assert [old.name for _, old, new in changed_cases(base, all_keys()) if new is None] == ["b"]
     (shared.dir / "shared/base.yaml").rename(shared.dir / "shared/new.yaml")
     shared.write("team.yaml", "extends: shared/new.yaml")
     (case,) = load_cases(shared.dir / "m.slo.yaml")
     old = old_case(case, base)
-    assert loosened(old, case, base) == ["'warmup' was removed", "the maximum of load_ms went from 9000 to 9999"]
+    assert loosened(old, case, base) == ["the maximum of load_ms went from 9000 to 9999", "'warmup' was removed"]
     assert old.origin.where("model") == f"{base.label}:shared/base.yaml:1"
 
 

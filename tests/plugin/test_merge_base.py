@@ -10,8 +10,9 @@ from phonerack.compare.old_cases import changed_cases
 from phonerack.compare.unchanged import Unchanged
 from phonerack.errors import InputError
 from phonerack.history.git import merge_base
-from phonerack.kinds import load_cases
+from phonerack.kinds import all_keys, load_cases
 from phonerack.spec.runtime import Runtime
+from phonerack.subjects.model.kind import ModelKind
 from tests import models
 from tests.git import commit, git
 from tests.project import Project, verdict_of, word
@@ -193,7 +194,7 @@ def test_what_a_pull_request_loosens_or_removes_is_named(lab, project):
         "the minimum of partitions went from 1 to 0",
         "the regression threshold of model_size_mb went from 3 to 300",
     ]
-    changed = changed_cases(merge_base(project.dir, "main"))
+    changed = changed_cases(merge_base(project.dir, "main"), all_keys())
     assert [(file.name, old.name) for file, old, new in changed if new is None] == [
         ("gate.slo.yaml", "gate"),
         ("m.slo.yaml", "dropped"),
@@ -234,11 +235,11 @@ def test_a_submodules_old_side_is_the_commit_that_was_pinned(lab, project, name)
     git(project, "submodule", "add", "./models")
     commit(project)
     assert "unchanged since the merge base" in only(pull_request(lab, name)).notes[0]
-    assert Unchanged(partial(merge_base, ref="main"), Runtime()).has(load_cases(project.dir / name)[0])
+    assert Unchanged(partial(merge_base, ref="main"), Runtime()).has(load_cases(project.dir / name)[0], ModelKind())
     project.write("models/m.onnx", LARGE)
     commit(models_repository)
     assert word(only(pull_request(lab, name))) == "fail/regression"
-    assert not Unchanged(partial(merge_base, ref="main"), Runtime()).has(load_cases(project.dir / name)[0])
+    assert not Unchanged(partial(merge_base, ref="main"), Runtime()).has(load_cases(project.dir / name)[0], ModelKind())
 
     shutil.rmtree(project.dir / "models/.git")
     commit(models_repository)

@@ -81,7 +81,7 @@ def test_a_worse_model_fails_against_its_reference(rack, project, digits, device
 @pytest.mark.thorough
 @pytest.mark.parametrize("flag", ["--slo-against=main", "--slo-history=h"])
 def test_a_worse_model_fails_against_the_old_side(rack, project, digits, flag):
-    keys = KEYS + "launches: 2\nregression: {model_size_mb: 50}\n"
+    keys = KEYS + "launches: 2\nregression: {latency_p50_ms: off}\n"
     project.write("m.slo.yaml", keys + cases(**dict.fromkeys(NAMES, "net")))
     commit(project)
     if "history" in flag:

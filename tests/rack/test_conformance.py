@@ -44,13 +44,15 @@ def launch(request, rack, project):
             project.write("in.npz", {"x": X} if feeds is None else feeds)
             case = make_case("m", {"model": name, "inputs": "in.npz"} | (keys or {}), Origin("test", project.dir))
             staged = StagedModel.on(device, ModelSubject.of(case, "cpu", default_runtime()))
-            plain = staged.request(Session(threads=1), RunPlan(Phase(2, 2), Phase(7, 7), 60), 1, [])
+            plain = staged.request(Session(threads=1), RunPlan(Phase(2, 2), Phase(7, 7), 60), captures=1)
             for index, samples in enumerate(sample_files):
                 sets = [{name: to_tensor(array) for name, array in sample.items()} for sample in samples]
                 path = project.write(f"samples{index}", encode(sets))
-                plain.setdefault("samples", []).append(device.stage(replace(staged.workload, inputs=path)).inputs)
+                plain.setdefault("samples", []).append(
+                    staged.with_files_of(replace(staged.workload, inputs=path)).paths.inputs
+                )
             changed = {key: field(plain) if callable(field) else field for key, field in fields.items()}
-            return device.launch(staged.runner, {k: v for k, v in (plain | changed).items() if v is not None})
+            return staged.runner.launch({k: v for k, v in (plain | changed).items() if v is not None})
 
         yield run
 
@@ -198,7 +200,8 @@ def test_a_signature_is_resized_and_run(launch):
 @LITERT
 def test_a_model_with_state_is_loaded_again_for_each_set_of_outputs(launch):
     frame = np.ones((1, 4), "f")
-    transcript = launch(tflite_models.streaming(), {"frame": frame}, sample_files=[[{"frame": 3 * frame}]], captures=2)
+    fields = {"sample_files": [[{"frame": 3 * frame}]], "captures": 2, "last_outputs": True}
+    transcript = launch(tflite_models.streaming(), {"frame": frame}, **fields)
     assert lists(transcript) == [[[1] * 4], [[1] * 4], [[3] * 4]]
     assert to_array(decode(transcript.blobs["last-timed"])[0]["y"]).tolist() == [[1 + 2 + 7 + 1] * 4]
 

@@ -106,7 +106,7 @@ def test_only_the_subgraph_that_is_called_is_proved_and_counted(project, rack, n
     with phonerack.Rack().open(name) as device:
         called = {"signature": "prefill", "shapes": {"x": [3, 4]}, "max": {"cpu_fallback_nodes": 2}}
         prefill = device.check("two.tflite", "xnnpack", **keys, **called)
-        stream = device.check("stream.tflite", "xnnpack", **keys)
+        stream = device.check("stream.tflite", "xnnpack", **keys, max={"cpu_fallback_nodes": 6})
     assert (prefill.partitions, prefill.as_dict()["placement"]["cpu_operators"]) == (1, {"SIGN": 2})
     assert (stream.partitions, stream.cpu_fallback_nodes + stream.as_dict()["placement"]["provider_nodes"]) == (1, 6)
 

@@ -1,4 +1,4 @@
-"""The first release's own code, taken from git, stores things that today's code then uses."""
+"""Each release's own code, taken from git, stores things that today's code then uses."""
 
 import os
 import shutil
@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from tests.golden import COMMITS, FIRST
+from tests.golden import COMMITS, FIRST, SECOND
 from tests.project import BRIEF_YAML
 from tests.rack import assets
 from tests.rack.virtual import wait_until
@@ -16,11 +16,21 @@ from tests.rack.virtual import wait_until
 SLO = f"model: m.onnx\nproviders: cpu\nlaunches: 2\n{BRIEF_YAML}"
 
 
-@pytest.fixture
-def released(project, tmp_path_factory):
+@pytest.fixture(params=[FIRST, pytest.param(SECOND, marks=pytest.mark.thorough)], ids=["0.1", "0.2"])
+def released(request, project, tmp_path_factory):
     """The environment in which `python -m pytest` runs the release."""
     folder = tmp_path_factory.mktemp("release")
-    argv = ["git", "-C", assets.ROOT, "archive", "-o", folder / "code.tar", COMMITS[FIRST], "harness", "device_apps"]
+    argv = [
+        "git",
+        "-C",
+        assets.ROOT,
+        "archive",
+        "-o",
+        folder / "code.tar",
+        COMMITS[request.param],
+        "harness",
+        "device_apps",
+    ]
     if subprocess.run(argv, capture_output=True, check=False).returncode:
         pytest.skip("this clone does not have the release's commit. Run `git fetch --unshallow`")
     shutil.unpack_archive(folder / "code.tar", folder)
@@ -34,7 +44,7 @@ def released(project, tmp_path_factory):
     return environment
 
 
-def test_its_apk_history_results_and_waiting_job_all_still_work(project, phone, released):
+def test_its_history_results_and_waiting_job_still_work_and_its_apk_is_refused(project, phone, released):
     build = "import sys; from harness.cli import main; sys.exit(main())", "build-runner", "-o", "old.apk"
     assert project.run(sys.executable, "-c", *build, env=released).status == 0
     (project.dir / "devices.yaml").write_text(f"devices: {{a: {{serial: '{phone.serial}'}}}}")  # it knows no settle_s
@@ -46,8 +56,18 @@ def test_its_apk_history_results_and_waiting_job_all_still_work(project, phone, 
     assert "m[a-cpu]" in (project.dir / "out/report.html").read_text()
 
     run = project.pytest(*flags)
-    assert [(record["verdict"], record["old_sides"]) for record in run.records] == [("pass", [])] * 2, run
-    assert all(record["comparisons"] for record in run.records)
+    assert run.verdicts() == {"m[a-cpu]": "error/input", "m[host-cpu]": "pass"}, run
+    assert "speaks protocol 1, and this version 2. Make it with this version's `phonerack build" in run.stdout
+    (on_host,) = (record for record in run.records if record["device"] == "host")
+    assert on_host["comparisons"]
+    assert on_host["old_sides"] == []
+
+    # The accepted side has the old APK too, so the new one has to be accepted.
+    assert project.phonerack("build-runner", "-o", "old.apk").status == 0
+    message = project.pytest(*flags, "-k", "a-cpu").record["message"]
+    assert "the accepted side cannot be run" in message
+    assert "--slo-accept" in message
+    assert project.pytest(*flags, "-k", "a-cpu", "--slo-accept").status == 0
 
     # The job is staged with the runner that the release builds, whose package is not today's.
     project.write("job.slo.yaml", SLO + "detached: true")
@@ -58,24 +78,3 @@ def test_its_apk_history_results_and_waiting_job_all_still_work(project, phone, 
     record = project.pytest("job.slo.yaml", "--devices=a").record
     assert (record["verdict"], record["detached"]["launches"]) == ("pass", 4)
     assert sum(call.startswith("am start") for call in phone.calls()) == 1
-
-
-@pytest.mark.thorough
-def test_its_apk_gets_energy_from_the_gauge_of_a_phone_with_rails(project, phone, released):
-    build = "import sys; from harness.cli import main; sys.exit(main())", "build-runner", "-o", "old.apk"
-    assert project.run(sys.executable, "-c", *build, env=released).status == 0
-    phone.set(rails=1, usb_powered="false", battery_status=3)
-    project.write("m.slo.yaml", SLO + "energy: true")
-    record = project.pytest("--devices=a", "--slo-runtime=apk=old.apk").record
-    assert (record["energy"]["source"], record["metrics"]["power_mw"]) == ("gauge", pytest.approx(2000, rel=0.05))
-    assert any("too old for power rails" in warning for warning in record["warnings"])
-
-
-@pytest.mark.thorough
-def test_its_apk_has_neither_a_start_up_nor_a_growth_of_memory(project, phone, released):
-    build = "import sys; from harness.cli import main; sys.exit(main())", "build-runner", "-o", "old.apk"
-    assert project.run(sys.executable, "-c", *build, env=released).status == 0
-    project.write("m.slo.yaml", SLO + "sustain_s: 1\nmax: {startup_ms: 9000, memory_growth_mb: 900}")
-    record = project.pytest("--devices=a", "--slo-runtime=apk=old.apk").record
-    assert (record["verdict"], record["message"].count("too old to report it")) == ("error", 2)
-    assert "sustained_slowdown_percent" in record["metrics"]

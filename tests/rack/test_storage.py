@@ -6,6 +6,7 @@ import phonerack
 from phonerack.devices.inventory import Inventory
 from phonerack.spec.runtime import Runtime
 from phonerack.spec.yaml_file import Origin
+from phonerack.subjects.model.detached import job_of
 from phonerack.subjects.model.keys.test import make_case
 from phonerack.subjects.model.launch.plan import untimed_plan
 from phonerack.subjects.model.launch.staged import StagedModel
@@ -41,22 +42,20 @@ def test_damage_is_repaired_without_the_loss_of_a_detached_job(project, phone):
         staged = StagedModel.on(device, subject)
         ready = {"max_wait_ms": 0, "max_thermal_status": 9, "max_temperature_c": 99, "unplugged": False}
         request = staged.request(staged.session, untimed_plan(subject.workload, None)) | {"ready": ready}
-        marker = device.jobs.run("job", "a job", staged.runner, [request])
-        assert device.remove_damaged(staged.runner, subject.workload) == []
+        marker = device.jobs.run(job_of("job", "a job", staged.runner.address, [request]))
+        assert staged.files.damage() is None
 
         scramble(phone.peek(f"/data/app/{marker.package}/lib/libonnxruntime.so"))
         phone.peek(staged.paths.inputs).unlink()
-        assert device.remove_damaged(staged.runner, subject.workload) == ["the inputs", "the runner"]
+        assert "a damaged copy of the inputs and the runner," in str(staged.files.damage())
         staged = StagedModel.on(device, subject)
-        assert (staged.runner.was_installed, staged.paths.pushed_bytes) == (
-            True,
-            subject.workload.inputs.stat().st_size,
-        )
+        assert staged.runner.was_installed
+        assert staged.files.pushed_bytes == subject.workload.inputs.stat().st_size
 
-        assert device.jobs.collect(marker, 0, staged.runner).result["load_ns"] > 0
+        assert staged.runner.collect(marker, 0).result["load_ns"] > 0
         device.jobs.release(marker)
-        assert device.remove_damaged(staged.runner, subject.workload) == ["a file that the detached job used"]
-        assert device.remove_damaged(staged.runner, subject.workload) == []
+        assert "a damaged copy of a file that the detached job used," in str(staged.files.damage())
+        assert staged.files.damage() is None
 
 
 def test_a_board_gets_its_damaged_runner_and_external_data_again(project, own_rack):
@@ -70,7 +69,7 @@ def test_a_board_gets_its_damaged_runner_and_external_data_again(project, own_ra
         for name in "runner.pyz", "my weights.bin":
             scramble(next(board.peek("/var/tmp").rglob(name)))
         (said,) = retries(device.check("m.onnx", **BRIEF))
-    assert "a damaged copy of the runner and the model's my weights.bin" in said
+    assert "a damaged copy of the model's my weights.bin and the runner" in said
 
 
 def test_our_own_files_make_way_before_a_phone_is_called_short_of_space(project, own_rack):

@@ -12,7 +12,6 @@ from pathlib import Path
 import yaml
 
 from phonerack.errors import InputError, refuse_if_full
-from phonerack.kinds import load_cases
 from phonerack.spec.file_names import slo_stem
 from phonerack.spec.slo import read_slo_file
 from phonerack.spec.slo_keys import SloKeys
@@ -97,7 +96,7 @@ def _check(path: Path, draft: Path, changes: Changes, kinds: Sequence[type[SloKe
     except InputError as error:
         reason = str(error).partition(": ")[2]
         raise InputError(f"{shown(path)} would not be valid with its new limits ({reason}) {_BY_HAND}") from None
-    for old, new in zip(load_cases(path), written, strict=True):
+    for old, new in zip(read_slo_file(path, kinds), written, strict=True):
         expected = old.keys.model_dump()
         for bound in "max", "min":
             expected[bound] |= changes.get((old.name, bound), {})
