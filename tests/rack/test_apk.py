@@ -220,13 +220,18 @@ def test_installed_elsewhere_it_gates_a_model_and_builds_the_apk(project, source
 
     project.write("m.onnx", models.layers())
     project.write("m.slo.yaml", f"model: m.onnx\nlaunches: 1\n{BRIEF_YAML}")
+    project.write("harness/__init__.py", "OWNER = 'the project'")
+    project.write("test_own.py", "import harness\ndef test_it(): assert harness.OWNER == 'the project'")
+    assert not (target / "harness").exists()
     env = {"PYTHONPATH": str(target)}
     if source == "git":  # another key, so that no cached APK will do
         env["XDG_CONFIG_HOME"] = str(project.dir / "config")
     assert (
         str(target) in project.run(sys.executable, "-c", "import phonerack; print(phonerack.__file__)", env=env).stdout
     )
-    assert project.pytest("--devices=host", env=env).record["verdict"] == "pass"
+    both = project.pytest("--devices=host", env=env)
+    assert both.record["verdict"] == "pass"
+    assert "2 passed" in both.stdout
     outcome = project.run(
         target / "bin/phonerack", "build-runner", "--aar", assets.desktop_aar(), "-o", "r.apk", env=env
     )
