@@ -15,7 +15,7 @@ from typing import Any
 
 from phonerack.errors import InputError, Unavailable, refuse_if_full
 from phonerack.history.database import Database
-from phonerack.history.objects import Objects
+from phonerack.history.sides import Objects
 from phonerack.support.json_type import Json
 from phonerack.support.own_files import not_ours
 from phonerack.support.paths import shown

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import signal
+import sys
 from collections.abc import Generator
 from contextlib import ExitStack, suppress
 
@@ -13,7 +14,6 @@ from phonerack.devices.charging import resume_abandoned
 from phonerack.errors import as_harness_error
 from phonerack.plugin.changed import OnlyChanged
 from phonerack.plugin.collection import DeviceCollection
-from phonerack.plugin.error_exit import ErrorExit
 from phonerack.plugin.flags import with_ini_sources
 from phonerack.plugin.no_start import report_unless_it_starts
 from phonerack.plugin.outcomes import Outcomes
@@ -87,3 +87,28 @@ class _WorkersChargers:
         # xdist ends its workers here, within a deadline. A second Ctrl-C would leave them behind, still measuring.
         with suppress(KeyboardInterrupt), uninterrupted():
             yield
+
+
+class ErrorExit:
+    """`--slo-error-exit`: a run that had errors and no failure ends with an exit code of its own."""
+
+    def __init__(self, code: int) -> None:
+        self._code = code
+        self._has_failure = False
+        self._was_interrupted = False
+
+    def around_the_run(self) -> Generator[None, object, object]:
+        """The rest of a wrapper of `pytest_cmdline_main`."""
+        try:
+            status = yield
+        except pytest.UsageError as error:  # such as a device or a test that is not there
+            print(*(f"ERROR: {message}\n" for message in error.args), sep="\n", file=sys.stderr)
+            status = pytest.ExitCode.USAGE_ERROR
+        return self._code if status and not (self._has_failure or self._was_interrupted) else status
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        self._has_failure |= report.failed and report.when == "call"
+
+    def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
+        # pytest and xdist stop for a collection error or for -x with subclasses of their own.
+        self._was_interrupted = excinfo.type in (KeyboardInterrupt, pytest.exit.Exception)

@@ -1,11 +1,13 @@
-"""What stands behind the `on_device` fixture."""
+"""Gives a test its device, for an SLO file's tests and for the `on_device` fixture."""
 
 from __future__ import annotations
 
 import functools
+import sys
 import traceback
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from pathlib import Path
 
 import pytest
 
@@ -13,12 +15,17 @@ from phonerack.api import OnDevice, raise_unless_sound
 from phonerack.devices.targets import Target
 from phonerack.errors import DeviceError, InputError, as_harness_error
 from phonerack.gate.gate import Gate
-from phonerack.plugin.alone import command_for
+from phonerack.plugin.flags import turning_off_keys
 from phonerack.plugin.run import Run
 from phonerack.plugin.stash import GATE, NAME, SPOOLED, TEST
+from phonerack.spec.devices import find_devices_file
+from phonerack.spec.runtime import names_a_file, split_settings
 from phonerack.spec.yaml_file import Origin
-from phonerack.support.paths import shown, stable_name
+from phonerack.support.paths import absolute, shown, stable_name
 from phonerack.verdict.result import Result
+
+# The command that runs a test alone gives these flags itself. The ini key of any other flag is turned off.
+_KEPT = ("--devices", "--devices-file", "--slo-runtime", "--slo-allow", "--slo-against", "--slo-error-exit")
 
 
 def result_id(item: pytest.Item) -> str:
@@ -40,7 +47,7 @@ def describe(item: pytest.Item, case: str, target: Target, provider: str) -> Non
 @contextmanager
 def gate_for(item: pytest.Item, run: Run, target: Target) -> Iterator[Gate]:
     """Gives a test its device, unless that is gone, or the test may not be run again after killing its worker."""
-    with closing(run.gate(target, functools.partial(command_for, item, target.name))) as gate:
+    with closing(run.gate(target, functools.partial(_command_for, item, target.name))) as gate:
         item.stash[GATE] = gate
         given_up = getattr(item.config, "workerinput", {}).get("phonerack_given_up", {})
         if reason := (run.gone[target.name].message if target.name in run.gone else given_up.get(item.nodeid)):
@@ -67,3 +74,33 @@ def open_for(request: pytest.FixtureRequest, run: Run) -> Iterator[OnDevice]:
             reason = as_harness_error(error)
             raise_unless_sound(gate.refuse(result_id(item), item.originalname, "cpu", reason, item.path.parent))
         yield OnDevice(gate, result_id(item), item.originalname, origin, functools.partial(spool, item, run))
+
+
+def _command_for(item: pytest.Item, device: str, root: Path) -> list[str]:
+    """Returns the command that runs one test alone in `root`, as `git bisect run` needs it.
+
+    It keeps the flags that say how to measure, and none that compare or record.
+    """
+
+    def from_root(path: Path) -> str:
+        real = path.parent.resolve() / path.name  # an interpreter must stay in its virtual environment
+        return real.relative_to(root).as_posix() if real.is_relative_to(root) else str(path)
+
+    option = item.config.option
+    python = from_root(Path(sys.executable))
+    argv = [python if "/" in python else f"./{python}", "-m", "pytest"]
+    argv += [word for name in dict.fromkeys(option.plugins) if not _is_a_workers(item, name) for word in ("-p", name)]
+    argv += [f"{from_root(item.path)}::{item.nodeid.partition('::')[2]}", f"--devices={device}"]
+    if option.inifilename:
+        argv += ["-c", from_root(absolute(option.inifilename))]
+    if (devices_file := find_devices_file(option.devices_file)) and from_root(devices_file) != "devices.yaml":
+        argv.append(f"--devices-file={from_root(devices_file)}")
+    for key, value in split_settings(option.slo_runtime, "--slo-runtime"):
+        argv.append(f"--slo-runtime={key}={from_root(absolute(value)) if names_a_file(key, value) else value}")
+    argv += turning_off_keys(item.config, _KEPT)
+    return argv + [f"--slo-allow={problem}" for problem in option.slo_allow]
+
+
+def _is_a_workers(item: pytest.Item, plugin: str) -> bool:
+    """xdist turns the terminal off in its workers."""
+    return plugin == "no:terminal" and hasattr(item.config, "workerinput")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 import tempfile
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
@@ -15,13 +15,11 @@ import pytest
 from phonerack.errors import HarnessError, as_harness_error
 from phonerack.plugin.flags import BASELINE_RUNTIME, only_lists_tests
 from phonerack.plugin.gone_devices import gone_from_pools
-from phonerack.plugin.left_out import LeftOut
 from phonerack.plugin.pull_request import Loosened
 from phonerack.plugin.run import Run
-from phonerack.plugin.spool import Spool
-from phonerack.plugin.stash import NO_START
-from phonerack.plugin.workers import WorkerDeaths
-from phonerack.report.notices import loosened_lines
+from phonerack.plugin.stash import NO_MATCH, NO_START
+from phonerack.plugin.workers import Spool, WorkerDeaths
+from phonerack.report.notices import loosened_lines, some, without_device
 from phonerack.report.reports import Reports
 from phonerack.report.results_file import PAGE_NAME, REPRODUCE, Record, ResultsFile
 from phonerack.report.serials import names_by_serial
@@ -216,3 +214,40 @@ def _say_each_error_once(reports: list[Any]) -> None:
         is_ours = isinstance(report.longrepr, str) and "slo" in getattr(report, "keywords", ())
         if is_ours and (origin := first.setdefault(report.longrepr, report.nodeid)) != report.nodeid:
             report.longrepr = f"the same error as {origin}"
+
+
+class LeftOut:
+    """Follows which tests of a run gave no result, and why."""
+
+    def __init__(self) -> None:
+        self._collected: list[str] = []
+        self._ended: set[str] = set()
+        self._without_device: list[str] = []
+        self._uncollected: list[str] = []
+
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        self._collected = [item.nodeid for item in session.items]
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_xdist_node_collection_finished(self, ids: Sequence[str]) -> None:
+        self._collected = list(ids)
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        if report.failed:
+            self._uncollected.append(report.nodeid)
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if report.failed or report.when == "teardown":
+            self._ended.add(report.nodeid)
+        if report.skipped and isinstance(report.longrepr, tuple) and report.longrepr[2].endswith(NO_MATCH):
+            self._without_device.append(without_device(report.nodeid))
+
+    def remarks(self, why_stopped: str) -> list[str]:
+        lines = []
+        if self._uncollected:
+            lines.append(f"error ({some(self._uncollected, 10)}): tests could not be collected. See pytest's output")
+        if unfinished := [nodeid for nodeid in self._collected if nodeid not in self._ended]:
+            lines.append(f"left out ({some(unfinished, 10)}): {why_stopped}, so {len(unfinished)} test(s) did not end")
+        if self._without_device:
+            lines.append(f"skipped ({some(self._without_device, 10)}): {NO_MATCH}")
+        return lines

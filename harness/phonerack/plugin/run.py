@@ -24,15 +24,14 @@ from phonerack.interfaces.options import Options, allowed_problems
 from phonerack.plugin.flags import ACCEPT, RUNTIME
 from phonerack.plugin.gone_devices import GoneDevice, gone_devices
 from phonerack.plugin.pull_request import with_old_runtime
-from phonerack.plugin.spool import Spool
+from phonerack.plugin.stash import GROUP_PREFIX
+from phonerack.plugin.workers import Spool
 from phonerack.report.progress_lines import progress_lines
 from phonerack.spec.runtime import Runtime, default_runtime, parse_runtime
 from phonerack.spec.warnings import Warn
 from phonerack.support.paths import absolute
 from phonerack.support.printable import printable
 from phonerack.support.progress import Progress, silent
-
-GROUP_PREFIX = "phonerack-"
 
 
 @dataclass(eq=False)

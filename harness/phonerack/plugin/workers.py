@@ -1,17 +1,23 @@
-"""An xdist worker that dies is a lab fault. xdist runs its test again, and this bounds that and keeps the record."""
+"""Keeps results from being lost when a test is interrupted, or when an xdist worker dies."""
 
 from __future__ import annotations
 
+import json
 import re
+import time
+import uuid
 from collections import Counter
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import pytest
 
 from phonerack.errors import DeviceError
-from phonerack.plugin.run import GROUP_PREFIX
-from phonerack.plugin.spool import Spool
+from phonerack.plugin.stash import GROUP_PREFIX
 from phonerack.report.results_file import Record
+from phonerack.support.cache import replacing
 from phonerack.support.printable import printable
 from phonerack.verdict.result import Result
 
@@ -20,6 +26,8 @@ MESSAGE = "its xdist worker died. Check this machine's memory, and what else may
 
 
 class WorkerDeaths:
+    """A worker that dies is a lab fault. xdist runs its test again, and this bounds that and keeps the record."""
+
     def __init__(self, spool: Spool) -> None:
         self._spool = spool
         self._deaths: Counter[str] = Counter()
@@ -70,3 +78,30 @@ class WorkerDeaths:
     @pytest.hookimpl(tryfirst=True)
     def pytest_report_teststatus(self, report: Any) -> tuple[str, str, str] | None:
         return ("rerun", "R", "RERUN") if report.outcome == "rerun" and report.nodeid in self._deaths else None
+
+
+@dataclass(frozen=True)
+class Spool:
+    """Holds each finished call's result until pytest reports it.
+
+    pytest reports nothing for a test that is interrupted, and xdist's controller stops listening to its workers. So the
+    results also wait in a temporary folder, where the controller finds those that never arrived.
+    """
+
+    folder: Path
+
+    def put(self, record: Record) -> str:
+        """Returns the name under which the record waits."""
+        name = f"{time.time_ns()}-{uuid.uuid4().hex}.json"
+        # This is only a spare copy, and a worker on another machine has no such folder.
+        with suppress(OSError), replacing(self.folder / name) as partial:
+            partial.write_text(json.dumps(record), encoding="utf-8")
+        return name
+
+    def discard(self, names: list[str]) -> None:
+        for name in names:
+            (self.folder / name).unlink(missing_ok=True)
+
+    def left_over(self) -> dict[str, Record]:
+        """Returns the records that still wait, by their names, oldest first."""
+        return {path.name: json.loads(path.read_bytes()) for path in sorted(self.folder.glob("[0-9]*.json"))}

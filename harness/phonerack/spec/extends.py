@@ -75,7 +75,8 @@ def read_with_bases(
     own, *bases = files = _chain(path, locate or (lambda same: same))
     kind = claiming(kinds, ChainMap(*(mapping for file in files for mapping in _mappings(file.data))))
     for file in files:
-        validated(file_keys(kind), file.data, file.origin)
+        # Most files are one case, and so need no second class of keys, which is slow to build.
+        validated(kind if file.data.keys() <= kind.model_fields.keys() else file_keys(kind), file.data, file.origin)
     data, inherited = own.data, dict[tuple[str | int, ...], str]()
     for base in bases:
         for keys, line in base.origin.lines.items():
