@@ -78,6 +78,14 @@ def test_a_pull_request_is_compared_with_its_merge_base_and_can_be_accepted(lab,
     assert word(run(lab, next(iter(slower.lines_to_add)))) == "pass"
 
 
+def test_reviewers_are_told_when_a_default_threshold_is_turned_off(lab, project, scores):
+    project.write("m.slo.yaml", SLO)
+    lab.new_run(against=lab.commit())
+    assert run(lab, "regression: {frame_ms: 2}").warnings == []
+    record = run(lab, "regression: {frame_ms: off}").as_dict()
+    assert record["loosened"] == record["added_waivers"] == ["the regression threshold of frame_ms, 3, was turned off"]
+
+
 def test_a_history_keeps_its_accepted_side_and_its_level(lab, scores, capsys):
     lab.new_run(history="h", accept=True)
     run(lab)

@@ -17,22 +17,27 @@ _MAX_VALUE_CHARACTERS = 80
 def loosened(old: Case, new: Case, base: MergeBase) -> list[str]:
     if type(old.keys) is not type(new.keys):
         return [f"it tested a {old.keys.main_key}, and now tests a {new.keys.main_key}"]
-    keys = _changed_keys(_in_effect(old.keys), _in_effect(new.keys), "")
+    keys = _changed_keys(_in_effect(old.keys, new.keys), _in_effect(new.keys, old.keys), "")
     return [*keys, *new.keys.loosened_since(old.keys), *_changed_files(old, new, base)]
 
 
 def added_waivers(old: SloKeys, new: SloKeys) -> list[str]:
     """Returns the sentences of `loosened` that are about a new `accept`, `allow` or `off`."""
+    if type(old) is not type(new):
+        return []
     kept = {"accept": new.accept, "allow": new.allow}
     kept_off = {metric: None for metric, percent in new.regression.items() if percent is None}
     only_waived = old.model_copy(update=kept | {"regression": old.regression | kept_off})
-    return list(_changed_keys(_in_effect(old), _in_effect(only_waived), ""))
+    return list(_changed_keys(_in_effect(old, new), _in_effect(only_waived, new), ""))
 
 
-def _in_effect(keys: SloKeys) -> SloKeys:
-    """Writes out the default limits and thresholds, which a new line can loosen."""
+def _in_effect(keys: SloKeys, other: SloKeys) -> SloKeys:
+    """Writes out the default limits and thresholds, which a new line can loosen.
+
+    A metric that is known only after a launch has a default too, so those that the `other` side names are added.
+    """
     off = dict.fromkeys(keys.regression)
-    thresholds = {threshold.metric.name: threshold.percent for threshold in keys.thresholds()}
+    thresholds = {one.metric.name: one.percent for one in (*keys.thresholds(), *keys.thresholds(other.regression))}
     return keys.model_copy(update={"max": keys.maxima(), "regression": off | thresholds})
 
 

@@ -13,7 +13,8 @@ from phonerack.kinds import all_keys
 from phonerack.plugin.fixture import result_id
 from phonerack.plugin.flags import only_lists_tests
 from phonerack.plugin.run import Run
-from phonerack.plugin.stash import GROUP_PREFIX, TEST
+from phonerack.plugin.stash import TEST
+from phonerack.plugin.workers import GROUP_PREFIX
 from phonerack.spec.devices import find_devices_file
 from phonerack.spec.file_names import has_key, misnamed_slo_file, unread_devices_file
 from phonerack.spec.warnings import Warn

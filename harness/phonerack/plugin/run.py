@@ -24,8 +24,7 @@ from phonerack.interfaces.options import Options, allowed_problems
 from phonerack.plugin.flags import ACCEPT, RUNTIME
 from phonerack.plugin.gone_devices import GoneDevice, gone_devices
 from phonerack.plugin.pull_request import with_old_runtime
-from phonerack.plugin.stash import GROUP_PREFIX
-from phonerack.plugin.workers import Spool
+from phonerack.plugin.workers import GROUP_PREFIX, Spool
 from phonerack.report.progress_lines import progress_lines
 from phonerack.spec.runtime import Runtime, default_runtime, parse_runtime
 from phonerack.spec.warnings import Warn

@@ -30,6 +30,3 @@ CASE: pytest.StashKey[tuple[Case, str]] = pytest.StashKey()
 """On a test of an SLO file that has a device: its case, and that device's kind."""
 TEST: pytest.StashKey[dict[str, str]] = pytest.StashKey()
 """On a test: what a result needs to name it, so that the controller can write one if the worker dies."""
-
-
-GROUP_PREFIX = "phonerack-"

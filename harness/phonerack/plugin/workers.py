@@ -15,12 +15,12 @@ from typing import Any
 import pytest
 
 from phonerack.errors import DeviceError
-from phonerack.plugin.stash import GROUP_PREFIX
 from phonerack.report.results_file import Record
 from phonerack.support.cache import replacing
 from phonerack.support.printable import printable
 from phonerack.verdict.result import Result
 
+GROUP_PREFIX = "phonerack-"
 MAX_DEATHS = 2
 MESSAGE = "its xdist worker died. Check this machine's memory, and what else may kill processes on it."
 
