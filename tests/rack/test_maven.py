@@ -11,9 +11,10 @@ from pathlib import Path
 
 import pytest
 
+from phonerack.spec.backends import row_for_runtime_key
 from phonerack.spec.runtime import QNN_PLUGINS, Runtime
 from phonerack.subjects.model.apk import tools
-from phonerack.subjects.model.backends.litert.android import recipe as litert_recipe
+from phonerack.subjects.model.backends.models import backend_for
 from phonerack.subjects.model.backends.onnxruntime.android import published_runtime
 from tests import tflite_models
 from tests.conftest import HOME
@@ -235,7 +236,7 @@ def test_a_litert_that_was_published_as_one_aar_builds_and_runs(site, phone, ver
     aar = as_one_aar(site.dir / "litert.aar", without=set() if has_gpu else newer)
     publish(site.google, tools.Artifact("com.google.ai.edge.litert", "litert", version, "aar"), aar)
     assert site.project.phonerack("build-runner", "--litert").status == 0  # this fetches Kotlin's library
-    kotlin = litert_recipe("litert", Runtime()).optional_parts[0].library
+    kotlin = backend_for(row_for_runtime_key("litert")).recipe(Runtime()).optional_parts[0].library
     site.has_already(*CENTRALS, *GOOGLES, site.aapt2, kotlin)
 
     built = site.build("--litert", version, "-o", "runner.apk")

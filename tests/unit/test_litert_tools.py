@@ -2,10 +2,11 @@
 
 import pytest
 
+from phonerack.spec.backends import row_for_runtime_key
 from phonerack.spec.runtime import Runtime
 from phonerack.spec.yaml_file import Origin
-from phonerack.subjects.model.backends.litert.android import recipe
 from phonerack.subjects.model.backends.litert.trace import take_profile
+from phonerack.subjects.model.backends.models import backend_for
 from phonerack.subjects.model.backends.profile import ProfileSource
 from phonerack.subjects.model.keys.test import make_case
 from phonerack.subjects.model.protocol.request import Session
@@ -35,7 +36,7 @@ TABLE = """Operator-wise Profiling Info for Regular Benchmark Runs:
     ],
 )
 def test_a_version_stands_for_the_aars_that_it_was_published_as(version, names):
-    aars = recipe("litert", Runtime(litert=[version])).aars
+    aars = backend_for(row_for_runtime_key("litert")).recipe(Runtime(litert=[version])).aars
     assert [(aar.name, aar.version) for aar in aars] == [(name, version) for name in names.split()]
 
 

@@ -13,6 +13,7 @@ from phonerack.measure.launcher import EarlyVerdict
 from phonerack.measure.series import Series
 from phonerack.spec.metrics import LATE
 from phonerack.spec.warnings import Warn, Warned, about
+from phonerack.subjects.model.backends.models import model_warnings
 from phonerack.subjects.model.backends.profile import Placement
 from phonerack.subjects.model.details import ModelDetails
 from phonerack.subjects.model.keys.test import ModelCase, cases_alongside
@@ -91,8 +92,7 @@ class Alongside(Feature):
     def warnings(self, launches: Sequence[Launch]) -> list[Warned]:
         found = []
         for other, record in zip(self.others, self.details(launches)["alongside"], strict=True):
-            workload = other.staged.workload
-            own = list(map(Warn.NOT_FOR_OTHER_DEVICES.of, workload.backend.model_warnings(workload.model)))
+            own = list(map(Warn.NOT_FOR_OTHER_DEVICES.of, model_warnings(other.staged.workload.model)))
             own += other.outputs.warnings(launches) if other.outputs else []
             if other.placement and other.placement.cpu_nodes:
                 own.append(Warn.PARTIAL_FALLBACK.of(split_text(other.placement, other.staged, None)))

@@ -16,7 +16,7 @@ from phonerack.measure.launch import Launch
 from phonerack.measure.launcher import EarlyVerdict
 from phonerack.spec.metrics import CACHED_LOAD
 from phonerack.spec.warnings import Warn, Warned
-from phonerack.subjects.model.backends.base import CacheKind, NoCache
+from phonerack.subjects.model.backends.base import CacheKind, HasCompiledCache, NoCache, ProvesPlacement
 from phonerack.subjects.model.backends.profile import Placement
 from phonerack.subjects.model.details import ModelDetails
 from phonerack.subjects.model.launch.failures import blaming
@@ -43,7 +43,7 @@ class CachedLoad(Feature):
         """Finds out whether there is a cache to measure. A load from it must not leave more to the CPU."""
         staged, workload, uncached = self._staged.shortened(2), self._staged.workload, launcher.placement
         try:
-            kind = workload.backend.compiled_cache(workload.model, staged.subject.provider)
+            kind = _kind_of_cache(staged)
             launcher.leased.progress(f"{workload.model.name}: trying its {kind.title}")
             write, read = _pair(staged, replace(_one_run(staged), profile=uncached is not None), captures=0)
             with self._blaming(launcher, "wrote"):
@@ -110,7 +110,7 @@ class CachedLoad(Feature):
     def _proven_placement(self, profiled: Transcript, uncached: Placement) -> Placement:
         staged, provider = self._staged, self._staged.subject.provider
         try:
-            found = staged.workload.backend.placement(profiled, staged.workload.model, provider)
+            found = ProvesPlacement.of(staged.workload.backend).placement(profiled, staged.workload.model, provider)
         except ValueError as error:
             raise NoCache(f"nothing shows where the model ran after a cached load: {error}") from None
         if not found.provider_nodes or found.cpu_nodes > uncached.cpu_nodes:
@@ -121,6 +121,13 @@ class CachedLoad(Feature):
             )
             raise EarlyVerdict(Finding("fail", "fallback", message))
         return found
+
+
+def _kind_of_cache(staged: StagedModel) -> CacheKind:
+    backend, provider = staged.workload.backend, staged.subject.provider
+    if isinstance(backend, HasCompiledCache) and (kind := backend.compiled_cache(staged.workload.model, provider)):
+        return kind
+    raise NoCache(f"{backend.row.title} has no compiled cache for {provider}")
 
 
 def _one_run(staged: StagedModel) -> RunPlan:

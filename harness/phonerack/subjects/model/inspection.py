@@ -10,7 +10,8 @@ from phonerack.devices.host import Host
 from phonerack.spec.metrics import BYTES_PER_MB
 from phonerack.spec.runtime import Runtime
 from phonerack.spec.yaml_file import Origin
-from phonerack.subjects.model.backends.models import backend_of, read_graph
+from phonerack.subjects.model.backends.base import Inspects
+from phonerack.subjects.model.backends.models import backend_of, model_warnings, read_graph
 from phonerack.subjects.model.files.graph import Graph, constant_outputs, size_bytes
 from phonerack.subjects.model.files.source import Model
 from phonerack.subjects.model.inputs.lengths import doubtful_batches
@@ -30,7 +31,8 @@ _COSTLY_CONSTANT_BYTES = 100_000
 def inspect_model(model: Model, phones_runtime: Runtime, ops_config: Path | None) -> tuple[Json, str]:
     """Returns the fields, and the version of the model's file format in words."""
     graph = read_graph(model.path, model.signature)
-    backends_part = backend_of(model).inspect(model, phones_runtime, ops_config, functools.partial(_try_here, model))
+    backend = Inspects.of(backend_of(model))
+    backends_part = backend.inspect(model, phones_runtime, ops_config, functools.partial(_try_here, model))
     found = {
         "name": model.name,
         "format": model.facts.format,
@@ -75,7 +77,7 @@ def _value(name: str, kind: ValueType, graph: Graph, aliases: dict[str, str]) ->
 
 def _advice(model: Model, found: Json, provider_advice: str) -> list[str]:
     facts = model.facts
-    warnings = backend_of(model).model_warnings(model)
+    warnings = model_warnings(model)
     advice = [warning[0].upper() + warning[1:] for warning in warnings if warning not in found["problems"]]
     if unsupported := why_unsupported(model):
         advice.append(unsupported)

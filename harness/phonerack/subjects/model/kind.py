@@ -17,6 +17,7 @@ from phonerack.spec.runtime import Runtime
 from phonerack.spec.slo import Case, NamedFile
 from phonerack.spec.yaml_file import Origin
 from phonerack.subjects.model.alongside import Alongside, AlongsideCheck
+from phonerack.subjects.model.backends.base import HasSessionConfig
 from phonerack.subjects.model.backends.models import facts_of, find_model
 from phonerack.subjects.model.cached_load import CachedLoad
 from phonerack.subjects.model.detached import DetachedCheck
@@ -57,8 +58,9 @@ class ModelKind(Kind[ModelKeys, ModelSubject, ModelLauncher]):
     def checks(self, test: DeviceTest[ModelKeys], subject: ModelSubject, draft: Draft) -> list[Check[ModelLauncher]]:
         case, workload = test.case, subject.workload
         # Only today's keys are held to this, so that a pull request that mends a slip still has an old side.
-        for one in filter(None, (case, case.baseline, *cases_alongside(case))):
-            workload.backend.refuse_misspelt(one)
+        if isinstance(workload.backend, HasSessionConfig):
+            for one in filter(None, (case, case.baseline, *cases_alongside(case))):
+                workload.backend.refuse_misspelt(one)
         is_for_arm = test.target.kind != "host"  # the device's CPU is not known yet, so this assumes the usual one
         references = References(test.host, test.effort.timeout_s, test.progress, subject.settings, is_for_arm)
         reference, accuracy = reference_of(test, workload), None

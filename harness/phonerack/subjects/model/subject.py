@@ -14,6 +14,7 @@ from phonerack.interfaces.subjects import Subject
 from phonerack.spec.declaration import is_path
 from phonerack.spec.runtime import Runtime
 from phonerack.spec.yaml_file import Origin
+from phonerack.subjects.model.backends.base import RunsOnPhones
 from phonerack.subjects.model.backends.models import facts_of
 from phonerack.subjects.model.custom_ops.libraries import CustomOps
 from phonerack.subjects.model.details import ModelDetails
@@ -124,7 +125,7 @@ class ModelSubject(Subject):
             return f"runtime/{role}"
 
         if device_kind == "android":
-            runtime = self.workload.backend.describe_phone_runtime(self.runtime, keep)
+            runtime = RunsOnPhones.of(self.workload.backend).describe_phone_runtime(self.runtime, keep)
         else:
             runtime = {"python": self.runtime.python}
         work = self._work()

@@ -16,7 +16,7 @@ from phonerack.subjects.model.apk.build import build_apk, sources_dir
 from phonerack.subjects.model.apk.libraries import Library, libraries_by_abi
 from phonerack.subjects.model.apk.maven import fetch
 from phonerack.subjects.model.apk.signing import signing_key
-from phonerack.subjects.model.backends.base import Backend
+from phonerack.subjects.model.backends.base import Backend, RunsOnPhones
 from phonerack.subjects.model.backends.recipe import Artifact, Recipe
 from phonerack.subjects.model.protocol.request import PROTOCOL
 from phonerack.support.cache import cache_dir, digest, file_sha256, made_once, tree_sha256
@@ -41,7 +41,7 @@ def runner_apk(backend: Backend, runtime: Runtime, progress: Progress) -> Runner
     runtime = runtime.for_backend(backend.row)
     if prebuilt := runtime.prebuilt_apk:
         return _read(Path(prebuilt), backend, is_prebuilt=True)
-    recipe = backend.recipe(runtime)
+    recipe = RunsOnPhones.of(backend).recipe(runtime)
     if recipe in _failures:
         raise Unavailable(str(_failures[recipe]))
     try:

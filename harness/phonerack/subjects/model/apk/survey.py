@@ -6,9 +6,12 @@ from dataclasses import asdict
 from pathlib import Path
 
 from phonerack.spec.backends import BACKENDS
+from phonerack.spec.runtime import Runtime
 from phonerack.subjects.model.apk.libraries import Library, large_page_warning, libraries_by_abi, total_bytes
 from phonerack.subjects.model.apk.maven import is_cached
+from phonerack.subjects.model.backends.base import RunsOnPhones
 from phonerack.subjects.model.backends.models import backend_for
+from phonerack.subjects.model.backends.recipe import Artifact
 from phonerack.support.files import opened_zip
 from phonerack.support.json_type import Json
 from phonerack.support.paths import shown
@@ -34,9 +37,11 @@ def survey(path: Path) -> Json:
 
 def _stock_libraries(by_abi: dict[str, list[Library]]) -> dict[str, list[Library]]:
     names = {library.name for libraries in by_abi.values() for library in libraries}
-    for row in BACKENDS:
-        if (artifact := backend_for(row).stock_aar(names)) and is_cached(artifact):
-            return _libraries(artifact.path)
+    for backend in map(backend_for, BACKENDS):
+        if isinstance(backend, RunsOnPhones) and (recipe := backend.recipe(Runtime())).own_library in names:
+            stock = recipe.aars[0]
+            if isinstance(stock, Artifact) and is_cached(stock):
+                return _libraries(stock.path)
     return {}
 
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from phonerack.errors import InputError, suggest
 from phonerack.spec.backends import BackendRow, row_for_format
 from phonerack.spec.declaration import HUB_PREFIX
-from phonerack.subjects.model.backends.base import Backend
+from phonerack.subjects.model.backends.base import Backend, FetchesIntermediates, WarnsOfModels
 from phonerack.subjects.model.files.facts import Facts
 from phonerack.subjects.model.files.formats import format_of, refuse_saved_model
 from phonerack.subjects.model.files.graph import IF_DAMAGED, BrokenModel, Graph
@@ -35,6 +35,17 @@ def backend_for(row: BackendRow) -> Backend:
 
 def backend_of(model: Model) -> Backend:
     return backend_for(row_for_format(model.facts.format))
+
+
+def intermediates_of(model: Model) -> FetchesIntermediates | None:
+    """Returns the model's backend, if that can fetch this model's intermediate tensors."""
+    backend = backend_of(model)
+    return backend if isinstance(backend, FetchesIntermediates) and backend.has_intermediates(model) else None
+
+
+def model_warnings(model: Model) -> list[str]:
+    backend = backend_of(model)
+    return backend.model_warnings(model) if isinstance(backend, WarnsOfModels) else []
 
 
 def find_model(name: str, where: str, locate: Callable[[str], Path] = absolute, progress: Progress = silent) -> Model:

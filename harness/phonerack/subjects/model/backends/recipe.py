@@ -1,4 +1,4 @@
-"""What a runner APK is made of. Each backend fills this in, and `devices/android/apk` builds it."""
+"""What a runner APK is made of. Each backend fills this in, and `apk/` builds it."""
 
 from __future__ import annotations
 
@@ -62,6 +62,8 @@ class Recipe:
     optional_parts: tuple[OptionalPart, ...] = ()
     loaded_by_path: tuple[str, ...] = ()
     """Libraries whose names begin like these cannot be used from inside an APK, so Android must extract them."""
+    own_library: str | None = None
+    """An AAR or an APK with this library is a build of the runtime, and is shown beside the first of `aars`."""
 
     @property
     def paths(self) -> list[Path]:

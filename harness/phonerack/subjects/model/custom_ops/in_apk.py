@@ -13,7 +13,7 @@ from phonerack.spec.runtime import Runtime
 from phonerack.subjects.model.apk.libraries import libraries_by_abi
 from phonerack.subjects.model.apk.maven import fetch
 from phonerack.subjects.model.apk.runner_apk import RunnerApk
-from phonerack.subjects.model.backends.base import Backend
+from phonerack.subjects.model.backends.base import RunsOnPhones
 from phonerack.subjects.model.backends.recipe import Artifact, Publisher
 from phonerack.subjects.model.custom_ops.libraries import ENTRY_POINT, CustomOps
 from phonerack.support import elf
@@ -34,7 +34,7 @@ class OperatorLibrary:
 
 
 def operator_libraries(
-    ops: CustomOps, backend: Backend, runtime: Runtime, phone_abis: Sequence[str], progress: Progress
+    ops: CustomOps, backend: RunsOnPhones, runtime: Runtime, phone_abis: Sequence[str], progress: Progress
 ) -> list[OperatorLibrary]:
     """Raises InputError for an AAR that lacks the ABI which the runtime has on this phone.
 

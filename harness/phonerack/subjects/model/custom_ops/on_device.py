@@ -6,6 +6,7 @@ import platform
 
 from phonerack.devices.base import Device
 from phonerack.errors import InputError
+from phonerack.subjects.model.backends.base import RegistersCustomOps
 from phonerack.subjects.model.backends.models import backend_of
 from phonerack.subjects.model.custom_ops.libraries import CustomOps, built_for
 from phonerack.subjects.model.files.source import Model
@@ -59,7 +60,8 @@ def clashing_libraries(ops: CustomOps, device: Device, message: str) -> str | No
 
 def lacking_operator(ops: CustomOps, device: Device, model: Model, said: str) -> str | None:
     """If `said` refuses the model for an operator that the device's libraries lack: which, and what to change."""
-    if not ops or not (operators := backend_of(model).unregistered(model, said)):
+    backend = backend_of(model)
+    if not (ops and isinstance(backend, RegistersCustomOps) and (operators := backend.unregistered(model, said))):
         return None
     needs = f"{model.name} needs the operator {', '.join(operators)}"
     if libraries := _own_libraries(ops, device):

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from phonerack.errors import DeviceFault
 from phonerack.measure.launcher import EarlyVerdict
+from phonerack.subjects.model.backends.base import RunsOnPhones
 from phonerack.subjects.model.backends.models import explain_load
 from phonerack.subjects.model.custom_ops.on_device import clashing_libraries, lacking_operator
 from phonerack.subjects.model.launch.reference import References
@@ -180,10 +181,11 @@ def _models_fault(failure: LaunchFailed, staged: StagedModel, references: Refere
 def _java_limit(failure: LaunchFailed, staged: StagedModel, references: References) -> str | None:
     """A limit of the Java API is named only if the model runs on this machine, where there is no such limit."""
     workload = staged.workload
-    problem = workload.backend.phone_load_problem(workload.model, workload.shapes.by_input, failure.message)
-    if staged.device.kind != "android" or problem is None:
+    if staged.device.kind != "android":
         return None
-    return problem if _runs_here(workload, references) else None
+    backend = RunsOnPhones.of(workload.backend)
+    problem = backend.phone_load_problem(workload.model, workload.shapes.by_input, failure.message)
+    return problem if problem and _runs_here(workload, references) else None
 
 
 def _runs_here(workload: Workload, references: References) -> bool:

@@ -12,6 +12,8 @@ from phonerack.measure.launcher import Launcher, LeasedDevice
 from phonerack.spec.metrics import BYTES_PER_MB, METRICS
 from phonerack.spec.policy import Effort
 from phonerack.spec.warnings import Warn, Warned
+from phonerack.subjects.model.backends.base import HasSessionConfig, WarnsOfModels
+from phonerack.subjects.model.backends.models import model_warnings
 from phonerack.subjects.model.backends.profile import Placement
 from phonerack.subjects.model.details import ModelDetails
 from phonerack.subjects.model.launch.failures import blaming
@@ -199,9 +201,10 @@ class ModelLauncher(Launcher):
 
     def warnings(self, launches: Sequence[Launch]) -> list[Warned]:
         staged, device, backend = self.staged, self.leased.device, self.staged.workload.backend
-        elsewhere = [text for model in staged.workload.models for text in backend.model_warnings(model)]
+        elsewhere = [text for model in staged.workload.models for text in model_warnings(model)]
         found = list(map(Warn.NOT_FOR_OTHER_DEVICES.of, filter(None, [*elsewhere, staged.runner.warning])))
-        found += map(Warn.AS_IN_THE_APP.of, backend.session_warnings(staged.workload.model, staged.session))
+        if isinstance(backend, WarnsOfModels):
+            found += map(Warn.AS_IN_THE_APP.of, backend.session_warnings(staged.workload.model, staged.session))
         found += self.setting_warnings()
         found += [warning for feature in self.features for warning in feature.warnings(launches)]
         threads = staged.subject.settings.threads or 0
@@ -212,8 +215,9 @@ class ModelLauncher(Launcher):
         return found
 
     def setting_warnings(self) -> list[Warned]:
-        staged, device = self.staged, self.leased.device
-        found = staged.workload.backend.setting_warnings(staged.subject.settings, device.name, device.info.cpu_features)
+        staged, device, found = self.staged, self.leased.device, []
+        if isinstance(backend := staged.workload.backend, HasSessionConfig):
+            found += backend.setting_warnings(staged.subject.settings, device.name, device.info.cpu_features)
         if self.placement and (stand_in := staged.stand_in) and stand_in.hardware != "simulator":
             found.append(Warn.AS_IN_THE_APP.of(stand_in.warning))
         return found

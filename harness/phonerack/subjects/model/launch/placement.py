@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from phonerack.errors import Unavailable
+from phonerack.subjects.model.backends.base import HasStandIns, ProvesPlacement
 from phonerack.subjects.model.backends.profile import Placement
 from phonerack.subjects.model.files.source import Model
 from phonerack.subjects.model.launch.failures import blaming, not_on_provider
@@ -29,7 +30,7 @@ def proven_placement(staged: StagedModel, references: References) -> Placement:
 def _placement_of(model: Model, profiled: Transcript, staged: StagedModel) -> Placement:
     provider, device = staged.subject.provider, staged.device.name
     try:
-        found = staged.workload.backend.placement(profiled, model, provider)
+        found = ProvesPlacement.of(staged.workload.backend).placement(profiled, model, provider)
     except ValueError as error:
         raise Unavailable(f"{device}: nothing shows that {provider} runs the model: {error}.") from None
     if not found.provider_nodes:
@@ -43,6 +44,8 @@ def _placement_of(model: Model, profiled: Transcript, staged: StagedModel) -> Pl
 
 def _proven_accelerators(profiled: Transcript, staged: StagedModel) -> list[str] | None:
     provider, device = staged.subject.provider, staged.device.name
+    if not isinstance(staged.workload.backend, HasStandIns):
+        return None
     try:
         accelerators = staged.workload.backend.accelerators(profiled, provider)
     except ValueError as error:

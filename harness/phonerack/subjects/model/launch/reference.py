@@ -11,6 +11,7 @@ from pathlib import Path
 from phonerack.devices.base import Device
 from phonerack.spec.runtime import Runtime
 from phonerack.spec.yaml_file import Origin
+from phonerack.subjects.model.backends.base import HasSessionConfig
 from phonerack.subjects.model.keys.work import Settings
 from phonerack.subjects.model.launch.plan import untimed_plan
 from phonerack.subjects.model.launch.staged import StagedModel
@@ -33,6 +34,8 @@ class References:
     """Whether the outputs will be compared with those of an Arm CPU."""
 
     def session_for(self, workload: Workload) -> Session:
+        if not isinstance(workload.backend, HasSessionConfig):
+            return Session()
         return workload.backend.reference_session(workload.coarsest_model.facts, self.settings, self.is_for_arm)
 
     def staged(self, workload: Workload) -> StagedModel:

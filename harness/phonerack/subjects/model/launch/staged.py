@@ -9,7 +9,7 @@ from phonerack.devices.base import Device, StoredFile
 from phonerack.devices.files import DeviceFiles
 from phonerack.errors import HarnessError
 from phonerack.measure.launcher import LastLaunches, LeasedDevice
-from phonerack.subjects.model.backends.base import StandIn
+from phonerack.subjects.model.backends.base import HasStandIns, StandIn
 from phonerack.subjects.model.custom_ops.libraries import libraries_among
 from phonerack.subjects.model.custom_ops.on_device import loadable, require_library
 from phonerack.subjects.model.launch.plan import untimed_plan
@@ -87,6 +87,8 @@ class StagedModel:
 
     @property
     def stand_in(self) -> StandIn | None:
+        if not isinstance(self.workload.backend, HasStandIns):
+            return None
         return self.workload.backend.stand_in(self.session, self.device.name, (self.device.info.abis or ("",))[0])
 
     def with_work(self, workload: Workload) -> StagedModel:

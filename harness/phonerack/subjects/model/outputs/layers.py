@@ -8,7 +8,8 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from phonerack.subjects.model.backends.base import Intermediates
+from phonerack.subjects.model.backends.base import FetchesIntermediates
+from phonerack.subjects.model.backends.models import intermediates_of
 from phonerack.subjects.model.files.facts import Precision
 from phonerack.subjects.model.launch.reference import References
 from phonerack.subjects.model.launch.staged import StagedModel
@@ -39,7 +40,7 @@ class Truth:
     def computed(cls, name: str, references: References, workload: Workload) -> Truth:
         """The values that this machine's CPU computes."""
         staged, session, model = references.staged(workload), references.session_for(workload), workload.model
-        tensors = [*model.facts.outputs, *_intermediates(staged).names(model)]
+        tensors = [*model.facts.outputs, *_intermediates(staged).intermediate_names(model)]
         return cls(name, tensors, lambda names: _run(staged, session, names))
 
 
@@ -84,8 +85,8 @@ def _within_budget(names: list[str], values: ValueSet) -> list[str]:
     return names
 
 
-def _intermediates(staged: StagedModel) -> Intermediates:
-    found = staged.workload.backend.intermediates(staged.workload.model)
+def _intermediates(staged: StagedModel) -> FetchesIntermediates:
+    found = intermediates_of(staged.workload.model)
     assert found is not None, "the workload has searchable layers"
     return found
 

@@ -6,6 +6,7 @@ import functools
 from dataclasses import dataclass, replace
 
 from phonerack.errors import HarnessError
+from phonerack.subjects.model.backends.base import TakesProfiles
 from phonerack.subjects.model.backends.models import read_graph
 from phonerack.subjects.model.backends.profile import Inference, NodeRun, Profiled, ProfileSource
 from phonerack.subjects.model.launch.plan import profile_plan
@@ -34,11 +35,12 @@ def take_profiles(whole: StagedModel) -> Profiles:
     launched: list[Transcript] = []
     source, encoder = _source(staged, launched), staged.workload.encoder
     try:
-        profiled = staged.workload.backend.profile(source)
+        backend = TakesProfiles.of(staged.workload.backend)
+        profiled = backend.profile(source)
         inferences = staged.workload.phases(profiled.inferences, profiled.runs)
         if encoder:  # the same launch recorded it
             recorded = replace(source, model=encoder, launch=lambda _: launched[-1].of_encoder())
-            inferences["prefill"] = with_encoder(inferences["prefill"], staged.workload.backend.profile(recorded))
+            inferences["prefill"] = with_encoder(inferences["prefill"], backend.profile(recorded))
     except LaunchFailed as failure:
         raise NoProfile(failure.summary) from None
     except (HarnessError, ValueError) as error:

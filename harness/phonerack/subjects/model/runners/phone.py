@@ -20,6 +20,7 @@ from phonerack.spec.runtime import Runtime
 from phonerack.subjects.model.apk.build import MIN_API_LEVEL
 from phonerack.subjects.model.apk.libraries import RELINK, aligned_below, large_page_warning, total_bytes
 from phonerack.subjects.model.apk.runner_apk import runner_apk
+from phonerack.subjects.model.backends.base import RunsOnPhones
 from phonerack.subjects.model.custom_ops.in_apk import operator_libraries, require_in_apk
 from phonerack.subjects.model.protocol.transcript import LaunchFailed, Transcript
 from phonerack.subjects.model.runners.runner import Runner
@@ -35,7 +36,7 @@ _BUFFER_KB = 8192
 class PhoneRunner(Runner):
     def __init__(self, phone: Phone, runtime: Runtime, workload: Workload) -> None:
         """Builds and installs it if need be. Raises Unavailable if it could not carry the workload's values."""
-        backend = workload.backend
+        backend = RunsOnPhones.of(workload.backend)
         if problem := backend.uncarried(workload.model.facts, workload.inputs, workload.returned_outputs):
             raise Unavailable(f"{phone.name}: {problem}")
         if (phone.info.api_level or MIN_API_LEVEL) < MIN_API_LEVEL:

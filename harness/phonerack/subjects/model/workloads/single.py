@@ -10,9 +10,11 @@ from phonerack.errors import InputError, Unavailable, suggest
 from phonerack.spec.doubts import MADE_UP_INPUTS, Doubt
 from phonerack.spec.metrics import TIMES
 from phonerack.spec.warnings import Warn
-from phonerack.subjects.model.backends.models import backend_of, with_signature
+from phonerack.subjects.model.backends.base import ResizesInputs
+from phonerack.subjects.model.backends.models import backend_of, intermediates_of, with_signature
 from phonerack.subjects.model.files.facts import Facts, Precision
 from phonerack.subjects.model.files.source import Model
+from phonerack.subjects.model.inputs.shapes import Shape
 from phonerack.subjects.model.inputs.user_data import UserData
 from phonerack.subjects.model.keys.test import ModelCase
 from phonerack.subjects.model.keys.work import Tolerance
@@ -38,7 +40,7 @@ class SingleInference(Workload):
         named = (model.facts.output_aliases.get(name, name) for name in keys.outputs or model.facts.outputs)
         outputs = tuple(dict.fromkeys(named))
         stored = _giving(model, outputs, where("outputs"))
-        model = replace(stored, facts=backend_of(model).with_shapes(stored.facts, keys.shapes))
+        model = _resized(stored, keys.shapes)
         _refuse_unknown_types(model.facts, outputs, where("model"))
         try:
             feeds = feeds_for(case, model, stored.facts)
@@ -79,8 +81,7 @@ class SingleInference(Workload):
             model = with_signature(model, self.model.signature, where)
         inner = _intermediate_names(model) if set(self.outputs) - set(model.facts.outputs) else []
         outputs = outputs_for(model, self, [*model.facts.outputs, *inner], where)
-        model = _giving(model, outputs, where)
-        model = replace(model, facts=backend_of(model).with_shapes(model.facts, case.keys.shapes))
+        model = _resized(_giving(model, outputs, where), case.keys.shapes)
         return replace(self, model=model, outputs=outputs, constant=()).on_inputs_of(self, where)
 
     def on_inputs_of(self, other: Workload, where: str) -> Self:
@@ -143,7 +144,7 @@ class SingleInference(Workload):
 
     @property
     def has_searchable_layers(self) -> bool:
-        return self.backend.intermediates(self.model) is not None
+        return intermediates_of(self.model) is not None
 
 
 def _unchosen_signature(model: Model) -> list[Doubt]:
@@ -159,9 +160,16 @@ def _unchosen_signature(model: Model) -> list[Doubt]:
     return [Doubt("input", text, metrics=TIMES)]
 
 
+def _resized(model: Model, shapes: dict[str, int | Shape]) -> Model:
+    backend = backend_of(model)
+    return (
+        replace(model, facts=backend.with_shapes(model.facts, shapes)) if isinstance(backend, ResizesInputs) else model
+    )
+
+
 def _intermediate_names(model: Model) -> list[str]:
-    intermediates = backend_of(model).intermediates(model)
-    return intermediates.names(model) if intermediates else []
+    intermediates = intermediates_of(model)
+    return intermediates.intermediate_names(model) if intermediates else []
 
 
 def _giving(model: Model, outputs: tuple[str, ...], where: str) -> Model:
@@ -169,13 +177,13 @@ def _giving(model: Model, outputs: tuple[str, ...], where: str) -> Model:
     inner = [name for name in outputs if name not in model.facts.outputs]
     if not inner:
         return model
-    intermediates = backend_of(model).intermediates(model)
+    intermediates = intermediates_of(model)
     if intermediates is None:
         fix = suggest(inner[0], [*model.facts.outputs, *model.facts.output_aliases])
         raise InputError(f"{where}: the model has no output '{inner[0]}'. {fix}")
     folder = cache_dir("promoted") / digest(code_sha256(), model.sha256, model.path.name, inner)
     if not (folder / model.path.name).exists():
-        known = [*model.facts.outputs, *intermediates.names(model)]
+        known = [*model.facts.outputs, *intermediates.intermediate_names(model)]
         for name in inner:
             if name not in known:
                 fix = suggest(name, known)

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from pathlib import Path
 
 from phonerack.spec.declaration import is_version
 from phonerack.spec.runtime import Runtime
+from phonerack.subjects.model.backends.base import RunsOnPhones
 from phonerack.subjects.model.backends.recipe import Artifact, OptionalPart, Publisher, Recipe
 from phonerack.subjects.model.files.facts import Facts
 from phonerack.subjects.model.files.source import Model
@@ -38,22 +40,60 @@ _CARRIED = {"float32", "int8", "int16", "int32", "int64", "uint8", "bool"}
 _ALLOCATION_FAILED = "Unexpected failure when preparing tensor allocations"
 
 
-def recipe(backend_name: str, runtime: Runtime) -> Recipe:
-    names = runtime.litert or (DEFAULT_VERSION,)
-    release = names[0] if is_version(names[0]) else None
-    if release:
-        names = _published_as(release)
-    return Recipe(
-        backend_name,
-        java_package="litert",
-        aars=tuple(map(_PUBLISHER.aar, names)),
-        plugins=(),
-        jni_libraries=("libLiteRt.so", "libtensorflowlite_jni.so"),
-        needs="org.tensorflow.lite.Interpreter, with the classes of its -api AAR",
-        fix=f"Name a version such as {DEFAULT_VERSION}, or the runtime's AAR together with its -api AAR.",
-        release=release,
-        optional_parts=(_GPU_API,),
-    )
+class LiteRtOnPhones(RunsOnPhones):
+    trace_property = "debug.tflite.trace"
+
+    def recipe(self, runtime: Runtime) -> Recipe:
+        names = runtime.litert or (DEFAULT_VERSION,)
+        release = names[0] if is_version(names[0]) else None
+        if release:
+            names = _published_as(release)
+        return Recipe(
+            self.row.name,
+            java_package="litert",
+            aars=tuple(map(_PUBLISHER.aar, names)),
+            plugins=(),
+            jni_libraries=("libLiteRt.so", "libtensorflowlite_jni.so"),
+            needs="org.tensorflow.lite.Interpreter, with the classes of its -api AAR",
+            fix=f"Name a version such as {DEFAULT_VERSION}, or the runtime's AAR together with its -api AAR.",
+            release=release,
+            optional_parts=(_GPU_API,),
+        )
+
+    def describe_phone_runtime(self, runtime: Runtime, keep: Callable[[str, str], str]) -> Json:
+        names = runtime.litert or (DEFAULT_VERSION,)
+        return {"litert": [keep(name, f"litert-{index}{name[-4:]}") for index, name in enumerate(names)]}
+
+    def uncarried(self, facts: Facts, inputs: Path, outputs: Sequence[str]) -> str | None:
+        """The API looks at every output, whether or not it is fetched."""
+        for name, kind in (facts.inputs | facts.outputs).items():
+            if kind.is_tensor_of({"string"}):
+                return (
+                    f"'{name}' is {kind}. LiteRT's Java API has strings, but this runner lacks them."
+                    " Test the model on host, or move the step that handles text out of it."
+                )
+            if not kind.is_tensor_of(_CARRIED):
+                return (
+                    f"'{name}' is {kind}, which the Interpreter of LiteRT's Java API cannot carry."
+                    " Change the type in the model, or test it on host."
+                )
+        return None
+
+    def phone_load_problem(self, model: Model, shapes: dict[str, Shape], message: str) -> str | None:
+        """Java's Interpreter allocates tensors in its constructor, so a model must be valid at its stored shapes."""
+        ports = model.facts.layout.inputs if model.facts.layout else ()
+        resized = [
+            f"'{port.name}' is stored as {shape_text(port.shape)} and tested as {shape_text(shapes[port.name])}"
+            for port in ports
+            if shapes.get(port.name, port.shape) != port.shape
+        ]
+        if not resized or _ALLOCATION_FAILED not in message:
+            return None
+        return (
+            f"LiteRT's Java Interpreter cannot load {model.name}. It allocates tensors at the stored shape before an"
+            f" app can resize an input, and {', and '.join(resized)}. Convert the model with the real shape.\n"
+            f"The runtime said: {brief(message)}"
+        )
 
 
 def _published_as(release: str) -> tuple[str, ...]:
@@ -67,41 +107,3 @@ def _published_as(release: str) -> tuple[str, ...]:
     elif (2,) <= numbers < (2, 3):
         parts = ["", "-api"]
     return tuple(f"{_LITERT}{part}:{release}" for part in parts)
-
-
-def describe(runtime: Runtime, keep: Callable[[str, str], str]) -> Json:
-    names = runtime.litert or (DEFAULT_VERSION,)
-    return {"litert": [keep(name, f"litert-{index}{name[-4:]}") for index, name in enumerate(names)]}
-
-
-def uncarried(facts: Facts) -> str | None:
-    """The API looks at every output, whether or not it is fetched."""
-    for name, kind in (facts.inputs | facts.outputs).items():
-        if kind.is_tensor_of({"string"}):
-            return (
-                f"'{name}' is {kind}. LiteRT's Java API has strings, but this runner lacks them."
-                " Test the model on host, or move the step that handles text out of it."
-            )
-        if not kind.is_tensor_of(_CARRIED):
-            return (
-                f"'{name}' is {kind}, which the Interpreter of LiteRT's Java API cannot carry."
-                " Change the type in the model, or test it on host."
-            )
-    return None
-
-
-def stored_shape_problem(model: Model, shapes: dict[str, Shape], message: str) -> str | None:
-    """Java's Interpreter allocates tensors in its constructor, so a model must be valid at its stored shapes."""
-    ports = model.facts.layout.inputs if model.facts.layout else ()
-    resized = [
-        f"'{port.name}' is stored as {shape_text(port.shape)} and tested as {shape_text(shapes[port.name])}"
-        for port in ports
-        if shapes.get(port.name, port.shape) != port.shape
-    ]
-    if not resized or _ALLOCATION_FAILED not in message:
-        return None
-    return (
-        f"LiteRT's Java Interpreter cannot load {model.name}. It allocates tensors at the stored shape before an app"
-        f" can resize an input, and {', and '.join(resized)}. Convert the model with the real shape.\n"
-        f"The runtime said: {brief(message)}"
-    )

@@ -2,20 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
 from phonerack.errors import InputError, suggest
 from phonerack.spec.runtime import Runtime
-from phonerack.subjects.model.backends.base import Backend, CacheKind, Inspection
-from phonerack.subjects.model.backends.litert import android
+from phonerack.subjects.model.backends.base import (
+    CacheKind,
+    HasCompiledCache,
+    Inspection,
+    Inspects,
+    ProvesPlacement,
+    ResizesInputs,
+    TakesProfiles,
+)
+from phonerack.subjects.model.backends.litert.android import LiteRtOnPhones
 from phonerack.subjects.model.backends.litert.delegation import delegation
 from phonerack.subjects.model.backends.litert.support import inspect_model, litert_problems
 from phonerack.subjects.model.backends.litert.tflite_file import read_tflite
 from phonerack.subjects.model.backends.litert.trace import take_profile
 from phonerack.subjects.model.backends.profile import Placement, Profiled, ProfileSource
-from phonerack.subjects.model.backends.recipe import Recipe
 from phonerack.subjects.model.files.facts import Facts
 from phonerack.subjects.model.files.graph import Graph
 from phonerack.subjects.model.files.source import Model
@@ -24,7 +31,6 @@ from phonerack.subjects.model.keys.test import ModelCase
 from phonerack.subjects.model.keys.work import Settings
 from phonerack.subjects.model.protocol.request import Session
 from phonerack.subjects.model.protocol.transcript import Transcript
-from phonerack.support.json_type import Json
 
 _OPTIONS = {"gpu": ("precision", "backend"), "nnapi": ("use_fp16",)}
 _CACHES = {
@@ -34,9 +40,7 @@ _CACHES = {
 }
 
 
-class LiteRt(Backend):
-    trace_property = "debug.tflite.trace"
-
+class LiteRt(LiteRtOnPhones, ProvesPlacement, TakesProfiles, HasCompiledCache, Inspects, ResizesInputs):
     def read_graph(self, path: Path, model_format: str, signature: str | None) -> Graph:
         return read_tflite(path, signature)
 
@@ -65,36 +69,18 @@ class LiteRt(Backend):
 
     def refuse_unfit(self, case: ModelCase, provider: str) -> None:
         super().refuse_unfit(case, provider)
-        where = case.origin.where
-        if case.keys.session_config:
-            raise InputError(f"{where('session_config')}: LiteRT has no session to configure. Remove 'session_config'.")
-        if case.keys.custom_ops:
-            raise InputError(f"{where('custom_ops')}: only ONNX models can have 'custom_ops'. Remove the key.")
         known = _OPTIONS.get(provider, ())
         for option in case.keys.provider_options:
             if option not in known:
                 fix = suggest(option, known) if known else "It has none."
-                raise InputError(
-                    f"{where('provider_options', option)}: LiteRT's {provider} has no option '{option}'. {fix}"
-                )
+                where = case.origin.where("provider_options", option)
+                raise InputError(f"{where}: LiteRT's {provider} has no option '{option}'. {fix}")
 
     def session(self, provider: str, settings: Settings, dimensions: dict[str, int], cores: int | None) -> Session:
         return Session(provider, settings.threads or 0, settings.session_config, settings.provider_options)
 
-    def compiled_cache(self, model: Model, provider: str) -> CacheKind:
-        return _CACHES.get(provider) or super().compiled_cache(model, provider)
-
-    def recipe(self, runtime: Runtime) -> Recipe:
-        return android.recipe(self.row.name, runtime)
-
-    def describe_phone_runtime(self, runtime: Runtime, keep: Callable[[str, str], str]) -> Json:
-        return android.describe(runtime, keep)
-
-    def uncarried(self, facts: Facts, inputs: Path, outputs: Sequence[str]) -> str | None:
-        return android.uncarried(facts)
-
-    def phone_load_problem(self, model: Model, shapes: dict[str, Shape], message: str) -> str | None:
-        return android.stored_shape_problem(model, shapes, message)
+    def compiled_cache(self, model: Model, provider: str) -> CacheKind | None:
+        return _CACHES.get(provider)
 
     def placement(self, profiled: Transcript, model: Model, provider: str) -> Placement:
         return delegation(profiled, read_tflite(model.path, model.signature), provider)

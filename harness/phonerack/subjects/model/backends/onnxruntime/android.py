@@ -8,6 +8,7 @@ from pathlib import Path
 
 from phonerack.spec.declaration import is_version
 from phonerack.spec.runtime import Runtime
+from phonerack.subjects.model.backends.base import RunsOnPhones
 from phonerack.subjects.model.backends.recipe import Artifact, Publisher, Recipe
 from phonerack.subjects.model.files.facts import Facts
 from phonerack.subjects.model.protocol.types import STRING, ValueType
@@ -16,9 +17,10 @@ from phonerack.support.files import opened_zip
 from phonerack.support.json_type import Json
 
 DEFAULT_VERSION = "1.29.0"
-LIBRARY = "libonnxruntime.so"
+_LIBRARY = "libonnxruntime.so"
 _ARTIFACT = "com.microsoft.onnxruntime:onnxruntime-android"
 _PUBLISHER = Publisher({f"{_ARTIFACT}:1.29.0": "e97540ca78fe36f6fe2013f82843414fb843b6c7681fb04644cba5e1406662dd"})
+_FIX = f"Name a version such as {DEFAULT_VERSION}, or an .aar from ONNX Runtime's Android build (--build_java)."
 _FLOATS = {"float32", "float64", "float16", "bfloat16"}
 _INPUTS = _FLOATS | {"int8", "int16", "int32", "int64", "uint8", "bool", "string"}
 _OUTPUTS = _INPUTS | {"uint16", "uint32", "uint64"}  # the API calls these signed, but hands over their bytes
@@ -28,26 +30,43 @@ def published_runtime(version: str) -> Artifact:
     return _PUBLISHER.artifact(f"{_ARTIFACT}:{version}")
 
 
-def recipe(backend_name: str, runtime: Runtime) -> Recipe:
-    name = runtime.aar or DEFAULT_VERSION
-    return Recipe(
-        backend_name,
-        java_package="ort",
-        aars=(published_runtime(name) if is_version(name) else _PUBLISHER.aar(name),),
-        plugins=tuple(map(_PUBLISHER.aar, runtime.plugins)),
-        jni_libraries=("libonnxruntime4j_jni.so",),
-        needs="the Java API of ONNX Runtime 1.20 or newer",
-        fix=f"Name a version such as {DEFAULT_VERSION}, or an .aar from ONNX Runtime's Android build (--build_java).",
-        loaded_by_path=("libonnxruntime_providers_", "libQnn"),
-    )
+class OnnxRuntimeOnPhones(RunsOnPhones):
+    def recipe(self, runtime: Runtime) -> Recipe:
+        name = runtime.aar or DEFAULT_VERSION
+        return Recipe(
+            self.row.name,
+            java_package="ort",
+            aars=(published_runtime(name) if is_version(name) else _PUBLISHER.aar(name),),
+            plugins=tuple(map(_PUBLISHER.aar, runtime.plugins)),
+            jni_libraries=("libonnxruntime4j_jni.so",),
+            needs="the Java API of ONNX Runtime 1.20 or newer",
+            fix=_FIX,
+            loaded_by_path=("libonnxruntime_providers_", "libQnn"),
+            own_library=_LIBRARY,
+        )
 
+    def describe_phone_runtime(self, runtime: Runtime, keep: Callable[[str, str], str]) -> Json:
+        return {
+            "aar": None if runtime.apk else keep(runtime.aar or DEFAULT_VERSION, "main.aar"),
+            "apk": runtime.apk and keep(runtime.apk, "runner.apk"),
+            "plugins": [keep(name, f"plugin-{index}.aar") for index, name in enumerate(runtime.plugins)],
+        }
 
-def describe(runtime: Runtime, keep: Callable[[str, str], str]) -> Json:
-    return {
-        "aar": None if runtime.apk else keep(runtime.aar or DEFAULT_VERSION, "main.aar"),
-        "apk": runtime.apk and keep(runtime.apk, "runner.apk"),
-        "plugins": [keep(name, f"plugin-{index}.aar") for index, name in enumerate(runtime.plugins)],
-    }
+    def uncarried(self, facts: Facts, inputs: Path, outputs: Sequence[str]) -> str | None:
+        if value := _uncarried_type(facts, outputs):
+            fix = "Change the type in the model, or test it on host."
+            return f"{value}, which ONNX Runtime's Java API cannot carry. {fix}"
+        if facts.defaults and (given := facts.defaults.keys() & read_values(inputs)[0].keys()):
+            return (
+                f"input '{min(given)}' also has an initializer, and ONNX Runtime's Java API takes no more inputs than"
+                " the required ones. Leave it out of 'inputs' and 'values', remove its initializer, or test it on host."
+            )
+        if name := _input_with_nul(facts, inputs):
+            return (
+                f"input '{name}' has a string with a NUL character. The Java API's string encoding, modified UTF-8,"
+                " would hand the model other bytes for it. Take that character out of 'inputs', or test it on host."
+            )
+        return None
 
 
 def phone_version(runtime: Runtime) -> str | None:
@@ -56,26 +75,10 @@ def phone_version(runtime: Runtime) -> str | None:
     if is_version(name):
         return name
     with opened_zip(Path(name), "runtime", "Copy or build it again.") as archive:
-        for entry in filter(lambda entry: entry.endswith(f"/{LIBRARY}"), archive.namelist()):
+        for entry in filter(lambda entry: entry.endswith(f"/{_LIBRARY}"), archive.namelist()):
             with archive.open(entry) as file:  # its symbols are versioned by release, near the start
                 if found := re.search(rb"\0VERS_(\d+\.\d+\.\d+)\0", file.read(1_000_000)):
                     return found[1].decode()
-    return None
-
-
-def uncarried(facts: Facts, inputs: Path, outputs: Sequence[str]) -> str | None:
-    if value := _uncarried_type(facts, outputs):
-        return f"{value}, which ONNX Runtime's Java API cannot carry. Change the type in the model, or test it on host."
-    if facts.defaults and (given := facts.defaults.keys() & read_values(inputs)[0].keys()):
-        return (
-            f"input '{min(given)}' also has an initializer, and ONNX Runtime's Java API takes no more inputs than the"
-            " required ones. Leave it out of 'inputs' and 'values', remove its initializer, or test it on host."
-        )
-    if name := _input_with_nul(facts, inputs):
-        return (
-            f"input '{name}' has a string with a NUL character. The Java API's string encoding, modified UTF-8, would"
-            " hand the model other bytes for it. Take that character out of 'inputs', or test it on host."
-        )
     return None
 
 

@@ -3,14 +3,26 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable
 from pathlib import Path
 
 from phonerack.spec.runtime import Runtime
-from phonerack.spec.warnings import Warned
-from phonerack.subjects.model.backends.base import Backend, CacheKind, Inspection, Intermediates, NoCache, StandIn
+from phonerack.subjects.model.backends.base import (
+    CacheKind,
+    HasCompiledCache,
+    HasStandIns,
+    Inspection,
+    Inspects,
+    NoCache,
+    ProvesPlacement,
+    RegistersCustomOps,
+    StandIn,
+    TakesProfiles,
+    WarnsOfModels,
+)
 from phonerack.subjects.model.backends.models import read_graph
-from phonerack.subjects.model.backends.onnxruntime import android, qnn
+from phonerack.subjects.model.backends.onnxruntime import qnn
+from phonerack.subjects.model.backends.onnxruntime.android import OnnxRuntimeOnPhones, phone_version
 from phonerack.subjects.model.backends.onnxruntime.diagnose import (
     ignored_dimensions,
     inferred_types,
@@ -23,30 +35,30 @@ from phonerack.subjects.model.backends.onnxruntime.made_nodes import with_steady
 from phonerack.subjects.model.backends.onnxruntime.nnapi import nnapi_accelerators
 from phonerack.subjects.model.backends.onnxruntime.node_names import NodeNames, with_copies_marked
 from phonerack.subjects.model.backends.onnxruntime.promoted import PromotedOutputs
-from phonerack.subjects.model.backends.onnxruntime.qnn import refuse_unknown_options
-from phonerack.subjects.model.backends.onnxruntime.sessions import (
-    refuse_misspelt,
-    session_for,
-    setting_warnings,
-    with_kernel_times,
-)
+from phonerack.subjects.model.backends.onnxruntime.sessions import OnnxRuntimeSessions, with_kernel_times
 from phonerack.subjects.model.backends.onnxruntime.trace import read_trace
 from phonerack.subjects.model.backends.profile import Placement, Profiled, ProfileSource, placement
-from phonerack.subjects.model.backends.recipe import Artifact, Recipe
-from phonerack.subjects.model.files.facts import Facts
 from phonerack.subjects.model.files.graph import Graph
 from phonerack.subjects.model.files.source import Model
-from phonerack.subjects.model.keys.test import ModelCase
-from phonerack.subjects.model.keys.work import Settings
 from phonerack.subjects.model.protocol.request import Session
 from phonerack.subjects.model.protocol.transcript import Transcript
-from phonerack.support.json_type import Json
 
 # Each is loaded in place of the model, so a load that succeeds has used it.
 _CACHES = {"cpu": CacheKind("optimised model", "model.onnx"), "qnn": CacheKind("EP context", "*.bin")}
 
 
-class OnnxRuntime(Backend):
+class OnnxRuntime(
+    OnnxRuntimeSessions,
+    OnnxRuntimeOnPhones,
+    PromotedOutputs,
+    ProvesPlacement,
+    HasStandIns,
+    TakesProfiles,
+    HasCompiledCache,
+    Inspects,
+    RegistersCustomOps,
+    WarnsOfModels,
+):
     can_generate = True
 
     def read_graph(self, path: Path, model_format: str, signature: str | None) -> Graph:
@@ -61,9 +73,6 @@ class OnnxRuntime(Backend):
     def model_warnings(self, model: Model) -> list[str]:
         return x86_only(model)
 
-    def intermediates(self, model: Model) -> Intermediates | None:
-        return PromotedOutputs() if model.facts.format == "onnx" else None
-
     def load_problems(self, model: Model, runtime_version: str, message: str = "") -> list[str]:
         return load_problems(model, runtime_version, message)
 
@@ -73,44 +82,15 @@ class OnnxRuntime(Backend):
     def inspect(
         self, model: Model, runtime: Runtime, ops_config: Path | None, try_here: Callable[[str], Transcript]
     ) -> Inspection:
-        return inspect_model(model, android.phone_version(runtime), ops_config)
-
-    def refuse_misspelt(self, case: ModelCase) -> None:
-        refuse_misspelt(case)
-        if "qnn" in (case.keys.providers or ()):
-            refuse_unknown_options(case)
-
-    def session(self, provider: str, settings: Settings, dimensions: dict[str, int], cores: int | None) -> Session:
-        return session_for(provider, settings, dimensions, cores)
-
-    def reference_session(self, facts: Facts, settings: Settings, is_for_arm: bool) -> Session:
-        # Without this key, int8 products saturate on an x86 CPU that has AVX2 but not VNNI. On Arm they never do.
-        key = "session.x64quantprecision"
-        value = "1" if is_for_arm else settings.session_config.get(key)
-        return Session(session_config={key: value}) if value and facts.precision == "quantised" else Session()
-
-    def setting_warnings(self, settings: Settings, device: str, cpu_features: Collection[str] | None) -> list[Warned]:
-        return list(setting_warnings(settings.session_config, device, cpu_features))
+        return inspect_model(model, phone_version(runtime), ops_config)
 
     def stand_in(self, session: Session, device: str, abi: str) -> StandIn | None:
         return qnn.stand_in(session, device, abi)
 
-    def compiled_cache(self, model: Model, provider: str) -> CacheKind:
+    def compiled_cache(self, model: Model, provider: str) -> CacheKind | None:
         if provider == "cpu" and model.facts.format == "ort":
             raise NoCache("a .ort model is optimised already, so load_ms is its cached load")
-        return _CACHES.get(provider) or super().compiled_cache(model, provider)
-
-    def recipe(self, runtime: Runtime) -> Recipe:
-        return android.recipe(self.row.name, runtime)
-
-    def describe_phone_runtime(self, runtime: Runtime, keep: Callable[[str, str], str]) -> Json:
-        return android.describe(runtime, keep)
-
-    def uncarried(self, facts: Facts, inputs: Path, outputs: Sequence[str]) -> str | None:
-        return android.uncarried(facts, inputs, outputs)
-
-    def stock_aar(self, library_names: Collection[str]) -> Artifact | None:
-        return android.published_runtime(android.DEFAULT_VERSION) if android.LIBRARY in library_names else None
+        return _CACHES.get(provider)
 
     def placement(self, profiled: Transcript, model: Model, provider: str) -> Placement:
         try:

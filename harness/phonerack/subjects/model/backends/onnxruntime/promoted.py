@@ -10,7 +10,7 @@ from pathlib import Path
 
 import onnx
 
-from phonerack.subjects.model.backends.base import Intermediates
+from phonerack.subjects.model.backends.base import FetchesIntermediates
 from phonerack.subjects.model.backends.models import facts_of, read_graph
 from phonerack.subjects.model.backends.onnxruntime.onnx_skim import without_weights
 from phonerack.subjects.model.files.graph import Node, Wiring
@@ -19,8 +19,11 @@ from phonerack.support.cache import made_once
 from phonerack.support.files import link_or_copy
 
 
-class PromotedOutputs(Intermediates):
-    def names(self, model: Model) -> list[str]:
+class PromotedOutputs(FetchesIntermediates):
+    def has_intermediates(self, model: Model) -> bool:
+        return model.facts.format == "onnx"
+
+    def intermediate_names(self, model: Model) -> list[str]:
         """Only those of the main graph can be promoted."""
         return [name for name in read_graph(model.path).computed if name not in model.facts.outputs]
 

@@ -4,37 +4,17 @@ from __future__ import annotations
 
 import difflib
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from dataclasses import replace
 
 from phonerack.errors import InputError
 from phonerack.spec.warnings import Warn, Warned
-from phonerack.subjects.model.backends.onnxruntime.qnn import wanted_hardware
+from phonerack.subjects.model.backends.base import HasSessionConfig
+from phonerack.subjects.model.backends.onnxruntime.qnn import refuse_unknown_options, wanted_hardware
+from phonerack.subjects.model.files.facts import Facts
 from phonerack.subjects.model.keys.test import ModelCase
 from phonerack.subjects.model.keys.work import Settings
 from phonerack.subjects.model.protocol.request import Session
-
-
-def session_for(provider: str, settings: Settings, dimensions: dict[str, int], cores: int | None) -> Session:
-    threads, config, options = settings.threads or 0, settings.session_config, settings.provider_options
-    if provider == "xnnpack":
-        # XNNPACK has a thread pool of its own. The runtime's would only compete with it.
-        options = {"intra_op_num_threads": str(threads or cores or 1)} | options
-        threads, config = 1, {"session.intra_op.allow_spinning": "0"} | config
-    hardware = ""
-    if provider == "qnn":  # left to itself, it may pick its own CPU backend
-        options = options if "backend_path" in options else {"backend_type": "htp"} | options
-        hardware = wanted_hardware(options)
-    # Accelerators leave nodes with free dimensions to the CPU. The CPU itself is measured as most apps use it.
-    return Session(provider, threads, config, options, {} if provider == "cpu" else dimensions, hardware)
-
-
-def with_kernel_times(session: Session) -> Session:
-    """Asks an accelerator for its own times, for a profile. WebGPU gives them unasked."""
-    if session.provider != "qnn":
-        return session
-    return replace(session, provider_options=session.provider_options | {"profiling_level": "detailed"})
-
 
 _NAMES = {
     "session": """
@@ -69,25 +49,55 @@ _MOST_WRONG_LETTERS = 2
 _NEEDS_FEATURE = {"mlas.enable_gemm_fastmath_arm64_bfloat16": "bf16", "session.x64quantprecision": "avx2"}
 
 
-def refuse_misspelt(case: ModelCase) -> None:
-    for key in filter(_is_unknown, case.keys.session_config):
-        if meant := [known for known in sorted(KNOWN_KEYS) if _is_near_miss(key, known)]:
-            closest = max(meant, key=lambda known: difflib.SequenceMatcher(None, key, known).ratio())
-            raise InputError(
-                f"{case.origin.where('session_config', key)}: the runtime would ignore the session key '{key}', and"
-                f" other work would be timed. Did you mean '{closest}'?"
-            )
+class OnnxRuntimeSessions(HasSessionConfig):
+    def session(self, provider: str, settings: Settings, dimensions: dict[str, int], cores: int | None) -> Session:
+        threads, config, options = settings.threads or 0, settings.session_config, settings.provider_options
+        if provider == "xnnpack":
+            # XNNPACK has a thread pool of its own. The runtime's would only compete with it.
+            options = {"intra_op_num_threads": str(threads or cores or 1)} | options
+            threads, config = 1, {"session.intra_op.allow_spinning": "0"} | config
+        hardware = ""
+        if provider == "qnn":  # left to itself, it may pick its own CPU backend
+            options = options if "backend_path" in options else {"backend_type": "htp"} | options
+            hardware = wanted_hardware(options)
+        # Accelerators leave nodes with free dimensions to the CPU. The CPU itself is measured as most apps use it.
+        return Session(provider, threads, config, options, {} if provider == "cpu" else dimensions, hardware)
+
+    def refuse_misspelt(self, case: ModelCase) -> None:
+        for key in filter(_is_unknown, case.keys.session_config):
+            if meant := [known for known in sorted(KNOWN_KEYS) if _is_near_miss(key, known)]:
+                closest = max(meant, key=lambda known: difflib.SequenceMatcher(None, key, known).ratio())
+                raise InputError(
+                    f"{case.origin.where('session_config', key)}: the runtime would ignore the session key '{key}',"
+                    f" and other work would be timed. Did you mean '{closest}'?"
+                )
+        if "qnn" in (case.keys.providers or ()):
+            refuse_unknown_options(case)
+
+    def setting_warnings(self, settings: Settings, device: str, cpu_features: Collection[str] | None) -> list[Warned]:
+        found = []
+        for key, value in settings.session_config.items():
+            if _is_unknown(key):
+                text = f"'{key}' is not a session key that we know, and the runtime ignores a misspelt one."
+                found.append(Warn.UNKNOWN_SESSION_KEY.of(text))
+            feature = _NEEDS_FEATURE.get(key)
+            if feature and value == "1" and cpu_features is not None and feature not in cpu_features:
+                text = f"'{key}' needs the CPU feature {feature}, which {device} lacks, so it changes nothing there"
+                found.append(Warn.AS_IN_THE_APP.of(text))
+        return found
+
+    def reference_session(self, facts: Facts, settings: Settings, is_for_arm: bool) -> Session:
+        # Without this key, int8 products saturate on an x86 CPU that has AVX2 but not VNNI. On Arm they never do.
+        key = "session.x64quantprecision"
+        value = "1" if is_for_arm else settings.session_config.get(key)
+        return Session(session_config={key: value}) if value and facts.precision == "quantised" else Session()
 
 
-def setting_warnings(config: dict[str, str], device: str, cpu_features: Collection[str] | None) -> Iterator[Warned]:
-    for key, value in config.items():
-        if _is_unknown(key):
-            text = f"'{key}' is not a session key that we know, and the runtime ignores a misspelt one."
-            yield Warn.UNKNOWN_SESSION_KEY.of(text)
-        feature = _NEEDS_FEATURE.get(key)
-        if feature and value == "1" and cpu_features is not None and feature not in cpu_features:
-            text = f"'{key}' needs the CPU feature {feature}, which {device} lacks, so it changes nothing there"
-            yield Warn.AS_IN_THE_APP.of(text)
+def with_kernel_times(session: Session) -> Session:
+    """Asks an accelerator for its own times, for a profile. WebGPU gives them unasked."""
+    if session.provider != "qnn":
+        return session
+    return replace(session, provider_options=session.provider_options | {"profiling_level": "detailed"})
 
 
 def _is_unknown(key: str) -> bool:
