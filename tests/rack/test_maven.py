@@ -12,10 +12,11 @@ from pathlib import Path
 import pytest
 
 from phonerack.spec.backends import row_for_runtime_key
-from phonerack.spec.runtime import QNN_PLUGINS, Runtime
+from phonerack.spec.runtime import Runtime
 from phonerack.subjects.model.apk import tools
 from phonerack.subjects.model.backends.models import backend_for
 from phonerack.subjects.model.backends.onnxruntime.android import published_runtime
+from phonerack.subjects.model.backends.onnxruntime.qnn import QNN_PLUGINS
 from tests import tflite_models
 from tests.conftest import HOME
 from tests.project import BRIEF_YAML

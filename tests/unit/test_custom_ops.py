@@ -10,8 +10,9 @@ import pytest
 from phonerack.api import script_origin
 from phonerack.devices.android.install import PACKAGE_PREFIX
 from phonerack.errors import InputError
-from phonerack.spec.runtime import APK_LABEL, QNN_PLUGINS, Runtime
+from phonerack.spec.runtime import APK_LABEL, Runtime
 from phonerack.subjects.model.apk.runner_apk import runner_apk
+from phonerack.subjects.model.backends.onnxruntime.qnn import QNN_PLUGINS
 from phonerack.subjects.model.custom_ops.in_apk import operator_libraries, require_in_apk
 from phonerack.subjects.model.keys.test import make_case
 from phonerack.subjects.model.protocol.request import PROTOCOL

@@ -10,10 +10,11 @@ from phonerack.cli.common import say, show
 from phonerack.errors import InputError
 from phonerack.report.inspection import archive_text
 from phonerack.spec.backends import row_for_runtime_key
-from phonerack.spec.runtime import APK_LABEL, QNN_PLUGINS, default_runtime
+from phonerack.spec.runtime import APK_LABEL, default_runtime
 from phonerack.subjects.model.apk.runner_apk import runner_apk
 from phonerack.subjects.model.apk.survey import survey
 from phonerack.subjects.model.backends.models import backend_for
+from phonerack.subjects.model.backends.onnxruntime.qnn import QNN_PLUGINS
 from phonerack.support.cache import replacing
 from phonerack.support.own_files import checked_output
 from phonerack.support.paths import absolute, shown

@@ -28,6 +28,8 @@ class BackendRow:
     """The keys under `runtime` that apply to it."""
     apk_key: str
     """The key under `runtime` that takes its prebuilt runner."""
+    options_check: str | None = None
+    """A function in its folder, as MODULE:FUNCTION, that checks `provider_options` as a test is collected."""
 
     @property
     def providers(self) -> tuple[str, ...]:
@@ -57,6 +59,7 @@ BACKENDS = (
         other_providers=("qnn",),
         runtime_keys=("aar", "apk", "plugins", "python"),
         apk_key="apk",
+        options_check="nnapi:refuse_unknown_options",
     ),
 )
 

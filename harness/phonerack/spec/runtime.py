@@ -23,7 +23,6 @@ from phonerack.support.paths import absolute
 
 VARIABLE = "PHONERACK_RUNTIME"
 APK_LABEL = "assets/phonerack.json"
-QNN_PLUGINS = ("com.qualcomm.qti:onnxruntime-android-qnn:2.8.0", "com.qualcomm.qti:qnn-runtime:2.52.0")
 _WORD_BREAK = re.compile(r",(?=\w+=)")
 _LISTS = ("plugins", "litert")
 
@@ -61,12 +60,6 @@ class Runtime:
 
     def for_backend(self, row: BackendRow) -> Runtime:
         return Runtime(**{key: getattr(self, key) for key in row.runtime_keys})
-
-    def for_provider(self, provider: str) -> Runtime:
-        """Naming `qnn` opts in to Qualcomm's libraries. The user's own build is left as it is."""
-        if provider != "qnn" or self.apk or self.plugins or (self.aar and not is_version(self.aar)):
-            return self
-        return replace(self, plugins=QNN_PLUGINS)
 
     def touches(self, device_kind: str) -> bool:
         """Whether it chooses anything for this kind of device."""

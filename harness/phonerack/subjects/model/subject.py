@@ -14,7 +14,7 @@ from phonerack.interfaces.subjects import Subject
 from phonerack.spec.declaration import is_path
 from phonerack.spec.runtime import Runtime
 from phonerack.spec.yaml_file import Origin
-from phonerack.subjects.model.backends.base import RunsOnPhones
+from phonerack.subjects.model.backends.base import AddsPlugins, RunsOnPhones
 from phonerack.subjects.model.backends.models import facts_of
 from phonerack.subjects.model.custom_ops.libraries import CustomOps
 from phonerack.subjects.model.details import ModelDetails
@@ -53,7 +53,8 @@ class ModelSubject(Subject):
         workload = prepare(case, progress)
         workload.backend.refuse_unfit(case, provider)
         others = [cls.of(other, other.providers("")[0], default_runtime, progress) for other in cases_alongside(case)]
-        runtime, row = case.runtime().over(default_runtime), workload.backend.row
+        row = workload.backend.row
+        runtime = case.runtime().over(default_runtime).for_backend(row)
         for other in others:
             if other.workload.backend.row is not row:
                 raise InputError(
@@ -61,8 +62,8 @@ class ModelSubject(Subject):
                     f" {other.workload.backend.row.title}, and {workload.model.name} by {row.title}. A runner has one"
                     " runtime, so convert one of the models."
                 )
-            runtime = runtime.for_provider(other.provider)
-        runtime = runtime.for_provider(provider).for_backend(row)
+        if isinstance(workload.backend, AddsPlugins):
+            runtime = workload.backend.with_plugins(runtime, [provider, *(other.provider for other in others)])
         beside = tuple(replace(other, runtime=runtime) for other in others)
         subject = cls(workload, provider, Settings.of(case.keys), runtime, case.origin, beside)
         ops = CustomOps.of(case)

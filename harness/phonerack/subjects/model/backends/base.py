@@ -236,6 +236,14 @@ class RegistersCustomOps(Backend):
         """Returns the custom operators that `message`, a refusal to load the model, says the runtime lacks."""
 
 
+class AddsPlugins(Backend):
+    """Some of its providers come as libraries of their own, which go into a phone's runner only if a test uses them."""
+
+    @abstractmethod
+    def with_plugins(self, runtime: Runtime, providers: Collection[str]) -> Runtime:
+        """Returns the runtime with the plugins that these providers need."""
+
+
 class ResizesInputs(Backend):
     """The key `shapes` may change a shape that the model's file gives as fixed."""
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import pkgutil
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -9,7 +10,8 @@ from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import AfterValidator, Field
 
-from phonerack.errors import InputError, suggest
+from phonerack.errors import InputError
+from phonerack.spec.backends import BACKENDS
 from phonerack.spec.declaration import Key, Names, always, if_added, if_higher, if_raised
 from phonerack.spec.metrics import (
     ACCURACY,
@@ -27,7 +29,7 @@ from phonerack.spec.schema import Count, Number, Text, validated
 from phonerack.spec.slo import Case, checked_case
 from phonerack.spec.slo_keys import SloKeys
 from phonerack.spec.yaml_file import Origin
-from phonerack.subjects.model.keys.work import NNAPI_OPTIONS, OutputKeys, SubjectKeys, default_providers
+from phonerack.subjects.model.keys.work import OutputKeys, SubjectKeys, default_providers
 
 _NEEDED_KEYS = {
     "sustain_s": ("a sustained run", "300"),
@@ -180,13 +182,8 @@ class ModelKeys(SloKeys, OutputKeys, SubjectKeys):
             )
         self._check_needed_keys(origin)
         self._check_accuracy_keys(origin)
-        for option in self.provider_options:
-            if "nnapi" in (self.providers or ()) and option.lower() not in NNAPI_OPTIONS:
-                where = origin.where("provider_options", option)
-                raise InputError(f"{where}: nnapi has no option '{option}'. {suggest(option, NNAPI_OPTIONS)}")
-        if self.provider_options and not self.providers:
-            where = origin.where("provider_options")
-            raise InputError(f"{where}: each provider has its own options. Add 'providers' to say whose these are.")
+        if self.provider_options:
+            self._check_provider_options(origin)
         self.others(origin)  # so that a fault in one of them is found as the file is read
 
     def others(self, origin: Origin) -> list[ModelCase]:
@@ -196,6 +193,14 @@ class ModelKeys(SloKeys, OutputKeys, SubjectKeys):
             data = other.model_dump(exclude_unset=True, exclude={"provider"}) | {"providers": [other.provider]}
             cases.append(checked_case(ModelKeys, "alongside", data, origin.only_within("alongside", index)))
         return cases
+
+    def _check_provider_options(self, origin: Origin) -> None:
+        if not self.providers:
+            where = origin.where("provider_options")
+            raise InputError(f"{where}: each provider has its own options. Add 'providers' to say whose these are.")
+        for row in BACKENDS:  # no model has been read yet, so any of them may be its backend
+            if row.options_check:
+                pkgutil.resolve_name(f"phonerack.subjects.model.backends.{row.name}.{row.options_check}")(self, origin)
 
     def _check_needed_keys(self, origin: Origin) -> None:
         for needed, (what, example) in _NEEDED_KEYS.items():

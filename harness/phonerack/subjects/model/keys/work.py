@@ -14,7 +14,6 @@ from phonerack.spec.runtime import RuntimeKeys
 from phonerack.spec.schema import Count, Keys, Number, OneOrMore, Text, ZeroOrMore, truth
 
 PROVIDERS = tuple(dict.fromkeys(name for row in BACKENDS for name in row.providers))
-NNAPI_OPTIONS = ("use_fp16", "use_nchw")
 
 
 def provider_name(name: str) -> str:

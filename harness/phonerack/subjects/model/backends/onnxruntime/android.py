@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from phonerack.spec.declaration import is_version
 from phonerack.spec.runtime import Runtime
-from phonerack.subjects.model.backends.base import RunsOnPhones
+from phonerack.subjects.model.backends.base import AddsPlugins, RunsOnPhones
+from phonerack.subjects.model.backends.onnxruntime.qnn import QNN_PLUGINS
 from phonerack.subjects.model.backends.recipe import Artifact, Publisher, Recipe
 from phonerack.subjects.model.files.facts import Facts
 from phonerack.subjects.model.protocol.types import STRING, ValueType
@@ -30,7 +32,12 @@ def published_runtime(version: str) -> Artifact:
     return _PUBLISHER.artifact(f"{_ARTIFACT}:{version}")
 
 
-class OnnxRuntimeOnPhones(RunsOnPhones):
+class OnnxRuntimeOnPhones(RunsOnPhones, AddsPlugins):
+    def with_plugins(self, runtime: Runtime, providers: Collection[str]) -> Runtime:
+        """Naming `qnn` opts in to Qualcomm's libraries. The user's own build is left as it is."""
+        is_users_own = runtime.apk or runtime.plugins or (runtime.aar and not is_version(runtime.aar))
+        return replace(runtime, plugins=QNN_PLUGINS) if "qnn" in providers and not is_users_own else runtime
+
     def recipe(self, runtime: Runtime) -> Recipe:
         name = runtime.aar or DEFAULT_VERSION
         return Recipe(

@@ -1,4 +1,4 @@
-"""Reads which accelerators the NNAPI provider found.
+"""What is particular to NNAPI: its options, and which accelerators it found.
 
 The runner turns NNAPI's own CPU device off. If that leaves no device, the provider compiles the model for any device,
 so it runs on that CPU device after all, and its profile looks just like an accelerator's.
@@ -8,11 +8,23 @@ from __future__ import annotations
 
 import re
 
+from phonerack.errors import InputError, suggest
+from phonerack.spec.yaml_file import Origin
+from phonerack.subjects.model.keys.work import SubjectKeys
 from phonerack.support.json_type import Json
 
+_OPTIONS = ("use_fp16", "use_nchw")
 _DEVICES = re.compile(r"Found devices \[(.*)\] in NNAPI")
 _DEVICE = re.compile(r"\[Name: \[(.*?)\], Type \[(\d+)\]\]")
 _CPU_TYPE = "2"  # ANEURALNETWORKS_DEVICE_CPU
+
+
+def refuse_unknown_options(keys: SubjectKeys, origin: Origin) -> None:
+    """The table of backends names this, so that it runs as a test is collected."""
+    for option in keys.provider_options:
+        if "nnapi" in (keys.providers or ()) and option.lower() not in _OPTIONS:
+            where = origin.where("provider_options", option)
+            raise InputError(f"{where}: nnapi has no option '{option}'. {suggest(option, _OPTIONS)}")
 
 
 def nnapi_accelerators(result: Json) -> list[str]:

@@ -1,4 +1,4 @@
-"""What is particular to QNN: the hardware that its backend uses, and its options."""
+"""What is particular to QNN: its libraries, the hardware that its backend uses, and its options."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from phonerack.subjects.model.backends.base import StandIn
 from phonerack.subjects.model.keys.test import ModelCase
 from phonerack.subjects.model.protocol.request import Session
 
+QNN_PLUGINS = ("com.qualcomm.qti:onnxruntime-android-qnn:2.8.0", "com.qualcomm.qti:qnn-runtime:2.52.0")
 _HARDWARE_BY_BACKEND = {"htp": "npu", "dsp": "npu", "gpu": "gpu", "cpu": "cpu"}
 
 
