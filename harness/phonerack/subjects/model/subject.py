@@ -22,12 +22,13 @@ from phonerack.subjects.model.files.source import Model
 from phonerack.subjects.model.inputs.shapes import Shapes
 from phonerack.subjects.model.keys.test import ModelCase, cases_alongside
 from phonerack.subjects.model.keys.work import Settings
-from phonerack.subjects.model.workloads.base import ATTACHED, StoredWork, Workload
+from phonerack.subjects.model.workloads.base import StoredWork, Workload
 from phonerack.subjects.model.workloads.kinds import prepare, restore
 from phonerack.support.cache import digest, file_sha256
 from phonerack.support.json_type import Json
 from phonerack.support.progress import Progress, silent
 
+_ATTACHED = "attached/"
 _MODEL = re.compile(r"(alongside/\d+/)?model")
 
 
@@ -93,7 +94,7 @@ class ModelSubject(Subject):
             facts = facts_of(stored.original(f"{prefix}model"))
             # The model must lie beside its external data.
             path = stored.copy(f"{prefix}model", f"{prefix}data/{sha256[:16]}.{facts.format}")
-            start, model = f"{prefix}{ATTACHED}", Model(model_name, path, facts)
+            start, model = f"{prefix}{_ATTACHED}", Model(model_name, path, facts)
             attached = {name.removeprefix(start): path for name, path in paths.items() if name.startswith(start)}
             shapes, outputs = Shapes(dimensions=work["dimensions"]), tuple(work["outputs"])
             workload = restore(StoredWork(model, paths[f"{prefix}inputs"], shapes, outputs, identity, attached))
@@ -104,7 +105,7 @@ class ModelSubject(Subject):
             )
             return cls(workload, work["provider"], settings, runtime, origin, others)
 
-        by_own_name = {name.removeprefix(ATTACHED): path for name, path in paths.items()}
+        by_own_name = {name.removeprefix(_ATTACHED): path for name, path in paths.items()}
         ops = CustomOps.restore(side.fields["settings"].get("custom_ops"), by_own_name)
         return subject(side.fields, "", side.name).with_custom_ops(ops, runtime)
 
@@ -169,7 +170,11 @@ class ModelSubject(Subject):
         }
 
     def _files(self) -> dict[str, Path]:
-        files = self.workload.files()
+        """Returns every file that its models read, by the name under which a history stores it."""
+        workload = self.workload
+        files = {"model": workload.model.path, "inputs": workload.inputs}
+        files |= {f"data/{name}": path for name, path in workload.model.side_files.items()}
+        files |= {f"{_ATTACHED}{name}": path for name, path in workload.attachments().items()}
         for index, other in enumerate(self.others):
-            files |= {f"{_other_prefix(index)}{name}": path for name, path in other.workload.files().items()}
+            files |= {f"{_other_prefix(index)}{name}": path for name, path in other._files().items()}
         return files

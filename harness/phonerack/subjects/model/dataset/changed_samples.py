@@ -13,7 +13,7 @@ from phonerack.subjects.model.inputs.dataset import LABELS
 from phonerack.subjects.model.launch.reference import References
 from phonerack.subjects.model.launch.staged import StagedModel
 from phonerack.subjects.model.outputs.judge import precision_of
-from phonerack.subjects.model.outputs.layers import Truth, first_wrong_layer
+from phonerack.subjects.model.outputs.layers import Truth, first_wrong_layer, has_searchable_layers
 from phonerack.subjects.model.protocol.values import write_values
 from phonerack.subjects.model.workloads.base import Workload
 from phonerack.subjects.model.workloads.counterparts import as_expected
@@ -79,7 +79,7 @@ def wrong_layer_of(
 ) -> tuple[str, Json | None]:
     """Returns a line for the message, and its record. `right` is the name of a model that was right, and that model."""
     name, earlier = right
-    if not (staged.workload.has_searchable_layers and earlier.has_searchable_layers):
+    if not (has_searchable_layers(staged.workload) and has_searchable_layers(earlier)):
         return "", None
     references.progress(f"looking for the first wrong layer on {sample.name}")
     with tempfile.TemporaryDirectory(dir=cache_dir("work")) as folder:

@@ -88,7 +88,7 @@ class AccuracyCheck(ComparingCheck[ModelLauncher]):
         """The outputs that the dataset's metrics depend on. It is complete once some samples have been scored."""
         workload, read = self._main, self.scored.scorer.read if self.scored.scorer else set()
         names = {workload.model.facts.output_aliases.get(name, name) for name in read}
-        return (names or set(workload.outputs)) | workload.state_outputs
+        return (names or set(workload.outputs)) | set(workload.state.values())
 
     @contextlib.contextmanager
     def around(self, main: Series[ModelLauncher]) -> Iterator[None]:

@@ -19,8 +19,8 @@ def scorer_for(case: ModelCase, dataset: Dataset, workload: Workload) -> Scorer 
         return None
     if name not in TOP:
         return OwnScorer(name, case.path, case.origin.where("scorer"))
-    aliases = workload.model.facts.output_aliases
-    state = {*workload.state_outputs, *(alias for alias in aliases if aliases[alias] in workload.state_outputs)}
+    aliases, state = workload.model.facts.output_aliases, set(workload.state.values())
+    state |= {alias for alias in aliases if aliases[alias] in state}
     return TopK(name, ignored=state, takes_first=case.keys.outputs is not None)
 
 

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import functools
+import hashlib
 import re
 import shutil
 import tempfile
 import weakref
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -21,8 +23,8 @@ from phonerack.subjects.model.launch.reference import References
 from phonerack.subjects.model.launch.staged import StagedModel
 from phonerack.subjects.model.protocol.request import Session
 from phonerack.subjects.model.protocol.transcript import LaunchFailed
-from phonerack.subjects.model.protocol.values import ValueSet, decode, write_values
-from phonerack.subjects.model.workloads.base import Workload
+from phonerack.subjects.model.protocol.values import ValueSet, decode, encode, read_values, write_values
+from phonerack.subjects.model.workloads.base import Workload, values_path
 from phonerack.support.cache import cache_dir, file_sha256, made_once
 from phonerack.support.progress import Progress
 
@@ -62,10 +64,18 @@ def run_samples(
         )
         outputs, size_bytes = _launch(staged, session, batch, count)
         bytes_per_output = size_bytes / count
-        if waiting and staged.workload.has_state:
-            staged = staged.with_files_of(staged.workload.continued(outputs[-1]))
+        if waiting and staged.workload.state:
+            staged = staged.with_files_of(_continued(staged.workload, outputs[-1]))
         for chunk in batch:
             yield chunk, outputs[chunk.start - first :][: chunk.count]
+
+
+def _continued(workload: Workload, last_outputs: ValueSet) -> Workload:
+    """Returns the workload of the next launch, which starts from the state that the last sample left."""
+    state = {name: last_outputs[output] for name, output in workload.state.items()}
+    content = encode([read_values(workload.inputs)[0] | state])
+    path = values_path(hashlib.sha256(content).hexdigest(), "continued")
+    return replace(workload, inputs=made_once(path, lambda target: target.write_bytes(content)))
 
 
 def _next_batch(waiting: Sequence[Chunk], max_input_bytes: float, bytes_per_output: float | None) -> list[Chunk]:
@@ -125,12 +135,12 @@ def reference_outputs(references: References, workload: Workload, chunks: Sequen
 
     def compute(number: int, target: Path) -> None:
         nonlocal runs  # one launch runs many chunks, so the next call may find its outputs here
-        first = 0 if workload.has_state else number
+        first = 0 if workload.state else number
         runs = runs or run_samples(staged(), references.session_for(workload), chunks[first:], references.progress)
         write_values(target, next(outputs for chunk, outputs in runs if chunk == chunks[number]))
         staged().files.require_unchanged()
 
-    paths, before = [], [file_sha256(workload.inputs)] if workload.has_state else []
+    paths, before = [], [file_sha256(workload.inputs)] if workload.state else []
     for number, chunk in enumerate(chunks):
         path = references.cache_path(workload, chunk.path, "samples", *before)
         paths.append(made_once(path, functools.partial(compute, number), references.progress))

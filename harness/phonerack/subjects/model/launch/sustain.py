@@ -22,7 +22,7 @@ from phonerack.subjects.model.protocol.metrics import held_bytes
 from phonerack.subjects.model.protocol.request import Phase, RunPlan
 from phonerack.subjects.model.protocol.transcript import Samples
 from phonerack.subjects.model.subject import ModelSubject
-from phonerack.subjects.model.workloads.stream.workload import RESTART_AFTER, Stream
+from phonerack.subjects.model.workloads.stream.workload import RESTART_AFTER
 from phonerack.support.json_type import Json
 
 _POINTS = 300
@@ -90,7 +90,7 @@ def why_growth_is_hidden(samples: Samples, subject: ModelSubject) -> str | None:
     """A reset frees the memory of a state that grows, so the readings on either side of it show nothing."""
     were_reset = [samples.was_reset, *(other.get("was_reset") for other in samples.alongside)]
     for one, was_reset in zip((subject, *subject.others), were_reset, strict=True):
-        if was_reset and isinstance(stream := one.workload, Stream):
+        if was_reset and (stream := one.workload).state:
             return (
                 f"the state of {stream.model.name} ({', '.join(map(repr, stream.state))}) kept growing, so the runner"
                 " reset it, which hides any growth of memory. Bound the state's length in the model. If it stops"

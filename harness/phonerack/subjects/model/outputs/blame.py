@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from phonerack.subjects.model.outputs.judge import OutputJudge
-from phonerack.subjects.model.outputs.layers import Truth, first_wrong_layer
+from phonerack.subjects.model.outputs.layers import Truth, first_wrong_layer, has_searchable_layers
 from phonerack.subjects.model.protocol.request import Session
 from phonerack.subjects.model.protocol.transcript import LaunchFailed
 from phonerack.subjects.model.protocol.values import read_values
@@ -35,7 +35,7 @@ def why_wrong(judge: OutputJudge, older: Iterable[tuple[str, Workload]], details
         yield instability
         return
     yield _blame(judge)
-    if not judge.staged.workload.has_searchable_layers:
+    if not has_searchable_layers(judge.staged.workload):
         return
     truth = _truth(judge, older)
     if truth is None:
@@ -74,11 +74,11 @@ def _blame(judge: OutputJudge) -> str:
 def _truth(judge: OutputJudge, older: Iterable[tuple[str, Workload]]) -> Truth | None:
     workload = judge.staged.workload
     if other := judge.other_model:
-        return Truth.computed(judge.source, judge.references, other) if other.has_searchable_layers else None
+        return Truth.computed(judge.source, judge.references, other) if has_searchable_layers(other) else None
     if not judge.expected_file:
         return Truth.computed(judge.source, judge.references, workload)
     candidates = [("this machine's CPU", workload)]
-    candidates += [(name, replace(workload, model=old.model)) for name, old in older if old.has_searchable_layers]
+    candidates += [(name, replace(workload, model=old.model)) for name, old in older if has_searchable_layers(old)]
     for name, candidate in candidates:
         with contextlib.suppress(LaunchFailed):  # an older model may take other inputs
             if not judge.differences(judge.references.outputs(candidate)[0], judge.expected()):

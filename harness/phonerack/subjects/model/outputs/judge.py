@@ -78,7 +78,7 @@ class OutputJudge(Feature):
     def added_to(self, request: Json, plan: RunPlan, is_for_job: bool) -> Json:
         """A capture starts from the first state, so it shows a launch's last outputs only if the model has none."""
         workload, facts = self.staged.workload, self.staged.workload.model.facts
-        may_have_state = workload.has_state or facts.keeps_state or facts.layout  # as any .tflite file may
+        may_have_state = workload.state or facts.keeps_state or facts.layout  # as any .tflite file may
         last = {"last_outputs": True} if may_have_state else {}
         return request | last | {"captures": 1, "known_outputs": [] if is_for_job else self._known}
 

@@ -19,6 +19,7 @@ from phonerack.subjects.model.protocol.types import element_name, is_float
 from phonerack.subjects.model.protocol.values import Tensor, Value, ValueSet
 from phonerack.subjects.model.tolerance.compare import relative_error
 from phonerack.subjects.model.workloads.base import Workload
+from phonerack.subjects.model.workloads.single import SingleInference
 from phonerack.support.cache import cache_dir
 from phonerack.support.json_type import Json
 
@@ -42,6 +43,11 @@ class Truth:
         staged, session, model = references.staged(workload), references.session_for(workload), workload.model
         tensors = [*model.facts.outputs, *_intermediates(staged).intermediate_names(model)]
         return cls(name, tensors, lambda names: _run(staged, session, names))
+
+
+def has_searchable_layers(workload: Workload) -> bool:
+    """A wrong output can be traced to a layer only if one inference makes it, without any state."""
+    return type(workload) is SingleInference and intermediates_of(workload.model) is not None
 
 
 def first_wrong_layer(

@@ -79,7 +79,11 @@ def _changes(sides: Sides[ModelLauncher], before: Profiles, after: Profiles) -> 
 
 
 def _time_ms(series: Series[ModelLauncher], phase: str) -> float:
-    return series.launcher.staged.workload.phase_time_ms(phase, series.metrics())
+    """Returns the time of one inference of that phase, as the timed launches measured it."""
+    metrics = series.metrics()
+    if phase == "decode":
+        return 1000 / metrics["tokens_per_s"]
+    return metrics["first_token_ms" if phase == "prefill" else "latency_p50_ms"]
 
 
 def slowest_text(phases: dict[str, Profile]) -> str:

@@ -14,6 +14,8 @@ from phonerack.subjects.model.launch.staged import StagedModel
 from phonerack.subjects.model.profile.operators import Profile, summarise
 from phonerack.subjects.model.protocol.request import Session
 from phonerack.subjects.model.protocol.transcript import LaunchFailed, Transcript
+from phonerack.subjects.model.workloads.base import Workload
+from phonerack.subjects.model.workloads.generate.generation import Generation
 
 _MAX_STEPS = 8
 
@@ -37,7 +39,7 @@ def take_profiles(whole: StagedModel) -> Profiles:
     try:
         backend = TakesProfiles.of(staged.workload.backend)
         profiled = backend.profile(source)
-        inferences = staged.workload.phases(profiled.inferences, profiled.runs)
+        inferences = _by_phase(staged.workload, profiled.inferences, profiled.runs)
         if encoder:  # the same launch recorded it
             recorded = replace(source, model=encoder, launch=lambda _: launched[-1].of_encoder())
             inferences["prefill"] = with_encoder(inferences["prefill"], backend.profile(recorded))
@@ -53,6 +55,17 @@ def take_profiles(whole: StagedModel) -> Profiles:
     if encoder:
         labels |= {encoder_label(node.label) for node in read_graph(encoder.path).nodes}
     return Profiles(phases, labels, profiled.notes)
+
+
+def _by_phase(workload: Workload, inferences: list[Inference], runs: int) -> dict[str, list[Inference]]:
+    """Sorts the inferences of the last `runs` runs. A token loop is one prefill, and then its decode steps."""
+    if not isinstance(workload, Generation):
+        return {"inference": inferences[-runs:]}
+    steps = workload.new_tokens
+    timed = inferences[-runs * steps :]
+    if len(timed) < runs * steps or len(inferences) % steps:
+        raise ValueError("it was cut off before the last token")
+    return {"prefill": timed[::steps], "decode": [one for index, one in enumerate(timed) if index % steps]}
 
 
 def _source(staged: StagedModel, launched: list[Transcript]) -> ProfileSource:

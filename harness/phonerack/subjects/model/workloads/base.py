@@ -1,4 +1,4 @@
-"""The interface of a workload. docs/development.md says how to add one."""
+"""The interface of a workload. `kinds.py` lists those that there are."""
 
 from __future__ import annotations
 
@@ -12,7 +12,6 @@ from phonerack.spec.doubts import Doubt
 from phonerack.spec.warnings import Warned
 from phonerack.subjects.model.backends.base import Backend
 from phonerack.subjects.model.backends.models import backend_of
-from phonerack.subjects.model.backends.profile import Inference
 from phonerack.subjects.model.custom_ops.libraries import CustomOps
 from phonerack.subjects.model.details import ModelDetails
 from phonerack.subjects.model.files.facts import Precision
@@ -26,7 +25,6 @@ from phonerack.subjects.model.protocol.values import ValueSet
 from phonerack.support.cache import cache_dir, code_sha256, digest, file_sha256
 from phonerack.support.json_type import Json
 
-ATTACHED = "attached/"
 _ENCODERS_ERROR = "encoder: "
 
 
@@ -76,16 +74,18 @@ class Workload(ABC):
     """The inputs that come from `values`."""
     doubts: tuple[Doubt, ...] = field(default=(), kw_only=True)
     """Why it may be other work than the user means to time."""
-
     encoder: Model | None = field(default=None, kw_only=True)
     """A second model, which runs at the start of each run and whose output `model` reads."""
-
+    state: dict[str, str] = field(default_factory=dict, kw_only=True)
+    """The inputs that are fed from the call before, each with the output that it is fed from."""
     period_ms: float | None = field(default=None, kw_only=True)
     """The time from one run's falling due to the next's. Without it they are made back to back."""
     custom_ops: CustomOps = field(default_factory=CustomOps, kw_only=True)
 
     key: ClassVar[str | None] = None
     """The SLO key that chooses this workload."""
+
+    # Every workload writes these five.
 
     @classmethod
     @abstractmethod
@@ -96,6 +96,93 @@ class Workload(ABC):
     @abstractmethod
     def restore(cls, stored: StoredWork) -> Self:
         """Makes the workload again from what a history stored."""
+
+    @abstractmethod
+    def read_expected(self, path: Path, where: str) -> Path:
+        """Turns the user's `expected` into a values file. A second set in it has any intermediate tensors."""
+
+    @abstractmethod
+    def differences(
+        self, actual: ValueSet, expected: ValueSet, tolerance: Tolerance, precision: Precision
+    ) -> Differences:
+        """Compares a launch's outputs with the right ones."""
+
+    @abstractmethod
+    def gaps(self, outputs: ValueSet) -> Differences:
+        """Finds outputs that hold nothing to compare. They would agree with expected ones that are just as useless."""
+
+    # One with a key of its own also says what that adds to the fingerprint, to a request and to a result.
+
+    def identity(self) -> Json:
+        """Whatever else decides its work, by SLO key. This goes into the fingerprint."""
+        return {}
+
+    def attachments(self) -> dict[str, Path]:
+        """Further files that a runner needs, each under a name of the form GROUP/FILE.
+
+        The files of one group lie together on a device and in a history, and keep their names.
+        """
+        return self.custom_ops.attachments()
+
+    def request_fields(self) -> Json:
+        """Returns the fields of a request that say what one run is."""
+        facts, layout = self.model.facts, self.model.facts.layout
+        fields: Json = {
+            "backend": self.backend.row.name,
+            "layout": layout and asdict(layout),
+            "generate": None,
+            "outputs": list(self.outputs),
+        }
+        if facts.main_subgraph:  # any runner calls the first subgraph
+            fields["signature"] = self.model.signature
+        if self.period_ms:
+            fields["period_ns"] = period_ns(self.period_ms)
+        if facts.keeps_state:
+            fields["reload"] = True
+        return fields
+
+    @property
+    def returned_outputs(self) -> tuple[str, ...]:
+        """The model's own outputs that a runner must hand back."""
+        return self.outputs
+
+    def metrics(self, samples: Samples) -> dict[str, float]:
+        """Returns the metrics that only this workload has."""
+        return paced_metrics(samples, self.period_ms) if self.period_ms else {}
+
+    def details(self, outputs: ValueSet | None) -> ModelDetails:
+        """Returns its own fields of a result's record. `outputs` are the last that were checked."""
+        return {}
+
+    # The defaults of these suit a run of one inference.
+
+    @property
+    def run_size(self) -> RunSize:
+        return RunSize()
+
+    def shortened(self, max_steps: int) -> Self:
+        """Returns a version with fewer steps in a run, because a profile grows with every step."""
+        return self
+
+    def rejection_advice(self) -> str | None:
+        """If the test's keys can be why the model fails to run: what to change."""
+        return "Check 'shapes' and 'values', or give real 'inputs'." if self.is_seeded else None
+
+    def for_reference(self) -> Self:
+        """Returns the version that makes the reference, which may capture more than a device has to."""
+        return self
+
+    def counterpart(self, model: Model, case: ModelCase, where: str) -> Self:
+        """Returns the same work for another version of the model. Raises InputError if that cannot do it."""
+        return self.prepare(case, model)
+
+    def on_inputs_of(self, other: Workload, where: str) -> Self:
+        """Returns a version whose outputs can be compared with those of `other`. Raises InputError if none can."""
+        if file_sha256(self.inputs) != file_sha256(other.inputs) or self.identity() != other.identity():
+            raise InputError(f"{where}: it does other work")
+        return self
+
+    # These follow from the fields.
 
     @property
     def backend(self) -> Backend:
@@ -119,124 +206,6 @@ class Workload(ABC):
         if self.encoder and message.startswith(_ENCODERS_ERROR):
             return self.encoder, message.removeprefix(_ENCODERS_ERROR)
         return self.model, message
-
-    def files(self) -> dict[str, Path]:
-        """Every file that it reads, by the name under which a history stores it."""
-        side_files = {f"data/{name}": path for name, path in self.model.side_files.items()}
-        attached = {f"{ATTACHED}{name}": path for name, path in self.attachments().items()}
-        return {"model": self.model.path, "inputs": self.inputs, **side_files, **attached}
-
-    def attachments(self) -> dict[str, Path]:
-        """Further files that a runner needs, each under a name of the form GROUP/FILE.
-
-        The files of one group lie together on a device and in a history, and keep their names.
-        """
-        return self.custom_ops.attachments()
-
-    def identity(self) -> Json:
-        """Whatever else decides its work, by SLO key. This goes into the fingerprint."""
-        return {}
-
-    # Launching
-
-    @property
-    def run_size(self) -> RunSize:
-        return RunSize()
-
-    @property
-    def returned_outputs(self) -> tuple[str, ...]:
-        """The model's own outputs that a runner must hand back."""
-        return self.outputs
-
-    def request_fields(self) -> Json:
-        facts, layout = self.model.facts, self.model.facts.layout
-        fields: Json = {
-            "backend": self.backend.row.name,
-            "layout": layout and asdict(layout),
-            "generate": None,
-            "outputs": list(self.outputs),
-        }
-        if facts.main_subgraph:  # any runner calls the first subgraph
-            fields["signature"] = self.model.signature
-        if self.period_ms:
-            fields["period_ns"] = period_ns(self.period_ms)
-        if facts.keeps_state:
-            fields["reload"] = True
-        return fields
-
-    def rejection_advice(self) -> str | None:
-        """If the test's keys can be why the model fails to run: what to change."""
-        return "Check 'shapes' and 'values', or give real 'inputs'." if self.is_seeded else None
-
-    def shortened(self, max_steps: int) -> Self:
-        """Returns a version with fewer steps in a run, because a profile grows with every step."""
-        return self
-
-    def metrics(self, samples: Samples) -> dict[str, float]:
-        """Returns the metrics that only this workload has."""
-        return paced_metrics(samples, self.period_ms) if self.period_ms else {}
-
-    def continued(self, last_outputs: ValueSet) -> Self:
-        """Returns the version for a dataset's next launch, after a sample that gave these outputs."""
-        return self
-
-    @property
-    def has_state(self) -> bool:
-        """Whether a sample's outputs depend on the samples before it."""
-        return False
-
-    @property
-    def state_outputs(self) -> frozenset[str]:
-        """The outputs that only feed the next call."""
-        return frozenset()
-
-    # Checking outputs
-
-    def for_reference(self) -> Self:
-        """Returns the version that makes the reference, which may capture more than a device has to."""
-        return self
-
-    def counterpart(self, model: Model, case: ModelCase, where: str) -> Self:
-        """Returns the same work for another version of the model. Raises InputError if that cannot do it."""
-        return self.prepare(case, model)
-
-    def on_inputs_of(self, other: Workload, where: str) -> Self:
-        """Returns a version whose outputs can be compared with those of `other`. Raises InputError if none can."""
-        if file_sha256(self.inputs) != file_sha256(other.inputs) or self.identity() != other.identity():
-            raise InputError(f"{where}: it does other work")
-        return self
-
-    @abstractmethod
-    def read_expected(self, path: Path, where: str) -> Path:
-        """Turns the user's `expected` into a values file. A second set in it has any intermediate tensors."""
-
-    @abstractmethod
-    def differences(
-        self, actual: ValueSet, expected: ValueSet, tolerance: Tolerance, precision: Precision
-    ) -> Differences: ...
-
-    @abstractmethod
-    def gaps(self, outputs: ValueSet) -> Differences:
-        """Finds outputs that hold nothing to compare. They would agree with expected ones that are just as useless."""
-
-    @property
-    def has_searchable_layers(self) -> bool:
-        """Whether a wrong output can be traced to a layer."""
-        return False
-
-    def details(self, outputs: ValueSet | None) -> ModelDetails:
-        """Returns its own fields of a result's record. `outputs` are the last that were checked."""
-        return {}
-
-    # Profiles
-
-    def phases(self, inferences: list[Inference], runs: int) -> dict[str, list[Inference]]:
-        """Sorts the inferences of the last `runs` runs by phase. Raises ValueError if some are missing."""
-        return {"inference": inferences[-runs:]}
-
-    def phase_time_ms(self, phase: str, metrics: dict[str, float]) -> float:
-        """Returns the time of one inference of that phase, as the timed launches measured it."""
-        return metrics["latency_p50_ms"]
 
 
 def values_path(*key: object) -> Path:

@@ -142,10 +142,6 @@ class SingleInference(Workload):
                 found.warnings.append(Warn.WEAK_OUTPUT.of(text))
         return found
 
-    @property
-    def has_searchable_layers(self) -> bool:
-        return intermediates_of(self.model) is not None
-
 
 def _unchosen_signature(model: Model) -> list[Doubt]:
     measured = model.facts.layout.signature if model.facts.layout else ""

@@ -8,7 +8,6 @@ from typing import Self
 
 from phonerack.spec.warnings import Warn
 from phonerack.subjects.model.backends.models import find_model
-from phonerack.subjects.model.backends.profile import Inference
 from phonerack.subjects.model.details import ModelDetails
 from phonerack.subjects.model.files.facts import Precision
 from phonerack.subjects.model.files.source import Model
@@ -154,14 +153,3 @@ class Generation(Workload):
         if self.encoder:
             found["encoder"] = {"name": self.encoder.name, "sha256": self.encoder.sha256}
         return {"generate": found}
-
-    def phases(self, inferences: list[Inference], runs: int) -> dict[str, list[Inference]]:
-        """A run is one prefill, and then a decode step for each further token."""
-        steps = self.new_tokens
-        timed = inferences[-runs * steps :]
-        if len(timed) < runs * steps or len(inferences) % steps:
-            raise ValueError("it was cut off before the last token")
-        return {"prefill": timed[::steps], "decode": [one for index, one in enumerate(timed) if index % steps]}
-
-    def phase_time_ms(self, phase: str, metrics: dict[str, float]) -> float:
-        return metrics["first_token_ms"] if phase == "prefill" else 1000 / metrics["tokens_per_s"]

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import hashlib
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Self
 
 from phonerack.errors import InputError
@@ -14,11 +13,10 @@ from phonerack.subjects.model.files.source import Model
 from phonerack.subjects.model.inputs.shapes import yaml_key
 from phonerack.subjects.model.keys.test import ModelCase
 from phonerack.subjects.model.keys.work import Tolerance
-from phonerack.subjects.model.protocol.values import Tensor, ValueSet, by_step, encode, read_values
-from phonerack.subjects.model.workloads.base import Differences, StoredWork, values_path
+from phonerack.subjects.model.protocol.values import Tensor, ValueSet, by_step
+from phonerack.subjects.model.workloads.base import Differences, StoredWork
 from phonerack.subjects.model.workloads.single import SingleInference
 from phonerack.subjects.model.workloads.stream.state import own_dimensions, state_pairs, with_zeros
-from phonerack.support.cache import made_once
 from phonerack.support.json_type import Json
 
 CHECKED_STEPS = 16
@@ -27,9 +25,6 @@ RESTART_AFTER = 100  # calls, for a state that is still growing then
 
 @dataclass(frozen=True)
 class Stream(SingleInference):
-    state: dict[str, str] = field(default_factory=dict, kw_only=True)
-    """The output that each of these inputs is fed from."""
-
     key = "state"
 
     @classmethod
@@ -60,20 +55,6 @@ class Stream(SingleInference):
 
     def rejection_advice(self) -> str | None:
         return "Check 'state', and give the state's first shape under 'shapes' or its first value under 'inputs'."
-
-    @property
-    def has_state(self) -> bool:
-        return True
-
-    @property
-    def state_outputs(self) -> frozenset[str]:
-        return frozenset(self.state.values())
-
-    def continued(self, last_outputs: ValueSet) -> Self:
-        state = {name: last_outputs[output] for name, output in self.state.items()}
-        content = encode([read_values(self.inputs)[0] | state])
-        path = values_path(hashlib.sha256(content).hexdigest(), "continued")
-        return replace(self, inputs=made_once(path, lambda target: target.write_bytes(content)))
 
     def counterpart(self, model: Model, case: ModelCase, where: str) -> Self:
         from phonerack.subjects.model.workloads.counterparts import paired_inputs
@@ -121,10 +102,6 @@ class Stream(SingleInference):
             for name, output in self.state.items()
             if isinstance(value := last_step.get(output), Tensor) and 0 in value.shape
         ]
-
-    @property
-    def has_searchable_layers(self) -> bool:
-        return False
 
     def details(self, outputs: ValueSet | None) -> ModelDetails:
         return {"state": self.state}
