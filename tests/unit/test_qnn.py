@@ -8,7 +8,7 @@ import pytest
 
 from phonerack.errors import InputError
 from phonerack.subjects.model.backends.models import find_model, read_graph
-from phonerack.subjects.model.backends.onnxruntime.onnx_skim import without_weights
+from phonerack.subjects.model.backends.onnxruntime.onnx_file import without_weights
 from phonerack.subjects.model.backends.onnxruntime.ort_file import read_ort
 from tests import models
 from tests.project import BRIEF, word

@@ -6,8 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from phonerack.subjects.model.backends.onnxruntime.onnx_file import read_onnx
-from phonerack.subjects.model.backends.onnxruntime.onnx_skim import without_weights
+from phonerack.subjects.model.backends.onnxruntime.onnx_file import read_onnx, without_weights
 from phonerack.subjects.model.files.arrays import to_tensor
 from phonerack.subjects.model.files.graph import BrokenModel
 from phonerack.subjects.model.keys.work import Tolerance

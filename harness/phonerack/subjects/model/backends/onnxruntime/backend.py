@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+import shutil
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from phonerack.spec.runtime import Runtime
 from phonerack.subjects.model.backends.base import (
     CacheKind,
+    FetchesIntermediates,
     HasCompiledCache,
     HasStandIns,
     Inspection,
@@ -20,28 +23,27 @@ from phonerack.subjects.model.backends.base import (
     TakesProfiles,
     WarnsOfModels,
 )
-from phonerack.subjects.model.backends.models import read_graph
+from phonerack.subjects.model.backends.models import facts_of, read_graph
 from phonerack.subjects.model.backends.onnxruntime import qnn
 from phonerack.subjects.model.backends.onnxruntime.android import OnnxRuntimeOnPhones, phone_version
 from phonerack.subjects.model.backends.onnxruntime.diagnose import (
     ignored_dimensions,
-    inferred_types,
     load_problems,
     unregistered,
     x86_only,
 )
 from phonerack.subjects.model.backends.onnxruntime.inspection import inspect_model
-from phonerack.subjects.model.backends.onnxruntime.made_nodes import with_steady_names
 from phonerack.subjects.model.backends.onnxruntime.nnapi import nnapi_accelerators
-from phonerack.subjects.model.backends.onnxruntime.node_names import NodeNames, with_copies_marked
-from phonerack.subjects.model.backends.onnxruntime.promoted import PromotedOutputs
+from phonerack.subjects.model.backends.onnxruntime.node_names import NodeNames, with_copies_marked, with_steady_names
 from phonerack.subjects.model.backends.onnxruntime.sessions import OnnxRuntimeSessions, with_kernel_times
 from phonerack.subjects.model.backends.onnxruntime.trace import read_trace
 from phonerack.subjects.model.backends.profile import Placement, Profiled, ProfileSource, placement
-from phonerack.subjects.model.files.graph import Graph
+from phonerack.subjects.model.files.graph import Graph, Wiring
 from phonerack.subjects.model.files.source import Model
 from phonerack.subjects.model.protocol.request import Session
 from phonerack.subjects.model.protocol.transcript import Transcript
+from phonerack.support.cache import made_once
+from phonerack.support.files import link_or_copy
 
 # Each is loaded in place of the model, so a load that succeeds has used it.
 _CACHES = {"cpu": CacheKind("optimised model", "model.onnx"), "qnn": CacheKind("EP context", "*.bin")}
@@ -50,7 +52,7 @@ _CACHES = {"cpu": CacheKind("optimised model", "model.onnx"), "qnn": CacheKind("
 class OnnxRuntime(
     OnnxRuntimeSessions,
     OnnxRuntimeOnPhones,
-    PromotedOutputs,
+    FetchesIntermediates,
     ProvesPlacement,
     HasStandIns,
     TakesProfiles,
@@ -107,11 +109,40 @@ class OnnxRuntime(
         return ignored_dimensions(model, session.dimensions)
 
     def profile(self, source: ProfileSource) -> Profiled:
+        from phonerack.subjects.model.backends.onnxruntime.onnx_file import inferred_types
+
         transcript = source.launch(with_kernel_times(source.session))
         inferences = read_trace(transcript.blobs.get("profile", b""), transcript.blobs.get("kernels", b""))
         graph = read_graph(source.model.path)
-        inferences = with_steady_names(inferences, graph, functools.cache(lambda: inferred_types(source.model)))
+        inferences = with_steady_names(inferences, graph, functools.cache(lambda: inferred_types(source.model.path)))
         return Profiled(inferences, len(transcript.samples().latencies_ns), lambda: NodeNames(graph).in_model)
+
+    def has_intermediates(self, model: Model) -> bool:
+        return model.facts.format == "onnx"
+
+    def intermediate_names(self, model: Model) -> list[str]:
+        """Only the tensors of the main graph can be made outputs."""
+        return [name for name in read_graph(model.path).computed if name not in model.facts.outputs]
+
+    def with_outputs(self, model: Model, names: Sequence[str], folder: Path) -> Model:
+        def write(target: Path) -> None:
+            import onnx
+
+            # Protobuf merges a message into the one before it, so the weights need not be parsed.
+            more = onnx.ModelProto(graph=onnx.GraphProto(output=[onnx.ValueInfoProto(name=name) for name in names]))
+            shutil.copyfile(model.path, target)
+            with target.open("ab") as file:
+                file.write(more.SerializeToString())
+
+        for location, path in model.side_files.items():
+            made_once(folder / location, functools.partial(link_or_copy, path))
+        path = made_once(folder / model.path.name, write)
+        return replace(model, path=path, facts=facts_of(path), original_sha256=model.original_sha256 or model.sha256)
+
+    def wiring(self, model: Model) -> Wiring:
+        from phonerack.subjects.model.backends.onnxruntime.onnx_file import read_wiring
+
+        return read_wiring(model.path)
 
 
 IMPLEMENTATION = OnnxRuntime

@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
-import contextlib
 import re
 import shlex
+from collections.abc import Iterator
 
 from phonerack.subjects.model.backends.models import read_graph
-from phonerack.subjects.model.backends.onnxruntime.support import foreign_operators, too_new
+from phonerack.subjects.model.files.graph import Graph
 from phonerack.subjects.model.files.source import Model
-from phonerack.subjects.model.protocol.types import ValueType, element_name
+from phonerack.subjects.model.protocol.types import element_name
+
+# The newest IR version and opsets that each release loads, as its wheel says when it refuses a model.
+_NEWEST = {20: (10, 21), 21: (10, 22), 22: (10, 22), 23: (11, 23), 24: (13, 25), 32: (14, 28)}
+_NEWEST |= dict.fromkeys(range(25, 32), (13, 26))
+_NEWEST_ML_OPSET = 5
 
 _X86_DOMAIN = "com.microsoft.nchwc"
 _OR_NEWER = "or test with a newer runtime (the 'runtime' key)"
@@ -18,7 +23,7 @@ _OR_NEWER = "or test with a newer runtime (the 'runtime' key)"
 def load_problems(model: Model, runtime_version: str, message: str = "") -> list[str]:
     """`message` is the runtime's own refusal, which names only the first reason."""
     graph, runtime = read_graph(model.path), f"ONNX Runtime {runtime_version}"
-    newer = {name: (has, most) for name, has, most in too_new(graph, runtime_version)}
+    newer = {name: (has, most) for name, has, most in _too_new(graph, runtime_version)}
     if found := re.search(r"model IR version: (\d+), max supported IR version: (\d+)", message):
         newer["IR version"] = int(found[1]), int(found[2])
     if found := re.search(r"Opset (\d+) is under dev.*domain (\S+) is till opset (\d+)", message, re.DOTALL):
@@ -31,7 +36,7 @@ def load_problems(model: Model, runtime_version: str, message: str = "") -> list
             f" Export it {how}, {_OR_NEWER}."
         )
     # After another refusal, a library may well have registered them.
-    if (foreign := foreign_operators(graph)) and (not message or unregistered(model, message)):
+    if (foreign := _foreign_operators(graph)) and (not message or unregistered(model, message)):
         problems.append(
             f"{model.name} has custom operators, which the runtime lacks: {', '.join(foreign)}."
             " Name their libraries under 'custom_ops', or move that step out of the model."
@@ -46,7 +51,7 @@ def unregistered(model: Model, message: str) -> list[str]:
     named = re.findall(r"(?:(\S+):)?(\w+)\(-?\d+\) (?:is not a registered|node with name)", message)
     return [
         operator
-        for operator in foreign_operators(read_graph(model.path))
+        for operator in _foreign_operators(read_graph(model.path))
         if any(operator == f"{domain}:{op}" or (not domain and operator.endswith(f":{op}")) for domain, op in named)
     ]
 
@@ -94,24 +99,37 @@ def _refusal(model: Model, runtime_version: str, message: str) -> str | None:
 
 
 def _opset_and_types(model: Model, op: str, name: str) -> tuple[int | None, str]:
+    from phonerack.subjects.model.backends.onnxruntime.onnx_file import inferred_types
+
     graph = read_graph(model.path)
     nodes = [node for node in graph.nodes if node.op == op]
     nodes = [node for node in nodes if node.name == name] or nodes
     if not nodes:  # the runtime made the node itself, from a function or a fusion
         return None, "its input types"
     inputs = [value for node in nodes for value in node.inputs if value]
-    types = graph.types if set(inputs) <= set(graph.types) else inferred_types(model) | graph.types
+    types = graph.types if set(inputs) <= set(graph.types) else inferred_types(model.path) | graph.types
     names = dict.fromkeys(element_name(types[value].leaf.element) for value in inputs if value in types)
     return graph.opsets.get(nodes[0].domain), ", ".join(names) or "its input types"
 
 
-def inferred_types(model: Model) -> dict[str, ValueType]:
-    import onnx
+def newest_loaded(version: str) -> dict[str, int] | None:
+    """Returns the newest `IR version` and opset of each domain that a release loads, if we know the release."""
+    major, minor, *_ = [*version.split("."), ""]
+    if major != "1" or not minor.isdecimal() or int(minor) not in _NEWEST:
+        return None
+    return dict(zip(("IR version", "ai.onnx", "ai.onnx.ml"), (*_NEWEST[int(minor)], _NEWEST_ML_OPSET), strict=True))
 
-    from phonerack.subjects.model.backends.onnxruntime.onnx_file import value_type
-    from phonerack.subjects.model.backends.onnxruntime.onnx_skim import without_weights
 
-    with contextlib.suppress(Exception):  # the message stands without the types
-        inferred = onnx.shape_inference.infer_shapes(without_weights(model.path))
-        return {value.name: value_type(value.type) for value in inferred.graph.value_info}
-    return {}
+def _too_new(graph: Graph, version: str) -> Iterator[tuple[str, int, int]]:
+    """Yields each version that the release cannot load: its name, the model's number, and the runtime's."""
+    has = {"IR version": graph.ir_version, **graph.opsets}
+    for name, newest in (newest_loaded(version) or {}).items():
+        if has.get(name, 0) > newest:
+            yield name, has[name], newest
+
+
+def _foreign_operators(graph: Graph) -> list[str]:
+    """Returns the operators that neither ONNX, the runtime nor the model itself defines."""
+    foreign = (node for node in graph.nodes if not node.domain.startswith(("ai.onnx", "com.microsoft", "com.ms.")))
+    contributed = (node for node in graph.nodes if node.domain == "ai.onnx.contrib")  # onnxruntime-extensions
+    return sorted({node.qualified_op for node in (*foreign, *contributed)} - graph.functions)

@@ -13,8 +13,7 @@ from numpy.typing import ArrayLike
 
 from phonerack.errors import InputError, suggest
 from phonerack.subjects.model.backends.models import find_model, read_graph
-from phonerack.subjects.model.backends.onnxruntime.onnx_skim import without_weights
-from phonerack.subjects.model.backends.onnxruntime.promoted import names_read, wiring_of
+from phonerack.subjects.model.backends.onnxruntime.onnx_file import names_read, wiring_of, without_weights
 from phonerack.subjects.model.backends.onnxruntime.targets import MARK, without_links, writing_model
 from phonerack.subjects.model.files.graph import constant_outputs
 from phonerack.subjects.model.files.source import Model

@@ -1,19 +1,20 @@
-"""Reads the graph of an .onnx file."""
+"""Reads the graph of an .onnx file. This imports onnx, which is slow to load."""
 
 from __future__ import annotations
 
+import contextlib
 import math
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Any, BinaryIO
 
 import onnx
 from google.protobuf.message import DecodeError
 
 from phonerack.subjects.model.backends.onnxruntime.ep_context import EP_CONTEXT, add_context_file
-from phonerack.subjects.model.backends.onnxruntime.onnx_skim import without_weights
-from phonerack.subjects.model.files.graph import IF_DAMAGED, Body, BrokenModel, Graph, Node
+from phonerack.subjects.model.files.graph import IF_DAMAGED, Body, BrokenModel, Graph, Node, Wiring
 from phonerack.subjects.model.protocol.types import Dimension, ValueType, element_name
 
 
@@ -30,8 +31,8 @@ def read_onnx(path: Path) -> Graph:
     weights = {tensor.name for tensor in model.graph.initializer}
     weights |= {tensor.values.name for tensor in model.graph.sparse_initializer}
     for value in model.graph.input:
-        (graph.defaults if value.name in weights else graph.inputs)[value.name] = value_type(value.type)
-    graph.outputs = {value.name: value_type(value.type) for value in model.graph.output}
+        (graph.defaults if value.name in weights else graph.inputs)[value.name] = _value_type(value.type)
+    graph.outputs = {value.name: _value_type(value.type) for value in model.graph.output}
     graph.computed = [name for node in model.graph.node for name in node.output if name]
     _add_graph(graph, model.graph)
     for function in model.functions:
@@ -54,18 +55,18 @@ def _names(graph: Graph) -> Iterator[object]:
         yield from kind.leaf.shape or ()
 
 
-def value_type(proto: onnx.TypeProto) -> ValueType:
+def _value_type(proto: onnx.TypeProto) -> ValueType:
     match proto.WhichOneof("value"):
         case "tensor_type":
             tensor = proto.tensor_type
             shape = tuple(map(_dimension, tensor.shape.dim)) if tensor.HasField("shape") else None
             return ValueType("tensor", tensor.elem_type, shape)
         case "sequence_type":
-            return ValueType("sequence", item=value_type(proto.sequence_type.elem_type))
+            return ValueType("sequence", item=_value_type(proto.sequence_type.elem_type))
         case "optional_type":
-            return ValueType("optional", item=value_type(proto.optional_type.elem_type))
+            return ValueType("optional", item=_value_type(proto.optional_type.elem_type))
         case "map_type":
-            return ValueType("map", proto.map_type.key_type, item=value_type(proto.map_type.value_type))
+            return ValueType("map", proto.map_type.key_type, item=_value_type(proto.map_type.value_type))
     return ValueType("other")
 
 
@@ -77,7 +78,7 @@ def _dimension(proto: onnx.TensorShapeProto.Dimension) -> Dimension:
 
 def _add_graph(graph: Graph, proto: onnx.GraphProto) -> None:
     for value in (*proto.input, *proto.value_info, *proto.output):
-        graph.types[value.name] = value_type(value.type)
+        graph.types[value.name] = _value_type(value.type)
     for tensor in proto.initializer:
         _add_weight(graph, tensor.name, tensor)
     for sparse in proto.sparse_initializer:
@@ -132,3 +133,95 @@ def _add_side_file(graph: Graph, tensor: onnx.TensorProto) -> None:
         graph.side_files[entries["location"]] = max(end, graph.side_files.get(entries["location"], 0))
     except (KeyError, ValueError):
         raise BrokenModel(f"does not say where the external data of '{tensor.name}' is", IF_DAMAGED) from None
+
+
+LARGE_BYTES = 4096
+_OTHER_FORMATS = "Only .onnx, .ort and .tflite files can be tested."
+_DROP: Mapping[int, Any] = {}
+# Field numbers from onnx.proto, leading to the fields that hold a tensor's numbers.
+_TENSOR = dict.fromkeys((4, 5, 7, 9, 10, 11), _DROP)
+_GRAPH: dict[int, Any] = {5: _TENSOR}
+# A node's attribute: its string, which in a precompiled model may hold all the weights, its tensor or its subgraph.
+_GRAPH[1] = {5: {4: _DROP, 5: _TENSOR, 6: _GRAPH}}
+_MODEL = {7: _GRAPH}
+_FIXED_BYTES = {1: 8, 5: 4}
+
+
+def without_weights(path: Path) -> bytes:
+    """Copies the file's protobuf without its large weights, so that a 2 GB model is read in a few MB."""
+    with path.open("rb") as file:
+        return _message(file, path.stat().st_size, _MODEL)
+
+
+def _message(file: BinaryIO, end: int, nested: Mapping[int, Any]) -> bytes:
+    kept = bytearray()
+    while file.tell() < end:
+        key = _varint(file)
+        field, wire_type = key >> 3, key & 7
+        if field == 0 or wire_type not in (0, 1, 2, 5):
+            raise _unreadable(f"byte {file.tell():,} starts no field")
+        if wire_type == 0:
+            kept += _encoded(key) + _encoded(_varint(file))
+            continue
+        size = _FIXED_BYTES.get(wire_type) or _varint(file)
+        if file.tell() + size > end:
+            raise _unreadable(f"a part ends at byte {file.tell() + size:,}")
+        inner = nested.get(field) if size > LARGE_BYTES else None
+        if inner is _DROP:
+            file.seek(size, 1)
+            continue
+        data = file.read(size) if inner is None else _message(file, file.tell() + size, inner)
+        kept += _encoded(key) + (_encoded(len(data)) if wire_type == 2 else b"") + data
+    return bytes(kept)
+
+
+def _unreadable(reason: str) -> BrokenModel:
+    return BrokenModel(f"is cut short, or not an ONNX model: {reason}", f"{IF_DAMAGED} {_OTHER_FORMATS}")
+
+
+def _varint(file: BinaryIO) -> int:
+    value = 0
+    for shift in range(0, 70, 7):
+        byte = file.read(1)
+        if not byte:
+            raise _unreadable("it ends within a field")
+        value |= (byte[0] & 0x7F) << shift
+        if byte[0] < 0x80:
+            return value
+    raise _unreadable(f"the number at byte {file.tell():,} is too long")
+
+
+def _encoded(value: int) -> bytes:
+    out = bytearray()
+    while value >= 0x80:
+        out.append(value & 0x7F | 0x80)
+        value >>= 7
+    return bytes([*out, value])
+
+
+def names_read(node: onnx.NodeProto) -> Iterator[str]:
+    """Yields a node's inputs, and every value that its bodies read, which may come from the graph around them."""
+    yield from node.input
+    for attribute in node.attribute:
+        for body in (attribute.g, *attribute.graphs):
+            yield from (value.name for value in body.output)
+            for inner in body.node:
+                yield from names_read(inner)
+
+
+def wiring_of(graph: onnx.GraphProto) -> Wiring:
+    return Wiring(
+        [Node(node.name, node.op_type, node.domain, tuple(names_read(node)), tuple(node.output)) for node in graph.node]
+    )
+
+
+def inferred_types(path: Path) -> dict[str, ValueType]:
+    """Returns the types that the file does not state. They only add to a message, so a failure gives none."""
+    with contextlib.suppress(Exception):
+        inferred = onnx.shape_inference.infer_shapes(without_weights(path))
+        return {value.name: _value_type(value.type) for value in inferred.graph.value_info}
+    return {}
+
+
+def read_wiring(path: Path) -> Wiring:
+    return wiring_of(onnx.ModelProto.FromString(without_weights(path)).graph)
