@@ -11,8 +11,8 @@ from phonerack.errors import InputError
 from phonerack.report.inspection import archive_text
 from phonerack.spec.backends import row_for_runtime_key
 from phonerack.spec.runtime import APK_LABEL, default_runtime
+from phonerack.subjects.model.apk.libraries import survey
 from phonerack.subjects.model.apk.runner_apk import runner_apk
-from phonerack.subjects.model.apk.survey import survey
 from phonerack.subjects.model.backends.models import backend_for
 from phonerack.subjects.model.backends.onnxruntime.qnn import QNN_PLUGINS
 from phonerack.support.cache import replacing

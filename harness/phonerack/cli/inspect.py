@@ -8,7 +8,7 @@ from argparse import Namespace
 from phonerack.cli.common import say, show
 from phonerack.report.inspection import archive_text, model_text
 from phonerack.spec.runtime import default_runtime
-from phonerack.subjects.model.apk.survey import survey
+from phonerack.subjects.model.apk.libraries import survey
 from phonerack.subjects.model.backends.models import find_model, with_signature
 from phonerack.subjects.model.inspection import inspect_model
 from phonerack.support.files import check_file

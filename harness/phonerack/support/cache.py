@@ -105,9 +105,19 @@ def made_once(path: Path, make: Callable[[Path], object], progress: Progress = s
             path.parent.mkdir(parents=True, exist_ok=True)
             with replacing(path) as partial:
                 make(partial)
-            seal.write_bytes(file_sha256(path).encode())
+            put_seal(path)
             evict_if_due(seal.parent.parent, _seal_of, path.stat().st_size)
     return path
+
+
+def put_seal(path: Path) -> None:
+    _seal_of(path).write_bytes(file_sha256(path).encode())
+
+
+def matches_its_seal(path: Path) -> bool | None:
+    """Returns None for a file that was never sealed."""
+    seal = _seal_of(path)
+    return _is_intact(path, seal) if seal.exists() else None
 
 
 def _seal_of(path: Path) -> Path:

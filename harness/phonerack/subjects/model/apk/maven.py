@@ -12,9 +12,9 @@ from pathlib import Path
 from xml.sax.saxutils import escape
 
 from phonerack.errors import Unavailable
-from phonerack.subjects.model.apk.programs import PREBUILT, QUICK_JVM, ToolFailed, find_jdk, run
+from phonerack.subjects.model.apk.tools import PREBUILT, QUICK_JVM, ToolFailed, jdk_tool, run
 from phonerack.subjects.model.backends.recipe import Artifact
-from phonerack.support.cache import cache_dir, file_sha256, quiet_machine, replacing
+from phonerack.support.cache import cache_dir, file_sha256, matches_its_seal, put_seal, quiet_machine
 from phonerack.support.progress import Progress
 
 _POM = """<project>
@@ -34,7 +34,7 @@ _WITH_GOOGLE = "<repository><id>google</id><url>https://dl.google.com/android/ma
 
 
 def fetch(artifacts: Sequence[Artifact], progress: Progress) -> None:
-    """Downloads those that are not cached, or are damaged. Afterwards each is at its `path`."""
+    """Downloads the artifacts that are not cached, or are damaged. Afterwards each is at its `path`."""
     if all(is_cached(artifact) for artifact in artifacts):
         return
     with quiet_machine(progress):
@@ -46,22 +46,17 @@ def fetch(artifacts: Sequence[Artifact], progress: Progress) -> None:
 
 
 def is_cached(artifact: Artifact) -> bool:
-    """Whether the cache has it, with its published digest or else with the one that was noted when it was fetched."""
+    """Whether the cache has it, with its published digest or else with the one that it had when it was fetched."""
     if not artifact.path.exists():
         return False
     if artifact.sha256:
         return file_sha256(artifact.path) == artifact.sha256
-    if _digest_note(artifact).exists():
-        return file_sha256(artifact.path).encode() == _digest_note(artifact).read_bytes()
-    return _is_whole_archive(artifact.path)
-
-
-def _digest_note(artifact: Artifact) -> Path:
-    return artifact.path.with_name(f"{artifact.path.name}.sha256")
+    is_intact = matches_its_seal(artifact.path)
+    return _is_whole_archive(artifact.path) if is_intact is None else is_intact
 
 
 def _is_whole_archive(path: Path) -> bool:
-    """Without a note, the checksums inside the file have to do. They spare an offline machine a download."""
+    """Without a seal, the checksums inside the file have to do. They spare an offline machine a download."""
     try:
         with zipfile.ZipFile(path) as archive:
             return archive.testzip() is None
@@ -82,7 +77,7 @@ def _fetch_from_anywhere(artifacts: list[Artifact], is_googles: bool) -> None:
 
 
 def _copy(artifacts: list[Artifact], repositories: str) -> None:
-    find_jdk()  # without one, Maven's own complaint would be the less clear
+    jdk_tool("java")  # without one, Maven's own complaint would be the less clear
     mvn = shutil.which("mvn")
     if mvn is None:
         raise Unavailable(
@@ -96,17 +91,7 @@ def _copy(artifacts: list[Artifact], repositories: str) -> None:
         (folder / ".mvn").mkdir()
         (folder / ".mvn" / "jvm.config").write_text(QUICK_JVM, encoding="utf-8")
         # -U, or Maven would remember for a day that an artifact was missing.
-        run(
-            "running Maven",
-            mvn,
-            "-B",
-            "-q",
-            "-U",
-            "--strict-checksums",
-            "validate",
-            cwd=folder,
-            timeout_s=3600,
-        )
+        run("running Maven", mvn, "-B", "-q", "-U", "--strict-checksums", "validate", cwd=folder, timeout_s=3600)
         for artifact in artifacts:
             file = folder / artifact.path.name
             if artifact.sha256 not in (None, found := file_sha256(file)):
@@ -115,9 +100,8 @@ def _copy(artifacts: list[Artifact], repositories: str) -> None:
                     f" Delete {artifact.group.replace('.', '/')}/{artifact.name}/{artifact.version} from your local"
                     " Maven repository (~/.m2/repository), check your mirror, and run again."
                 )
-            with replacing(_digest_note(artifact)) as note:
-                note.write_bytes(found.encode())
             file.replace(artifact.path)
+            put_seal(artifact.path)
 
 
 def _item(artifact: Artifact) -> str:

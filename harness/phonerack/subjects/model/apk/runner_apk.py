@@ -11,8 +11,7 @@ from pathlib import Path
 from phonerack.devices.android.install import PACKAGE_PREFIX, App
 from phonerack.errors import InputError, Unavailable
 from phonerack.spec.runtime import APK_LABEL, Runtime
-from phonerack.subjects.model.apk.aar import shared_libraries
-from phonerack.subjects.model.apk.build import build_apk, sources_dir
+from phonerack.subjects.model.apk.build import build_apk, shared_libraries, sources_dir
 from phonerack.subjects.model.apk.libraries import Library, libraries_by_abi
 from phonerack.subjects.model.apk.maven import fetch
 from phonerack.subjects.model.apk.signing import signing_key

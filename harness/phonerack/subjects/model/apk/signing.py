@@ -8,8 +8,7 @@ from pathlib import Path
 import platformdirs
 
 from phonerack.errors import Unavailable
-from phonerack.subjects.model.apk.programs import QUICK_JVM, ToolFailed, find_jdk, run
-from phonerack.subjects.model.apk.tools import APKSIG
+from phonerack.subjects.model.apk.tools import APKSIG, QUICK_JVM, ToolFailed, jdk_tool, run
 from phonerack.support.cache import device_apps_dir, replacing
 from phonerack.support.locks import locked
 from phonerack.support.progress import Progress
@@ -19,7 +18,7 @@ _ALIAS = "runner"
 
 
 def signing_key(progress: Progress) -> Path:
-    """It is kept outside the cache and never made again, because a new key means a new runner on every phone."""
+    """The key is kept outside the cache and never made again, because a new key means a new runner on every phone."""
     folder = platformdirs.user_config_path("phonerack", appauthor=False)
     try:
         folder.mkdir(parents=True, exist_ok=True, mode=0o700)
@@ -39,7 +38,7 @@ def signing_key(progress: Progress) -> Path:
 def _generate(path: Path) -> None:
     run(
         "making a signing key",
-        *(find_jdk().tool("keytool"), "-genkeypair", "-keystore", path, "-storetype", "PKCS12"),
+        *(jdk_tool("keytool"), "-genkeypair", "-keystore", path, "-storetype", "PKCS12"),
         *("-storepass", _PASSWORD, "-alias", _ALIAS, "-keyalg", "RSA", "-keysize", "2048"),
         *("-validity", "36500", "-dname", "CN=phonerack runner"),
     )
@@ -50,20 +49,9 @@ def _generate(path: Path) -> None:
 
 def sign(key: Path, unsigned: Path, signed: Path) -> None:
     signer = device_apps_dir() / "android" / "tools" / "Sign.java"
+    java = jdk_tool("java"), QUICK_JVM, "-cp", APKSIG.path
     try:
-        run(
-            "signing",
-            find_jdk().tool("java"),
-            QUICK_JVM,
-            "-cp",
-            APKSIG.path,
-            signer,
-            key,
-            _PASSWORD,
-            _ALIAS,
-            unsigned,
-            signed,
-        )
+        run("signing", *java, signer, key, _PASSWORD, _ALIAS, unsigned, signed)
     except ToolFailed as error:
         if "KeyStore" in error.output:
             raise Unavailable(f"the signing key {key} is damaged. Delete it, and a new one is made.") from None
