@@ -9,8 +9,8 @@ from pathlib import Path
 from device_apps.linux.runner.protocol import Failure
 from phonerack.devices.base import Device
 from phonerack.devices.state import Battery, Info, State, Thermal
+from phonerack.subjects.model.launch.staged import install_runner
 from phonerack.subjects.model.protocol.transcript import Transcript
-from phonerack.subjects.model.runners.install import install_runner
 from phonerack.subjects.model.runners.runner import Runner
 from tests.scripted import inference
 from tests.scripted.battery import Gauge

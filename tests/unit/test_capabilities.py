@@ -14,7 +14,7 @@ from phonerack.subjects.model.keys.test import make_case
 from phonerack.subjects.model.launch.placement import proven_placement
 from phonerack.subjects.model.launch.reference import References
 from phonerack.subjects.model.launch.staged import StagedModel
-from phonerack.subjects.model.profile.taking import NoProfile, take_profiles
+from phonerack.subjects.model.profile.check import NoProfile, take_profiles
 from phonerack.subjects.model.protocol.request import Session
 from phonerack.subjects.model.subject import ModelSubject
 from phonerack.subjects.model.workloads.single import SingleInference

@@ -11,9 +11,8 @@ from onnx import TensorProto, numpy_helper
 from phonerack.errors import DeviceFault
 from phonerack.subjects.model.backends.models import facts_of
 from phonerack.subjects.model.files.arrays import to_array, to_tensor
-from phonerack.subjects.model.protocol.buffers import LARGE_BYTES
 from phonerack.subjects.model.protocol.transcript import Transcript
-from phonerack.subjects.model.protocol.values import decode, encode, read_values, write_values
+from phonerack.subjects.model.protocol.values import LARGE_BYTES, decode, encode, read_values, write_values
 from tests import models
 from tests.decoders import decoder, tokens_of
 from tests.models import node, value

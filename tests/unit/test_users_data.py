@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from phonerack.subjects.model.inputs.channels import transposition
 from phonerack.subjects.model.inputs.dataset import Dataset
+from phonerack.subjects.model.inputs.shapes import transposition
 from phonerack.verdict.accuracy import is_chance
 from tests import models, tflite_models
 from tests.classifiers import CLASSES, classifier, dataset

@@ -12,8 +12,7 @@ from phonerack.doctor.diagnosis.system import diagnose_compilation
 from phonerack.doctor.exam import LAUNCH_DEADLINE_S, Exam
 from phonerack.doctor.models import small_cnn
 from phonerack.subjects.model.apk.runner_apk import runner_apk
-from phonerack.subjects.model.launch.staged import StagedModel
-from phonerack.subjects.model.runners.install import install_runner
+from phonerack.subjects.model.launch.staged import StagedModel, install_runner
 from phonerack.subjects.model.subject import ModelSubject
 
 _DUMP_TIMEOUT_S = 60

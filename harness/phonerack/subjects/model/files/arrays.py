@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from phonerack.subjects.model.protocol.buffers import LARGE_BYTES
 from phonerack.subjects.model.protocol.types import ELEMENT_NAMES, STRING, element_name
-from phonerack.subjects.model.protocol.values import Tensor
+from phonerack.subjects.model.protocol.values import LARGE_BYTES, Tensor
 
 Array = NDArray[Any]
 BLOCK_ELEMENTS = 1 << 17

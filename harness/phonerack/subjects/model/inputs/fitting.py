@@ -10,9 +10,8 @@ from phonerack.errors import InputError
 from phonerack.subjects.model.files.arrays import Array, dtype_of, to_array, to_tensor
 from phonerack.subjects.model.files.facts import Facts
 from phonerack.subjects.model.files.scaling import quantised, refuse_clipping
-from phonerack.subjects.model.inputs.channels import shape_advice, transposition
 from phonerack.subjects.model.inputs.dataset import LABELS
-from phonerack.subjects.model.inputs.shapes import fits
+from phonerack.subjects.model.inputs.shapes import fits, shape_advice, transposition
 from phonerack.subjects.model.protocol.types import STRING, ValueType, element_name, is_float, shape_text
 from phonerack.subjects.model.protocol.values import Tensor, ValueSet
 

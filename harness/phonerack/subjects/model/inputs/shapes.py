@@ -1,4 +1,4 @@
-"""Gives every free dimension of a model's inputs a size."""
+"""Gives every free dimension of a model's inputs a size, and tells whether an array fits a shape."""
 
 from __future__ import annotations
 
@@ -188,3 +188,29 @@ def by_tensor_name(entries: Mapping[str, T], aliases: Mapping[str, str], where: 
         if alias in entries and name in entries:
             raise InputError(f"{where}: '{alias}' and '{name}' are two names of one tensor. Keep one of them.")
     return {aliases.get(key, key): value for key, value in entries.items()}
+
+
+def transposition(shape: Shape, declared: tuple[Dimension, ...] | None) -> tuple[int, ...] | None:
+    """Returns the axes that make a batch of `shape` fit, if it does not fit as it is and the shapes leave no doubt.
+
+    Channels come first in PyTorch and ONNX, and last in TensorFlow.
+
+    >>> transposition((1, 8, 8, 3), ("batch", 3, 8, 8))
+    (0, 3, 1, 2)
+    """
+    if len(shape) < 3 or fits(shape, declared):
+        return None
+    last = len(shape) - 1
+    to_first, to_last = (0, last, *range(1, last)), (0, *range(2, last + 1), 1)
+    fitting = {axes for axes in (to_first, to_last) if fits(tuple(shape[axis] for axis in axes), declared)}
+    return fitting.pop() if len(fitting) == 1 else None
+
+
+def shape_advice(shape: Shape, declared: tuple[Dimension, ...] | None) -> str:
+    """Says how to make an array fit. It may lack its batch dimension."""
+    axes = transposition(shape, declared)
+    if axes is None and (batched := transposition((1, *shape), declared)):
+        axes = tuple(axis - 1 for axis in batched[1:])
+    if axes is None:
+        return "Give it that shape."
+    return f"Its channels are on another axis. Convert it with .transpose{axes}, because a reshape would scramble it."

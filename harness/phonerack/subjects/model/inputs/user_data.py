@@ -9,9 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from phonerack.errors import InputError, suggest
-from phonerack.subjects.model.inputs.channels import shape_advice
 from phonerack.subjects.model.inputs.from_call import is_from_call
-from phonerack.subjects.model.inputs.shapes import by_tensor_name, fits
+from phonerack.subjects.model.inputs.shapes import by_tensor_name, fits, shape_advice
 from phonerack.subjects.model.protocol.types import ValueType, element_name, is_float, shape_text
 from phonerack.subjects.model.protocol.values import Map, Tensor, Value, ValueSet
 from phonerack.support.cache import file_sha256

@@ -10,7 +10,7 @@ from phonerack.errors import DeviceFault
 from phonerack.measure.launcher import EarlyVerdict
 from phonerack.subjects.model.backends.base import RunsOnPhones
 from phonerack.subjects.model.backends.models import explain_load
-from phonerack.subjects.model.custom_ops.on_device import clashing_libraries, lacking_operator
+from phonerack.subjects.model.custom_ops.libraries import clashing_libraries, lacking_operator
 from phonerack.subjects.model.launch.reference import References
 from phonerack.subjects.model.launch.staged import StagedModel
 from phonerack.subjects.model.protocol.request import Session

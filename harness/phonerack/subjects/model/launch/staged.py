@@ -2,25 +2,31 @@
 
 from __future__ import annotations
 
+import functools
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, cast
 
 from phonerack.devices.base import Device, StoredFile
 from phonerack.devices.files import DeviceFiles
 from phonerack.errors import HarnessError
 from phonerack.measure.launcher import LastLaunches, LeasedDevice
+from phonerack.spec.runtime import Runtime
 from phonerack.subjects.model.backends.base import HasStandIns, StandIn
-from phonerack.subjects.model.custom_ops.libraries import libraries_among
-from phonerack.subjects.model.custom_ops.on_device import loadable, require_library
+from phonerack.subjects.model.custom_ops.libraries import libraries_among, loadable, require_library
 from phonerack.subjects.model.launch.plan import untimed_plan
 from phonerack.subjects.model.protocol.request import Phase, RunPlan, Session, StagedPaths, make_request
 from phonerack.subjects.model.protocol.transcript import LaunchFailed, Transcript
-from phonerack.subjects.model.runners.install import install_runner
+from phonerack.subjects.model.runners.python import BoardRunner, HostRunner
 from phonerack.subjects.model.runners.runner import Runner
 from phonerack.subjects.model.subject import ModelSubject
 from phonerack.subjects.model.workloads.base import Workload
 from phonerack.support.cache import digest, file_sha256
 from phonerack.support.json_type import Json
+
+if TYPE_CHECKING:
+    from phonerack.devices.android.phone import Phone
+    from phonerack.devices.remote.board import Board
 
 
 @dataclass(frozen=True)
@@ -132,6 +138,18 @@ class StagedModel:
             self.launched.last_failed = self.launched.last
             raise LaunchFailed(transcript)
         return transcript
+
+
+@functools.singledispatch
+def install_runner(device: Device, runtime: Runtime, workload: Workload) -> Runner:
+    """Puts the runner for that kind of device on it. A class of device with a runner of its own registers it here."""
+    if device.kind == "host":
+        return HostRunner(device, runtime)
+    if device.kind == "linux":
+        return BoardRunner(cast("Board", device), runtime)
+    from phonerack.subjects.model.runners.phone import PhoneRunner  # here, because only phones need it
+
+    return PhoneRunner(cast("Phone", device), runtime, workload)
 
 
 def _put(workload: Workload, files: DeviceFiles) -> StagedPaths:

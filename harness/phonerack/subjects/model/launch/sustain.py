@@ -22,7 +22,7 @@ from phonerack.subjects.model.protocol.metrics import held_bytes
 from phonerack.subjects.model.protocol.request import Phase, RunPlan
 from phonerack.subjects.model.protocol.transcript import Samples
 from phonerack.subjects.model.subject import ModelSubject
-from phonerack.subjects.model.workloads.stream.workload import RESTART_AFTER
+from phonerack.subjects.model.workloads.stream import RESTART_AFTER
 from phonerack.support.json_type import Json
 
 _POINTS = 300

@@ -12,7 +12,7 @@ from phonerack.measure.launcher import EarlyVerdict
 from phonerack.spec.doubts import Doubt
 from phonerack.spec.warnings import Warn, Warned
 from phonerack.subjects.model.backends.models import explain_load
-from phonerack.subjects.model.custom_ops.on_device import lacking_operator
+from phonerack.subjects.model.custom_ops.libraries import lacking_operator
 from phonerack.subjects.model.details import ModelDetails
 from phonerack.subjects.model.files.facts import Precision
 from phonerack.subjects.model.files.source import Model

@@ -9,8 +9,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field, replace
 
 from phonerack.errors import DeviceFault
-from phonerack.subjects.model.protocol.buffers import BlobBuffer, Buffer
-from phonerack.subjects.model.protocol.values import ValueSet, decode
+from phonerack.subjects.model.protocol.values import BlobBuffer, Buffer, ValueSet, decode
 from phonerack.support.json_type import Json
 from phonerack.support.process import Crash
 

@@ -1,17 +1,74 @@
-"""Values files, in which inputs go to a runner and outputs come back. PROTOCOL.md has the layout."""
+"""Values files, in which inputs go to a runner and outputs come back. PROTOCOL.md has the layout.
+
+Large values stay in files that are mapped into memory, so that only those being compared take up any.
+"""
 
 from __future__ import annotations
 
+import hashlib
 import io
 import math
+import mmap
 import struct
+import tempfile
+import weakref
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO, TypeAlias
+from typing import IO, BinaryIO, TypeAlias
 
-from phonerack.subjects.model.protocol.buffers import LARGE_BYTES, Buffer, read_buffer, same_bytes
 from phonerack.subjects.model.protocol.types import STRING
+
+Buffer = bytes | memoryview
+LARGE_BYTES = 4_000_000
+
+
+class BlobBuffer:
+    """Collects bytes that arrive in pieces. It moves them to a temporary file once they are large."""
+
+    def __init__(self) -> None:
+        self._file: IO[bytes] = io.BytesIO()
+        self.pieces = 0
+        self.sha256 = hashlib.sha256()
+
+    def add(self, piece: bytes) -> None:
+        self._file.write(piece)
+        self.sha256.update(piece)
+        self.pieces += 1
+        if isinstance(self._file, io.BytesIO) and self._file.tell() > LARGE_BYTES:
+            so_far = self._file.getvalue()
+            self._file = tempfile.TemporaryFile()  # noqa: SIM115
+            weakref.finalize(self, self._file.close)
+            self._file.write(so_far)
+
+    def content(self) -> Buffer:
+        return self._file.getvalue() if isinstance(self._file, io.BytesIO) else _mapped(self._file)
+
+
+def _mapped(file: IO[bytes]) -> memoryview:
+    """Returns a view of the whole file, which stays valid after the file is closed."""
+    file.flush()
+    return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+
+
+def release(data: object) -> None:
+    """Gives back the memory that reading a mapped file took. The data can still be read again."""
+    if isinstance(data, memoryview) and isinstance(data.obj, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
+        data.obj.madvise(mmap.MADV_DONTNEED)
+
+
+def _same_bytes(one: Buffer, other: Buffer) -> bool:
+    """Compares in pieces, because `==` goes through a view one byte at a time."""
+    if len(one) != len(other):
+        return False
+    for start in range(0, len(one), LARGE_BYTES):
+        is_same = bytes(one[start : start + LARGE_BYTES]) == bytes(other[start : start + LARGE_BYTES])
+        release(one)
+        release(other)
+        if not is_same:
+            return False
+    return True
+
 
 _MAGIC = b"PRV1"
 _ALIGNMENT_BYTES = 64
@@ -29,7 +86,7 @@ class Tensor:
             return False
         if isinstance(self.data, tuple) or isinstance(other.data, tuple):
             return self.data == other.data
-        return same_bytes(self.data, other.data)
+        return _same_bytes(self.data, other.data)
 
     def __hash__(self) -> int:
         return hash((self.element, self.shape))
@@ -65,7 +122,8 @@ def write_values(path: Path, sets: Iterable[ValueSet]) -> None:
 
 def read_values(path: Path) -> list[ValueSet]:
     """Raises ValueError unless it is a whole values file. A large one is mapped, and read only as it is used."""
-    return decode(read_buffer(path))
+    with path.open("rb") as file:
+        return decode(_mapped(file) if path.stat().st_size > LARGE_BYTES else file.read())
 
 
 def tensors_in(value: Value) -> list[Tensor]:

@@ -11,13 +11,21 @@ import numpy as np
 from phonerack.subjects.model.files.arrays import Array, to_array, to_tensor
 from phonerack.subjects.model.files.facts import Meaning, Precision
 from phonerack.subjects.model.keys.work import Tolerance
-from phonerack.subjects.model.protocol.buffers import release
 from phonerack.subjects.model.protocol.types import STRING, element_name, is_float, shape_text
-from phonerack.subjects.model.protocol.values import Map, Tensor, Value, ValueSet
-from phonerack.subjects.model.tolerance.elements import errors, finite_sizes, misplaced, offenders
+from phonerack.subjects.model.protocol.values import Map, Tensor, Value, ValueSet, release
 from phonerack.subjects.model.tolerance.labels import label_problem, look_like_labels
-from phonerack.subjects.model.tolerance.moments import finite_peak, paired_blocks, real_pair, whole_moments, widened
 from phonerack.subjects.model.tolerance.numbers import number_problem
+from phonerack.subjects.model.tolerance.pairs import (
+    errors,
+    finite_peak,
+    finite_sizes,
+    misplaced,
+    offenders,
+    paired_blocks,
+    real_pair,
+    whole_moments,
+    widened,
+)
 
 
 def differences(

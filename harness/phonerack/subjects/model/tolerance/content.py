@@ -9,9 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from phonerack.subjects.model.files.arrays import Array, blocks, to_array
-from phonerack.subjects.model.protocol.buffers import release
 from phonerack.subjects.model.protocol.types import is_float
-from phonerack.subjects.model.protocol.values import Value, tensors_in
+from phonerack.subjects.model.protocol.values import Value, release, tensors_in
 
 
 @dataclass(frozen=True)

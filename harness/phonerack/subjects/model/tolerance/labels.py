@@ -6,8 +6,7 @@ import numpy as np
 
 from phonerack.subjects.model.files.arrays import Array, blocks
 from phonerack.subjects.model.files.facts import Precision
-from phonerack.subjects.model.tolerance.elements import offenders
-from phonerack.subjects.model.tolerance.moments import by_channel, channel_axes, paired_blocks
+from phonerack.subjects.model.tolerance.pairs import by_channel, channel_axes, offenders, paired_blocks
 
 _SHARE_THAT_MAY_DIFFER: dict[Precision, float] = {"full": 0.0, "half": 0.02, "quantised": 0.1}
 # A speck can vanish by rounding alone. It has fewer elements than this, or than this share of the other differences.

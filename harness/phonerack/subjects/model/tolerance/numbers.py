@@ -10,14 +10,16 @@ import numpy as np
 
 from phonerack.subjects.model.files.arrays import BLOCK_ELEMENTS, Array
 from phonerack.subjects.model.files.facts import Precision
-from phonerack.subjects.model.tolerance.elements import errors, finite_sizes, offenders
 from phonerack.subjects.model.tolerance.labels import is_border
-from phonerack.subjects.model.tolerance.moments import (
+from phonerack.subjects.model.tolerance.pairs import (
     Moments,
     Side,
     channel_axes,
     channel_moments,
+    errors,
     finite_peak,
+    finite_sizes,
+    offenders,
     real_pair,
     whole_moments,
 )

@@ -11,8 +11,8 @@ from phonerack.subjects.model.files.arrays import to_array, to_tensor
 from phonerack.subjects.model.files.facts import Facts
 from phonerack.subjects.model.files.scaling import as_real
 from phonerack.subjects.model.files.source import Model
-from phonerack.subjects.model.inputs.channels import transposition
 from phonerack.subjects.model.inputs.fitting import as_inputs, fitted
+from phonerack.subjects.model.inputs.shapes import transposition
 from phonerack.subjects.model.protocol.types import ValueType
 from phonerack.subjects.model.protocol.values import Tensor, Value, ValueSet, each_step, read_values, write_values
 from phonerack.subjects.model.workloads.base import Workload, values_path

@@ -10,7 +10,7 @@ from phonerack.subjects.model.keys.test import ModelCase
 from phonerack.subjects.model.workloads.base import StoredWork, Workload
 from phonerack.subjects.model.workloads.generate.generation import Generation
 from phonerack.subjects.model.workloads.single import SingleInference
-from phonerack.subjects.model.workloads.stream.workload import Stream
+from phonerack.subjects.model.workloads.stream import Stream
 from phonerack.support.progress import Progress, silent
 
 _CHOSEN_BY_KEY = (Generation, Stream)

@@ -1,1 +1,0 @@
-"""The key `state`: calls that each get some of their inputs from the call before."""
