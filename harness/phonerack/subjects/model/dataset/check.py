@@ -35,6 +35,7 @@ from phonerack.support.cache import digest
 from phonerack.support.json_type import Json
 from phonerack.verdict.accuracy import Estimate, is_chance, mean_percent, paired_points
 from phonerack.verdict.limits import on_one_value
+from phonerack.verdict.regression import worsening
 
 _RECORDED_SAMPLES = 100
 
@@ -140,7 +141,7 @@ class AccuracyCheck(ComparingCheck[ModelLauncher]):
         intervals = {name: paired_points(*pair) for name, pair in pairs.items() if all(pair)}
         for name, threshold in gated.items():
             if name in intervals:
-                worst = -threshold.percent if threshold.metric.higher_is_better else threshold.percent
+                worst = worsening(threshold.percent, threshold.metric.higher_is_better, is_difference=True)
                 self._warn_if_too_small(f"the change in {name}", intervals[name], worst)
         return intervals
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import hashlib
 import json
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
@@ -13,8 +12,8 @@ from typing import TypeVar
 from phonerack.subjects.model.files.facts import Facts
 from phonerack.subjects.model.inputs.dataset import Dataset
 from phonerack.subjects.model.inputs.fitting import as_inputs, fitted, following
-from phonerack.subjects.model.protocol.values import Tensor, ValueSet, encode, read_values, write_values
-from phonerack.subjects.model.workloads.base import values_path
+from phonerack.subjects.model.protocol.values import Tensor, ValueSet, read_values, values_sha256, write_values
+from phonerack.subjects.model.workloads.base import cached_values
 from phonerack.support.cache import cache_dir, code_sha256, digest, file_sha256, made_once
 from phonerack.support.progress import Progress
 
@@ -45,7 +44,7 @@ class SampleFiles:
         """Checks every sample against the model. `fixed` has the inputs that are the same for all of them."""
         types = {name: [str(kind), facts.scales.get(name)] for name, kind in (facts.inputs | facts.defaults).items()}
         # The model's weights are not in the key, so two versions of a model share their chunks.
-        key = digest(code_sha256(), dataset.sha256(), types, facts.input_aliases, _digest_of(fixed), known_as)
+        key = digest(code_sha256(), dataset.sha256(), types, facts.input_aliases, values_sha256([fixed]), known_as)
         folder = cache_dir("datasets") / key
         groups = functools.partial(_groups, dataset, facts, fixed, known_as)
 
@@ -69,8 +68,7 @@ class SampleFiles:
 
     def first_inputs(self) -> Path:
         """Returns a values file with only the first sample."""
-        path = values_path(file_sha256(self.chunks[0].path), "first sample")
-        return made_once(path, lambda target: write_values(target, [self.inputs_of(0)]))
+        return cached_values(lambda: [self.inputs_of(0)], file_sha256(self.chunks[0].path), "first sample")
 
     def inputs_of(self, index: int) -> ValueSet:
         chunk = next(chunk for chunk in self.chunks if index < chunk.start + chunk.count)
@@ -81,10 +79,6 @@ def _in_order(items: Iterator[T]) -> Callable[[int], T]:
     """Returns a function that gives the item of a number, for numbers that only ever rise."""
     numbered = enumerate(items)
     return lambda wanted: next(item for number, item in numbered if number == wanted)
-
-
-def _digest_of(values: ValueSet) -> str:
-    return hashlib.sha256(encode([values])).hexdigest()
 
 
 def _write_group(group_at: Callable[[int], list[ValueSet]], number: int, target: Path) -> None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import hashlib
 import re
 import shutil
 import tempfile
@@ -23,8 +22,8 @@ from phonerack.subjects.model.launch.reference import References
 from phonerack.subjects.model.launch.staged import StagedModel
 from phonerack.subjects.model.protocol.request import Session
 from phonerack.subjects.model.protocol.transcript import LaunchFailed
-from phonerack.subjects.model.protocol.values import ValueSet, decode, encode, read_values, write_values
-from phonerack.subjects.model.workloads.base import Workload, values_path
+from phonerack.subjects.model.protocol.values import ValueSet, decode, read_values, values_sha256, write_values
+from phonerack.subjects.model.workloads.base import Workload, cached_values
 from phonerack.support.cache import cache_dir, file_sha256, made_once
 from phonerack.support.progress import Progress
 
@@ -73,9 +72,8 @@ def run_samples(
 def _continued(workload: Workload, last_outputs: ValueSet) -> Workload:
     """Returns the workload of the next launch, which starts from the state that the last sample left."""
     state = {name: last_outputs[output] for name, output in workload.state.items()}
-    content = encode([read_values(workload.inputs)[0] | state])
-    path = values_path(hashlib.sha256(content).hexdigest(), "continued")
-    return replace(workload, inputs=made_once(path, lambda target: target.write_bytes(content)))
+    sets = [read_values(workload.inputs)[0] | state]
+    return replace(workload, inputs=cached_values(lambda: sets, values_sha256(sets), "continued"))
 
 
 def _next_batch(waiting: Sequence[Chunk], max_input_bytes: float, bytes_per_output: float | None) -> list[Chunk]:

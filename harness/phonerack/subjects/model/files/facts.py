@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from typing import Literal
+from typing import Literal, get_args
 
 from pydantic import BaseModel
 
@@ -13,6 +13,7 @@ from phonerack.subjects.model.files.ranges import Range, input_ranges
 from phonerack.subjects.model.protocol.types import ValueType, element_name
 
 Precision = Literal["full", "half", "quantised"]
+FINEST_FIRST: tuple[Precision, ...] = get_args(Precision)
 Meaning = Literal["steps", "labels"]
 """What an output's integers stand for: the steps of a quantised number, or classes, which have no order."""
 
@@ -23,8 +24,6 @@ _QUANTISED_OP = re.compile(r"Quantize|Integer|^QLinear|^Q[A-Z]|NBits|Bnb4")
 
 class Facts(BaseModel, frozen=True, defer_build=True):
     format: str
-    ir_version: int
-    opsets: dict[str, int]
     inputs: dict[str, ValueType]
     defaults: dict[str, ValueType]
     outputs: dict[str, ValueType]
@@ -38,7 +37,7 @@ class Facts(BaseModel, frozen=True, defer_build=True):
     deciders: dict[str, str]
     """The inputs whose values decide how much work is done, each with what it decides."""
     domains: tuple[str, ...]
-    """Those of the operators that it really has. Its `opsets` may list more."""
+    """The domains of the operators that it really has. Its file may list more."""
     signatures: tuple[str, ...]
     main_subgraph: int
     keeps_state: bool
@@ -62,8 +61,6 @@ class Facts(BaseModel, frozen=True, defer_build=True):
     def of(cls, graph: Graph, model_format: str) -> Facts:
         return cls(
             format=model_format,
-            ir_version=graph.ir_version,
-            opsets=graph.opsets,
             inputs=graph.inputs,
             defaults=graph.defaults,
             outputs=graph.outputs,

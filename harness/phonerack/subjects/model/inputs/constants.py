@@ -59,7 +59,7 @@ class Constants:
 
 def _array(value: Any, kind: ValueType, is_quantised: bool, what: str) -> Array:
     """Error messages begin with `what`."""
-    tensor = kind.item if kind.kind == "optional" and kind.item else kind
+    tensor = kind.when_given
     if tensor.kind != "tensor":
         raise InputError(f"{what}, and 'values' holds only tensors. Give it under 'inputs', in a folder of .pb files.")
     shape, items = _flattened(value, what)

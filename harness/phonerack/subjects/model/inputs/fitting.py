@@ -36,9 +36,8 @@ def fitted(
         keys = (known_as or {}).get(name), name, facts.input_label(name)
         key = next((key for key in keys if key and key in arrays), name)
         if key in arrays:
-            leaf = kind.item if kind.kind == "optional" and kind.item else kind
-            array = _shaped(arrays[key], leaf, f"{what}: '{key}'", may_transpose=known_as is not None)
-            found[name] = typed(array, leaf, name in facts.scales, f"{what}: '{key}'")
+            array = _shaped(arrays[key], kind.when_given, f"{what}: '{key}'", may_transpose=known_as is not None)
+            found[name] = typed(array, kind.when_given, name in facts.scales, f"{what}: '{key}'")
         elif kind.kind != "optional":
             others = arrays.keys() - {LABELS, *needed}
             hint = f" It has {', '.join(map(repr, sorted(others)))}." if others else ""

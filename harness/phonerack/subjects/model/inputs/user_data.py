@@ -1,11 +1,15 @@
-"""The user's own inputs and expected outputs: an .npz, or a folder of .pb files."""
+"""The user's own inputs and expected outputs: an .npz, or a folder of .pb files. Nothing is ever unpickled.
+
+numpy and onnx are imported late, because a file that was read once is not read again.
+"""
 
 from __future__ import annotations
 
 import re
+import zipfile
 from collections.abc import Collection, Mapping
 from dataclasses import replace
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 from phonerack.errors import InputError, suggest
@@ -17,6 +21,9 @@ from phonerack.support.cache import file_sha256
 from phonerack.support.files import check_file
 from phonerack.support.paths import shown
 
+_SAVE = "Save it with numpy.savez(path, name=array), or name a folder of .pb files."
+_ENCRYPTED_FLAG = 1
+_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA)
 _INSTEAD_OF_ADDING = {
     "input": ". To fix only some inputs and have the others seeded, give them under 'values' in place of 'inputs'",
     "output": ", or list the others under 'outputs'",
@@ -74,11 +81,9 @@ class UserData:
         return to_tensor(typed(to_array(value), kind, False, f"{self.where}: '{name}'"))
 
     def read_npz(self) -> ValueSet:
-        from phonerack.subjects.model.inputs.npz_file import read_npz
-
         if self._path.is_dir():
             raise InputError(f"{self.where} is a folder. Name an .npz file, as numpy.savez writes it.")
-        return read_npz(self._path, self.where)
+        return _read_npz(self._path, self.where)
 
     def _read_folder(self, types: dict[str, ValueType]) -> ValueSet:
         import onnx
@@ -146,3 +151,53 @@ def _from_proto(proto: Any) -> Value:
         return Map(to_tensor(keys[order]), to_tensor(np.array(items).reshape(keys.shape)[order]))
     present = [field for field in ("tensor_value", "sequence_value", "map_value") if proto.HasField(field)]
     return _from_proto(getattr(proto, present[0])) if present else None
+
+
+def _read_npz(path: Path, where: str) -> ValueSet:
+    """Raises InputError, whose message begins with `where`."""
+    try:
+        if not zipfile.is_zipfile(path):
+            raise InputError(f"{where} is not an .npz file, or is cut short. {_SAVE}")
+        with zipfile.ZipFile(path) as archive:
+            return _arrays(archive, where)
+    except InputError:
+        raise
+    except MemoryError:
+        raise InputError(f"{where} is damaged, or has an array too large for this machine's memory. {_SAVE}") from None
+    except Exception as error:  # zipfile, its decompressors and numpy's parser raise a dozen kinds for a damaged file
+        if "Object arrays" in str(error):
+            raise InputError(
+                f"{where} holds pickled objects, which are never loaded. Save text with dtype=str."
+            ) from None
+        raise InputError(f"{where} cannot be read: {str(error)[:200] or 'it is cut short'}. {_SAVE}") from None
+
+
+def _arrays(archive: zipfile.ZipFile, where: str) -> ValueSet:
+    import numpy as np
+
+    from phonerack.subjects.model.files.arrays import to_tensor
+
+    values: ValueSet = {}
+    for member in archive.infolist():
+        if _is_debris(member):
+            continue
+        if member.flag_bits & _ENCRYPTED_FLAG:
+            raise InputError(f"{where} is protected by a password. {_SAVE}")
+        if member.compress_type not in _METHODS:
+            raise InputError(f"{where} is compressed by a method that Python lacks, such as Deflate64. {_SAVE}")
+        with archive.open(member) as file:
+            if file.read(len(np.lib.format.MAGIC_PREFIX)) != np.lib.format.MAGIC_PREFIX:
+                raise InputError(f"{where} holds {member.filename!r}, which is not a numpy array. {_SAVE}")
+            file.seek(0)
+            array = np.lib.format.read_array(file, allow_pickle=False)
+            if file.read(1):  # reading to the end is also what makes zipfile test the checksum
+                raise ValueError(f"{member.filename!r} is longer than its shape says")
+        values[member.filename.removesuffix(".npy")] = to_tensor(array)
+    return values
+
+
+def _is_debris(member: zipfile.ZipInfo) -> bool:
+    """Whether it is a folder, or one of the files that macOS and Windows add to an archive."""
+    path = PurePosixPath(member.filename)
+    is_hidden = path.name.startswith("._") or path.name in (".DS_Store", "Thumbs.db", "desktop.ini")
+    return member.filename.endswith("/") or is_hidden or "__MACOSX" in path.parts

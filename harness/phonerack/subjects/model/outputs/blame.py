@@ -18,9 +18,9 @@ from phonerack.subjects.model.outputs.layers import Truth, first_wrong_layer, ha
 from phonerack.subjects.model.protocol.request import Session
 from phonerack.subjects.model.protocol.transcript import LaunchFailed
 from phonerack.subjects.model.protocol.types import STRING
-from phonerack.subjects.model.protocol.values import Tensor, Value, ValueSet, read_values, write_values
-from phonerack.subjects.model.workloads.base import Workload, values_path
-from phonerack.support.cache import file_sha256, made_once
+from phonerack.subjects.model.protocol.values import Tensor, Value, ValueSet, read_values
+from phonerack.subjects.model.workloads.base import Workload, cached_values
+from phonerack.support.cache import file_sha256
 from phonerack.support.json_type import Json
 
 _NO_TRUTH = (
@@ -134,7 +134,7 @@ def _is_explained(judge: OutputJudge) -> bool:
     plain, again = judge.reference()
     if judge.differences(again, plain):  # it is not deterministic, which has a message of its own
         return False
-    path = made_once(values_path(file_sha256(workload.inputs), "nudged"), lambda to: write_values(to, [nudged]))
+    path = cached_values(lambda: [nudged], file_sha256(workload.inputs), "nudged")
     moved = judge.references.outputs(replace(workload, inputs=path))[0]
     # By the default tolerance, because any model is sensitive under one that allows no rounding.
     changed = workload.differences(moved, plain, Tolerance(), judge.precision()).problems

@@ -12,13 +12,13 @@ from phonerack.interfaces.checks import Draft, OutputChanges, OutputsCheck, Side
 from phonerack.interfaces.subjects import DeviceTest
 from phonerack.measure.series import Series
 from phonerack.subjects.model.backends.models import find_model
-from phonerack.subjects.model.files.facts import Precision
+from phonerack.subjects.model.files.facts import FINEST_FIRST, Precision
 from phonerack.subjects.model.keys.test import ModelCase, ModelKeys
 from phonerack.subjects.model.keys.work import Tolerance
 from phonerack.subjects.model.launch.launcher import ModelLauncher
 from phonerack.subjects.model.launch.reference import References
 from phonerack.subjects.model.launch.staged import StagedModel
-from phonerack.subjects.model.outputs.judge import FINEST_FIRST, OutputJudge, Right, session_precision
+from phonerack.subjects.model.outputs.judge import OutputJudge, Right, session_precision
 from phonerack.subjects.model.protocol.transcript import LaunchFailed
 from phonerack.subjects.model.protocol.values import ValueSet
 from phonerack.subjects.model.workloads.base import Workload

@@ -14,7 +14,7 @@ from phonerack.spec.warnings import Warn, Warned
 from phonerack.subjects.model.backends.models import explain_load
 from phonerack.subjects.model.custom_ops.libraries import lacking_operator
 from phonerack.subjects.model.details import ModelDetails
-from phonerack.subjects.model.files.facts import Precision
+from phonerack.subjects.model.files.facts import FINEST_FIRST, Precision
 from phonerack.subjects.model.files.source import Model
 from phonerack.subjects.model.keys.work import Tolerance
 from phonerack.subjects.model.launch.launcher import Feature
@@ -27,7 +27,6 @@ from phonerack.subjects.model.workloads.base import Workload
 from phonerack.support.json_type import Json
 from phonerack.verdict.evidence import Finding
 
-FINEST_FIRST: tuple[Precision, ...] = ("full", "half", "quantised")
 _KNOWN_DIGESTS = 16
 _PHASES = {"last-timed": "its timed calls", "last-monitor": "its long run of calls"}
 

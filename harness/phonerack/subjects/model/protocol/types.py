@@ -43,6 +43,11 @@ class ValueType:
     def leaf(self) -> ValueType:
         return self.item.leaf if self.item else self
 
+    @property
+    def when_given(self) -> ValueType:
+        """The type that an optional holds, or else this type itself."""
+        return self.item if self.kind == "optional" and self.item else self
+
     def is_tensor_of(self, element_names: Collection[str]) -> bool:
         return self.kind == "tensor" and element_name(self.element) in element_names
 

@@ -108,6 +108,10 @@ def encode(sets: Iterable[ValueSet]) -> bytes:
     return out.getvalue()
 
 
+def values_sha256(sets: Iterable[ValueSet]) -> str:
+    return hashlib.sha256(encode(sets)).hexdigest()
+
+
 def decode(data: Buffer) -> list[ValueSet]:
     """Raises ValueError unless `data` is a whole values file. The tensors of a large one are views, not copies."""
     if data[: len(_MAGIC)] != _MAGIC:

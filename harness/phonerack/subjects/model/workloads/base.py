@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import ClassVar, Self, get_args
+from typing import ClassVar, Self
 
 from phonerack.errors import InputError
 from phonerack.spec.doubts import Doubt
@@ -14,15 +15,15 @@ from phonerack.subjects.model.backends.base import Backend
 from phonerack.subjects.model.backends.models import backend_of
 from phonerack.subjects.model.custom_ops.libraries import CustomOps
 from phonerack.subjects.model.details import ModelDetails
-from phonerack.subjects.model.files.facts import Precision
+from phonerack.subjects.model.files.facts import FINEST_FIRST, Precision
 from phonerack.subjects.model.files.source import Model
 from phonerack.subjects.model.inputs.shapes import Shapes
 from phonerack.subjects.model.keys.test import ModelCase
 from phonerack.subjects.model.keys.work import Tolerance
 from phonerack.subjects.model.protocol.metrics import paced_metrics, period_ns
 from phonerack.subjects.model.protocol.transcript import Samples
-from phonerack.subjects.model.protocol.values import ValueSet
-from phonerack.support.cache import cache_dir, code_sha256, digest, file_sha256
+from phonerack.subjects.model.protocol.values import ValueSet, write_values
+from phonerack.support.cache import cache_dir, code_sha256, digest, file_sha256, made_once
 from phonerack.support.json_type import Json
 
 _ENCODERS_ERROR = "encoder: "
@@ -199,7 +200,7 @@ class Workload(ABC):
     @property
     def coarsest_model(self) -> Model:
         """The one whose precision limits that of the outputs."""
-        return max(self.models, key=lambda model: get_args(Precision).index(model.facts.precision))
+        return max(self.models, key=lambda model: FINEST_FIRST.index(model.facts.precision))
 
     def blamed(self, message: str) -> tuple[Model, str]:
         """Returns the model that a runner's error is about, and what the runtime said of it."""
@@ -208,6 +209,7 @@ class Workload(ABC):
         return self.model, message
 
 
-def values_path(*key: object) -> Path:
-    """The place in the cache for a values file that depends only on `key`."""
-    return cache_dir("values") / f"{digest(code_sha256(), *key)}.values"
+def cached_values(make: Callable[[], list[ValueSet]], *key: object) -> Path:
+    """Returns a values file with the sets that `make` gives. They must depend only on `key`, and are made once."""
+    path = cache_dir("values") / f"{digest(code_sha256(), *key)}.values"
+    return made_once(path, lambda target: write_values(target, make()))

@@ -14,9 +14,9 @@ from phonerack.subjects.model.files.source import Model
 from phonerack.subjects.model.inputs.fitting import as_inputs, fitted
 from phonerack.subjects.model.inputs.shapes import transposition
 from phonerack.subjects.model.protocol.types import ValueType
-from phonerack.subjects.model.protocol.values import Tensor, Value, ValueSet, each_step, read_values, write_values
-from phonerack.subjects.model.workloads.base import Workload, values_path
-from phonerack.support.cache import file_sha256, made_once
+from phonerack.subjects.model.protocol.values import Tensor, Value, ValueSet, each_step, read_values
+from phonerack.subjects.model.workloads.base import Workload, cached_values
+from phonerack.support.cache import file_sha256
 
 
 def paired_inputs(ours: Facts, theirs: Facts) -> dict[str, str]:
@@ -56,14 +56,14 @@ def inputs_for(model: Model, like: Workload, where: str) -> Path:
     if is_same and all(ours.scales.get(name) == theirs.scales.get(name) for name in ours.inputs):
         return like.inputs
 
-    def write(target: Path) -> None:
+    def make() -> list[ValueSet]:
         given = as_real(read_values(like.inputs)[0], theirs)
         arrays = {name: to_array(value) for name, value in given.items() if isinstance(value, Tensor)}
         what = f"{where}: {model.name} cannot take the inputs of {like.model.name}, whose set"
         known_as = paired_inputs(ours, theirs)
-        write_values(target, [as_inputs(fitted(arrays, ours, (), what, known_as), ours)])
+        return [as_inputs(fitted(arrays, ours, (), what, known_as), ours)]
 
-    return made_once(values_path(model.sha256, like.model.sha256, file_sha256(like.inputs), "inputs"), write)
+    return cached_values(make, model.sha256, like.model.sha256, file_sha256(like.inputs), "inputs")
 
 
 def as_expected(outputs: ValueSet, source: Workload, target: Workload) -> ValueSet:

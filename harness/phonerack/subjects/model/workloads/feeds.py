@@ -15,9 +15,9 @@ from phonerack.subjects.model.inputs.lengths import Length, doubtful_batches, se
 from phonerack.subjects.model.inputs.shapes import Shape, Shapes, making_inputs, resolve_shapes, yaml_key
 from phonerack.subjects.model.inputs.user_data import UserData
 from phonerack.subjects.model.keys.test import ModelCase
-from phonerack.subjects.model.protocol.values import Tensor, read_values, write_values
-from phonerack.subjects.model.workloads.base import values_path
-from phonerack.support.cache import file_sha256, made_once
+from phonerack.subjects.model.protocol.values import Tensor, ValueSet, read_values
+from phonerack.subjects.model.workloads.base import cached_values
+from phonerack.support.cache import file_sha256
 
 if TYPE_CHECKING:
     from phonerack.subjects.model.inputs.constants import Constants
@@ -28,9 +28,9 @@ class Feeds:
     path: Path
     """A values file."""
     shapes: Shapes
-    seeded: tuple[str, ...]
-    constant: tuple[str, ...]
-    doubts: tuple[Doubt, ...]
+    constant: tuple[str, ...] = ()
+    seeded: tuple[str, ...] = ()
+    doubts: tuple[Doubt, ...] = ()
 
 
 def feeds_for(case: ModelCase, model: Model, stored: Facts) -> Feeds:
@@ -40,55 +40,47 @@ def feeds_for(case: ModelCase, model: Model, stored: Facts) -> Feeds:
         from phonerack.subjects.model.inputs.constants import Constants  # here, because it needs numpy
 
         constants = Constants(case, model.facts)
-    if case.keys.inputs:
-        data = UserData(case.path(case.keys.inputs), "input", case.origin.where("inputs"))
-        return _given(case, model, data, constants)
-    if case.keys.dataset:
-        return _with_values(_first_sample(case, model.facts, constants), case, model.facts, constants)
-    return _seeded(case, model.facts, stored, constants)
+    if not (case.keys.inputs or case.keys.dataset):
+        return _seeded(case, model.facts, stored, constants)
+    constant = constants.names if constants else ()
+    path = _given(case, model, constant) if case.keys.inputs else _first_sample(case, model.facts, constant)
+    given = {name: value.shape for name, value in read_values(path)[0].items() if isinstance(value, Tensor)}
+    if constants is None:
+        return Feeds(path, _shapes_of(given, model.facts, case))
+    shapes = constants.shapes_with(given, [*given, *constant])
+    return Feeds(_with_constants(path, constants, shapes), shapes, constant)
 
 
-def _given(case: ModelCase, model: Model, data: UserData, constants: Constants | None) -> Feeds:
-    facts, constant = model.facts, constants.names if constants else ()
+def _given(case: ModelCase, model: Model, constant: tuple[str, ...]) -> Path:
+    data, facts = UserData(case.path(case.keys.inputs or ""), "input", case.origin.where("inputs")), model.facts
     types, required = facts.inputs | facts.defaults, [name for name in facts.inputs if name not in constant]
 
-    def write(target: Path) -> None:
+    def make() -> list[ValueSet]:
         from phonerack.subjects.model.files.arrays import to_array
         from phonerack.subjects.model.files.scaling import quantised, refuse_clipping
 
         values = data.read(types, required, scaled=facts.scales, aliases=facts.input_aliases)
         scaled = {name: one for name, one in values.items() if name in facts.scales and isinstance(one, Tensor)}
         refuse_clipping({name: to_array(one) for name, one in scaled.items()}, facts, data.where)
-        write_values(target, [quantised(values, facts)])
+        return [quantised(values, facts)]
 
     key = model.sha256, model.signature, data.identity(), "input", required, list(map(str, types.values()))
-    return _with_values(made_once(values_path(*key), write), case, facts, constants)
+    return cached_values(make, *key)
 
 
-def _first_sample(case: ModelCase, facts: Facts, constants: Constants | None) -> Path:
+def _first_sample(case: ModelCase, facts: Facts, constant: tuple[str, ...]) -> Path:
     from phonerack.subjects.model.inputs.dataset import Dataset
     from phonerack.subjects.model.inputs.fitting import as_inputs, fitted
 
     dataset = Dataset(case.path(case.keys.dataset or ""), case.origin.where("dataset"))
-    constant = constants.names if constants else ()
 
-    def write(target: Path) -> None:
+    def make() -> list[ValueSet]:
         with contextlib.closing(dataset.samples()) as samples:
             first = next(samples)
         arrays = fitted(first.arrays, facts, constant, f"{dataset.where}: {first.name}")
-        write_values(target, [as_inputs(arrays, facts)])
+        return [as_inputs(arrays, facts)]
 
-    return made_once(values_path(facts.model_dump_json(), dataset.sha256(), constant, "first sample"), write)
-
-
-def _with_values(path: Path, case: ModelCase, facts: Facts, constants: Constants | None) -> Feeds:
-    """`path` is a values file with the user's own data."""
-    constant = constants.names if constants else ()
-    given = {name: value.shape for name, value in read_values(path)[0].items() if isinstance(value, Tensor)}
-    if constants is None:
-        return Feeds(path, _shapes_of(given, facts, case), (), (), ())
-    shapes = constants.shapes_with(given, [*given, *constant])
-    return Feeds(_with_constants(path, constants, shapes), shapes, (), constant, ())
+    return cached_values(make, facts.model_dump_json(), dataset.sha256(), constant, "first sample")
 
 
 def _shapes_of(given: dict[str, Shape], facts: Facts, case: ModelCase) -> Shapes:
@@ -106,17 +98,17 @@ def _seeded(case: ModelCase, facts: Facts, stored: Facts, constants: Constants |
     lengths = seeded_lengths(stored, shapes)
     sizes = {name: length.size for name, length in lengths.items()}
 
-    def write(target: Path) -> None:
+    def make() -> list[ValueSet]:
         from phonerack.subjects.model.inputs.seeded import seeded_inputs
 
-        write_values(target, [seeded_inputs(facts, shapes, sizes)])
+        return [seeded_inputs(facts, shapes, sizes)]
 
     with making_inputs(shapes, case.origin.where("shapes")):
-        path = made_once(values_path(facts.model_dump_json(), shapes.by_input, sizes), write)
+        path = cached_values(make, facts.model_dump_json(), shapes.by_input, sizes)
     if constants:
         path = _with_constants(path, constants, shapes)
     seeded = tuple(name for name in facts.inputs if name not in constant)
-    return Feeds(path, shapes, seeded, constant, guesses(facts, shapes, seeded, lengths))
+    return Feeds(path, shapes, constant, seeded, guesses(facts, shapes, seeded, lengths))
 
 
 def guesses(facts: Facts, shapes: Shapes, seeded: tuple[str, ...], lengths: dict[str, Length]) -> tuple[Doubt, ...]:
@@ -125,10 +117,10 @@ def guesses(facts: Facts, shapes: Shapes, seeded: tuple[str, ...], lengths: dict
 
 
 def _with_constants(others: Path, constants: Constants, shapes: Shapes) -> Path:
-    def write(target: Path) -> None:
-        write_values(target, [read_values(others)[0] | constants.tensors(shapes)])
+    def make() -> list[ValueSet]:
+        return [read_values(others)[0] | constants.tensors(shapes)]
 
-    return made_once(values_path(file_sha256(others), constants.identity(), shapes.by_input), write)
+    return cached_values(make, file_sha256(others), constants.identity(), shapes.by_input)
 
 
 def _made_up(facts: Facts, seeded: tuple[str, ...], lengths: dict[str, Length]) -> Iterator[str]:

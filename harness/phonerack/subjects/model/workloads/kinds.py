@@ -13,22 +13,19 @@ from phonerack.subjects.model.workloads.single import SingleInference
 from phonerack.subjects.model.workloads.stream import Stream
 from phonerack.support.progress import Progress, silent
 
-_CHOSEN_BY_KEY = (Generation, Stream)
+_CHOSEN_BY_KEY: tuple[type[Workload], ...] = (Generation, Stream)
 
 
-def kind_for(given_keys: Collection[str]) -> type[Workload]:
-    for kind in _CHOSEN_BY_KEY:
-        if kind.key in given_keys:
-            return kind
-    return SingleInference
+def _kind_for(given_keys: Collection[str]) -> type[Workload]:
+    return next((kind for kind in _CHOSEN_BY_KEY if kind.key in given_keys), SingleInference)
 
 
 def prepare(case: ModelCase, progress: Progress = silent) -> Workload:
     model = find_model(case.keys.model or "", case.origin.where("model"), case.path, progress)
     model = with_signature(model, case.keys.signature, case.origin.where("signature"))
-    workload = kind_for([key for key, value in case.keys if value]).prepare(case, model)
+    workload = _kind_for([key for key, value in case.keys if value]).prepare(case, model)
     return replace(workload, period_ms=case.keys.period_ms)
 
 
 def restore(stored: StoredWork) -> Workload:
-    return replace(kind_for(stored.identity).restore(stored), period_ms=stored.identity.get("period_ms"))
+    return replace(_kind_for(stored.identity).restore(stored), period_ms=stored.identity.get("period_ms"))

@@ -19,11 +19,11 @@ from phonerack.subjects.model.inputs.user_data import UserData
 from phonerack.subjects.model.keys.test import ModelCase
 from phonerack.subjects.model.keys.work import Tolerance
 from phonerack.subjects.model.protocol.types import ELEMENT_NAMES
-from phonerack.subjects.model.protocol.values import ValueSet, write_values
-from phonerack.subjects.model.workloads.base import Differences, StoredWork, Workload, values_path
+from phonerack.subjects.model.protocol.values import ValueSet
+from phonerack.subjects.model.workloads.base import Differences, StoredWork, Workload, cached_values
 from phonerack.subjects.model.workloads.feeds import feeds_for
 from phonerack.subjects.model.workloads.generate.decoder import is_decoder
-from phonerack.support.cache import cache_dir, code_sha256, digest, file_sha256, made_once
+from phonerack.support.cache import cache_dir, code_sha256, digest, file_sha256
 from phonerack.support.json_type import Json
 
 _OR_GENERATE = (
@@ -95,16 +95,16 @@ class SingleInference(Workload):
     def read_expected(self, path: Path, where: str) -> Path:
         data, facts, required = UserData(path, "output", where), self.model.facts, list(self.outputs)
 
-        def write(target: Path) -> None:
+        def make() -> list[ValueSet]:
             values = data.read(
                 facts.outputs, required, _intermediate_names(self.model), facts.scales, facts.output_aliases
             )
             others = {name: value for name, value in values.items() if name not in required}
-            write_values(target, [{name: values.get(name) for name in required}, others])
+            return [{name: values.get(name) for name in required}, others]
 
         types = list(map(str, facts.outputs.values()))
         key = self.model.sha256, self.model.signature, data.identity(), "output", required, types
-        return made_once(values_path(*key), write)
+        return cached_values(make, *key)
 
     def differences(
         self, actual: ValueSet, expected: ValueSet, tolerance: Tolerance, precision: Precision

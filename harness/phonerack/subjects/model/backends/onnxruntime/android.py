@@ -101,8 +101,7 @@ def _input_with_nul(facts: Facts, inputs: Path) -> str | None:
 
 def _uncarried_type(facts: Facts, outputs: Sequence[str]) -> str | None:
     for name, kind in facts.inputs.items():
-        carried = kind.item if kind.kind == "optional" and kind.item else kind
-        if not carried.is_tensor_of(_INPUTS):
+        if not kind.when_given.is_tensor_of(_INPUTS):
             return f"input '{name}' is {kind}"
     for name in outputs:
         if not _is_carried_output(facts.outputs[name]):

@@ -17,8 +17,8 @@ from phonerack.subjects.model.keys.test import ModelCase
 from phonerack.subjects.model.keys.work import Generate, Tolerance
 from phonerack.subjects.model.protocol.metrics import token_metrics
 from phonerack.subjects.model.protocol.transcript import Samples
-from phonerack.subjects.model.protocol.values import ValueSet, encode
-from phonerack.subjects.model.workloads.base import Differences, RunSize, StoredWork, Workload, values_path
+from phonerack.subjects.model.protocol.values import ValueSet
+from phonerack.subjects.model.workloads.base import Differences, RunSize, StoredWork, Workload, cached_values
 from phonerack.subjects.model.workloads.generate.decoder import (
     OUTPUTS,
     first_step,
@@ -32,7 +32,6 @@ from phonerack.subjects.model.workloads.generate.encoder import (
     encoder_plan,
     stored_encoder,
 )
-from phonerack.support.cache import made_once
 from phonerack.support.json_type import Json
 
 
@@ -59,13 +58,13 @@ class Generation(Workload):
         own = prompt_shapes(model.facts, loop, asked, case.origin, prompt_tokens)
         shapes = heard.added_to(own) if heard else own
 
-        def write(target: Path) -> None:
+        def make() -> list[ValueSet]:
             first = first_step(model.facts, loop, own, given, where("inputs"))
-            target.write_bytes(encode([first | (heard.values() if heard else {})]))
+            return [first | (heard.values() if heard else {})]
 
         with making_inputs(shapes, where("generate")):
             key = model.sha256, encoder and encoder.sha256, shapes.by_input, given and given.identity()
-            inputs = made_once(values_path(*key), write)
+            inputs = cached_values(make, *key)
         doubts = heard.doubts() if heard else ()
         return cls(model, inputs, not given, shapes, OUTPUTS, prompt_tokens, loop, encoder=encoder, doubts=doubts)
 
@@ -123,8 +122,8 @@ class Generation(Workload):
 
     def read_expected(self, path: Path, where: str) -> Path:
         data = UserData(path, "output", where)
-        content = encode([{"tokens": tokens_in(data, "tokens", self.new_tokens, where)}])
-        return made_once(values_path(data.identity(), "tokens"), lambda target: target.write_bytes(content))
+        tokens = tokens_in(data, "tokens", self.new_tokens, where)
+        return cached_values(lambda: [{"tokens": tokens}], data.identity(), "tokens")
 
     def differences(
         self, actual: ValueSet, expected: ValueSet, tolerance: Tolerance, precision: Precision
