@@ -200,6 +200,17 @@ def test_a_test_that_names_no_library_does_not_import_the_elf_reader(project):
     assert "1 passed" in run.stdout, run
 
 
+def test_a_warm_test_that_compares_no_outputs_loads_neither_numpy_nor_onnx(project):
+    project.write("conftest.py", "import atexit, sys; atexit.register(lambda: print('loaded:', *sorted(sys.modules)))")
+    project.write("m.slo.yaml", "model: m.onnx\nlaunches: 1\nwarmup: 1\nruns: 5\ncheck_outputs: false")
+    project.pytest("--devices=host")
+    run = project.pytest("--devices=host")
+    assert "1 passed" in run.stdout, run
+    loaded = run.stdout.partition("loaded:")[2].split()
+    assert "phonerack.subjects.model.kind" in loaded
+    assert not {"numpy", "onnx"} & set(loaded)
+
+
 def test_a_run_that_measured_nothing_is_not_green(project):
     project.write("test_it.py", "def test_sum(): assert 1 + 1 == 2")
     project.write("m.slo.yaml", "model: m.onnx\ndevices: android")

@@ -36,6 +36,8 @@ _NOTABLE_LATE_PERCENT = 1
 
 @dataclass
 class Other:
+    """One model of `alongside`, with what its launches have shown."""
+
     staged: StagedModel
     outputs: OutputJudge | None = None
     placement: Placement | None = None
@@ -44,23 +46,31 @@ class Other:
     def label(self) -> str:
         return f"{self.staged.workload.model.name}, which runs alongside"
 
+    def prove(self, references: References) -> None:
+        """Launches the model alone, so that one which cannot run is not taken for the main model."""
+        try:
+            if self.staged.subject.provider != "cpu":
+                self.placement = proven_placement(self.staged, references)
+            else:
+                with blaming(self.staged, references):
+                    self.staged.untimed(self.staged.session)
+        except EarlyVerdict as end:  # its provider was named, so this is never a skip
+            finding = replace(end.finding, message=f"{self.label}: {end.finding.message}")
+            raise EarlyVerdict(finding, end.crash, end.stage) from None
+
+    def judge_outputs(self, references: References, tolerance: Tolerance, right: Right) -> None:
+        """Has every timed launch check this model's outputs from now on."""
+        own = replace(references, settings=self.staged.subject.settings)
+        self.outputs = OutputJudge(self.staged, own, tolerance, right)
+
 
 class Alongside(Feature):
     def __init__(self, staged: Iterable[StagedModel]) -> None:
         self.others = list(map(Other, staged))
 
     def prove(self, launcher: ModelLauncher) -> None:
-        """Launches each alone, so that one which cannot run is not taken for the main model."""
         for other in self.others:
-            try:
-                if other.staged.subject.provider != "cpu":
-                    other.placement = proven_placement(other.staged, launcher.references)
-                else:
-                    with blaming(other.staged, launcher.references):
-                        other.staged.untimed(other.staged.session)
-            except EarlyVerdict as end:  # its provider was named, so this is never a skip
-                finding = replace(end.finding, message=f"{other.label}: {end.finding.message}")
-                raise EarlyVerdict(finding, end.crash, end.stage) from None
+            other.prove(launcher.references)
 
     def added_to(self, request: Json, plan: RunPlan, is_for_job: bool) -> Json:
         requests = []
@@ -105,15 +115,9 @@ class Alongside(Feature):
             found += [about(other.label, warning) for warning in own]
         return found
 
-    def judge_outputs(self, index: int, references: References, tolerance: Tolerance, right: Right) -> None:
-        """Has every timed launch check the outputs of one of them from now on."""
-        other = self.others[index]
-        own = replace(references, settings=other.staged.subject.settings)
-        other.outputs = OutputJudge(other.staged, own, tolerance, right)
-
 
 class AlongsideCheck(Check[ModelLauncher]):
-    """A wrong output of theirs fails the test, and so does a provider that hardly runs its model."""
+    """Fails a test if a model alongside gives a wrong output, or has a provider that hardly runs it."""
 
     names = ("the check of the models alongside",)
 
@@ -130,9 +134,9 @@ class AlongsideCheck(Check[ModelLauncher]):
     def around(self, main: Series[ModelLauncher]) -> Iterator[None]:
         alongside, draft = main.launcher.feature(Alongside), self._draft
         assert alongside is not None
-        for index, (keys, other) in enumerate(zip(self._keys.alongside, alongside.others, strict=True)):
+        for keys, other, expected in zip(self._keys.alongside, alongside.others, self._expected, strict=True):
             if keys.check_outputs:
-                alongside.judge_outputs(index, main.launcher.references, keys.tolerance, Right(self._expected[index]))
+                other.judge_outputs(main.launcher.references, keys.tolerance, Right(expected))
             if not self._keys.limits_the_split and (text := mostly_on_cpu(other.placement, other.staged)):
                 draft.add(PROVIDER, [Finding("fail", "fallback", f"{other.label}: {text}")])
         try:

@@ -55,7 +55,8 @@ class CachedLoad(Feature):
                 raise NoCache(f"the runtime's log does not say that it used its {kind.title}")
             placement = self._proven_placement(profiled, uncached) if uncached else None
         except NoCache as reason:
-            self._why_missing = launcher.why_missing[CACHED_LOAD] = str(reason)
+            self._why_missing = str(reason)
+            launcher.add_metrics({}, {CACHED_LOAD: self._why_missing})
             return
         self._kind = kind
         self._details = {"kind": kind.title, "size_bytes": size_bytes, "placement": placement and asdict(placement)}

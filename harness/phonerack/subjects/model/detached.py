@@ -46,7 +46,7 @@ _ALWAYS_HASHED = {
 
 
 class DetachedCheck(Check[ModelLauncher]):
-    """Has the launcher take its launches from a job. They are judged as any others are."""
+    """Has the launcher take its launches from a detached job. They are judged as any others are."""
 
     def __init__(self, test: DeviceTest[ModelKeys], draft: Draft) -> None:
         self._test, self._draft = test, draft
@@ -67,6 +67,8 @@ class DetachedCheck(Check[ModelLauncher]):
 
 
 class DetachedJob:
+    """The stored launches of one test. It collects a job that is waiting on the phone, or else starts one."""
+
     def __init__(self, test: DeviceTest[ModelKeys], launcher: ModelLauncher, draft: Draft) -> None:
         assert launcher.leased.device.jobs is not None
         self._test, self._launcher, self._draft, self._jobs = test, launcher, draft, launcher.leased.device.jobs

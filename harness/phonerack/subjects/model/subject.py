@@ -77,7 +77,7 @@ class ModelSubject(Subject):
 
     @property
     def longest_period_ms(self) -> float:
-        """It is 0 if no model has a pace."""
+        """The longest period of any of its models, or 0 if none has a pace."""
         return max(one.workload.period_ms or 0 for one in (self, *self.others))
 
     @classmethod

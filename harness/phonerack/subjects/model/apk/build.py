@@ -37,6 +37,9 @@ from phonerack.support.progress import Progress
 
 MIN_API_LEVEL = 24
 _SHARED_PACKAGES = ("app", "core")
+_LIBRARY = re.compile(r"jni/([\w-]+)/([\w.+-]+\.so)")
+_JAR = re.compile(r"classes\.jar|libs/[^/]+\.jar")
+_FIX = "Copy or build it again."
 
 
 def sources_dir() -> Path:
@@ -118,11 +121,6 @@ def _link(aapt2: Path, package: str, extract: bool, work: Path) -> Path:
     options = ("-I", str(ANDROID.path), "--manifest", "AndroidManifest.xml", "-o", "unsigned.apk")
     run("compiling the manifest", aapt2, "link", *options, cwd=work)
     return work / "unsigned.apk"
-
-
-_LIBRARY = re.compile(r"jni/([\w-]+)/([\w.+-]+\.so)")
-_JAR = re.compile(r"classes\.jar|libs/[^/]+\.jar")
-_FIX = "Copy or build it again."
 
 
 def _extract_jars(recipe: Recipe, folder: Path) -> list[Path]:

@@ -44,6 +44,10 @@ APKSIG = Artifact(
 )
 AAPT2_VERSION = "8.13.2-14304508"
 _AAPT2_SHA256 = {"linux": "839609d6d776d6dd60a02aa577d97193ce3e650cf1deaabf062321e23bbd6bf6"}
+MIN_JDK = 17
+QUICK_JVM = "-XX:TieredStopAtLevel=1"  # each tool is done before the optimising compiler would pay off
+PREBUILT = "Or build it on another machine with `phonerack build-runner`, and pass --slo-runtime apk=FILE."
+_INSTALL_JDK = f"Install JDK {MIN_JDK} or newer (such as `sudo apt install default-jdk-headless`), or set JAVA_HOME."
 
 
 def choose_aapt2() -> Artifact | Path:
@@ -70,12 +74,6 @@ def unpack_aapt2(choice: Artifact | Path, folder: Path) -> Path:
     program = folder / ("aapt2.exe" if choice.classifier == "windows" else "aapt2")
     program.chmod(0o755)
     return program
-
-
-MIN_JDK = 17
-QUICK_JVM = "-XX:TieredStopAtLevel=1"  # each tool is done before the optimising compiler would pay off
-PREBUILT = "Or build it on another machine with `phonerack build-runner`, and pass --slo-runtime apk=FILE."
-_INSTALL_JDK = f"Install JDK {MIN_JDK} or newer (such as `sudo apt install default-jdk-headless`), or set JAVA_HOME."
 
 
 class ToolFailed(Unavailable):

@@ -121,6 +121,8 @@ class ProvesPlacement(NeededCapability):
 
 
 class TakesProfiles(NeededCapability):
+    """The runtime can time each operator."""
+
     if_lacking = "has no profiler"
 
     @abstractmethod
@@ -140,6 +142,8 @@ class Inspection:
 
 
 class Inspects(NeededCapability):
+    """The backend has a part in `phonerack inspect`."""
+
     if_lacking = "cannot inspect its models. Try the model with `phonerack bench`."
 
     @abstractmethod
@@ -187,7 +191,7 @@ class NoCache(Exception):
 
 
 class HasCompiledCache(Backend):
-    """Without this capability, `cached_load_ms` is unavailable."""
+    """The runtime can load a model from what it compiled before. Without that, `cached_load_ms` is unavailable."""
 
     @abstractmethod
     def compiled_cache(self, model: Model, provider: str) -> CacheKind | None:
@@ -253,6 +257,8 @@ class ResizesInputs(Backend):
 
 
 class WarnsOfModels(Backend):
+    """The backend knows of models that pass here, and yet may not work as the user means."""
+
     @abstractmethod
     def model_warnings(self, model: Model) -> list[str]:
         """Says what a passing test of this model does not show."""

@@ -87,7 +87,7 @@ class Placement:
     """The CPU's share of the profiled time or, where there are no times, of the file's own nodes."""
 
     def joined(self, other: Placement) -> Placement:
-        """For two models of one run. They run a different number of times, so the CPU's share is the larger one."""
+        """Adds up two models of one run. They run a different number of times, so the CPU's share is the larger one."""
         shares = [one.cpu_time_percent for one in (self, other) if one.cpu_time_percent is not None]
         copies = [one.inserted_copies for one in (self, other) if one.inserted_copies is not None]
         return Placement(

@@ -29,7 +29,7 @@ _REBUILD = "Copy or build it again."
 
 @dataclass(frozen=True)
 class CustomOps:
-    """It is false if the test names no library."""
+    """The libraries of a test's `custom_ops`. The object is false if there are none."""
 
     libraries: tuple[Path, ...] = ()
     """Shared libraries, for this machine and for boards."""
@@ -56,7 +56,7 @@ class CustomOps:
         return cls(tuple(dict.fromkeys(libraries)), tuple(dict.fromkeys(aars)), case.origin.where(KEY))
 
     def attachments(self) -> dict[str, Path]:
-        """Each is a group of its own, because builds of one library for two CPUs have the same name."""
+        """Gives each library a group of its own, because builds of one library for two CPUs have the same name."""
         return {f"{KEY}-{index}/{path.name}": path for index, path in enumerate(self.libraries)}
 
     def added_to(self, runtime: Runtime) -> Runtime:

@@ -38,6 +38,7 @@ from phonerack.verdict.limits import on_one_value
 from phonerack.verdict.regression import worsening
 
 _RECORDED_SAMPLES = 100
+_NAMED_EXTRAS = 5
 
 
 class AccuracyCheck(ComparingCheck[ModelLauncher]):
@@ -216,8 +217,8 @@ class AccuracyCheck(ComparingCheck[ModelLauncher]):
         if found.agrees:
             estimates[AGREEMENT] = mean_percent(found.agrees)
         reasons = {ACCURACY: self._no_scores, DROP: self._no_reference if found.scores.scores else self._no_scores}
-        launcher.metrics |= {name: one.value for name, one in estimates.items()}
-        launcher.why_missing |= reasons | {AGREEMENT: self._no_reference}
+        values = {name: one.value for name, one in estimates.items()}
+        launcher.add_metrics(values, reasons | {AGREEMENT: self._no_reference})
         return estimates
 
     def _changed_from_reference(self) -> list[ChangedSample]:
@@ -259,9 +260,6 @@ def _changed_field(changed: list[ChangedSample]) -> Json:
     return {"changed_samples": {"count": len(changed), "worst": list(map(asdict, changed[:_RECORDED_SAMPLES]))}}
 
 
-_NAMED_EXTRAS = 5
-
-
 def _scorer_for(case: ModelCase, dataset: Dataset, workload: Workload) -> Scorer | None:
     name = case.keys.scorer or ("top1" if dataset.has_labels() else None)
     if name is None:
@@ -286,7 +284,7 @@ def _refuse_self_comparison(case: ModelCase) -> None:
 
 
 def _refuse_empty_gates(case: ModelCase, dataset: Dataset, workload: Workload) -> None:
-    """For a dataset that gives no scores. Raises InputError if the user seems to count on some."""
+    """Raises InputError if the user seems to count on scores from a dataset that gives none."""
     if meant := list(filter(looks_like_labels, _extras(dataset, workload))):
         raise InputError(
             f"{dataset.where} has '{meant[0]}', which is not read as its labels. Save them beside each sample's inputs,"

@@ -26,7 +26,7 @@ class BadSample(Exception):
 
 
 class Outputs(dict[str, Any]):
-    """Its keys are the signature's names where the model has them. The tensors' own names work too."""
+    """One sample's outputs, by the signature's names where the model has them. The tensors' own names work too."""
 
     def __init__(self, arrays: dict[str, Any], aliases: dict[str, str]) -> None:
         self._labels = {name: alias for alias, name in aliases.items()}

@@ -14,6 +14,9 @@ IF_DAMAGED = (
     " this way, so export the model again."
 )
 """The advice for a file that cannot be read. No reader can tell a damaged copy from a sound copy of an odd file."""
+_NEVER_CONSTANT = re.compile(
+    r"Random.*|Bernoulli|Multinomial|Dropout|If|Loop|Scan|SequenceMap|RANDOM.*|MULTINOMIAL|IF|WHILE"
+)
 
 
 class BrokenModel(Exception):
@@ -124,11 +127,6 @@ class Wiring:
                 found.add(index)
                 pending += self.nodes[index].inputs
         return found
-
-
-_NEVER_CONSTANT = re.compile(
-    r"Random.*|Bernoulli|Multinomial|Dropout|If|Loop|Scan|SequenceMap|RANDOM.*|MULTINOMIAL|IF|WHILE"
-)
 
 
 def constant_outputs(graph: Graph) -> list[str]:

@@ -56,7 +56,7 @@ def _blaming_the_caller(samples: Iterable[Mapping[str, Any]], where: str) -> Ite
 
 
 def _as_npz(arrays: Mapping[str, Any], what: str) -> bytes:
-    """Not numpy.savez, which cannot store an array that is named like one of its own arguments."""
+    """Returns an .npz file. numpy.savez cannot store an array that is named like one of its own arguments."""
     import numpy as np
 
     if not isinstance(arrays, Mapping):

@@ -31,7 +31,7 @@ _INSTEAD_OF_ADDING = {
 
 
 class UserData:
-    """`role` is `input` or `output`."""
+    """A file or folder of the user's values. Its `role` is `input` or `output`."""
 
     def __init__(self, path: Path, role: str, where: str) -> None:
         self._path, self._role = path, role

@@ -47,7 +47,7 @@ class Feature:
         return request
 
     def see(self, transcript: Transcript) -> None:
-        """Is given each timed launch. Raises EarlyVerdict."""
+        """Sees each timed launch. Raises EarlyVerdict."""
 
     def follow_up_requests(self, launcher: ModelLauncher) -> list[Json]:
         """Returns the launches that `followed_up` will make, so that a detached job can make them ahead."""
@@ -103,6 +103,11 @@ class ModelLauncher(Launcher):
     def add(self, feature: Feature) -> None:
         """The feature sees each launch before those that were there already."""
         self.features.insert(0, feature)
+
+    def add_metrics(self, values: dict[str, float], why_missing: dict[str, str]) -> None:
+        """Takes metrics that do not come from the timed launches, and the reason to give for each that is missing."""
+        self.metrics |= values
+        self.why_missing |= why_missing
 
     def collect_from(self, job: StoredLaunches) -> None:
         self._job, self.is_live = job, False
@@ -223,7 +228,7 @@ class ModelLauncher(Launcher):
         return found
 
     def _start_afresh(self) -> None:
-        """Its launches are then made over the link, and choose their run counts anew."""
+        """Forgets any job and the run counts, so that the next launches are made over the link and choose their own."""
         subject = self.staged.subject
         self.plan = replace(first_plan(self.effort, subject.workload), settle_s=self.settle_s)
         if self.leased.device.kind == "host" and subject.provider == "cpu":

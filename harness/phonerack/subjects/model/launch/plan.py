@@ -46,7 +46,7 @@ def first_plan(effort: Effort, workload: Workload) -> RunPlan:
 
 
 def untimed_plan(workload: Workload, timeout_s: float | None) -> RunPlan:
-    """For a launch that is wanted for its outputs, or to see whether the model loads."""
+    """Plans a launch that is wanted for its outputs, or to see whether the model loads."""
     deadline_s = 300 + 6 * workload.run_size.steps + _reading_s(workload)
     return RunPlan(Phase(0, 0), Phase(0, 0), timeout_s or deadline_s)
 
@@ -58,7 +58,7 @@ def samples_plan(workload: Workload, timeout_s: float | None, samples: int) -> R
 
 
 def profile_plan(workload: Workload, timeout_s: float | None) -> RunPlan:
-    """It has few runs, because a profile takes some 600 bytes for each node of each, warm-up included."""
+    """Plans few runs, because a profile takes some 600 bytes for each node of each, warm-up included."""
     deadline_s = timeout_s or untimed_plan(workload, None).deadline_s + _sleeping_s(workload, 4)
     if workload.run_size.steps > 1:
         return RunPlan(Phase(0, 0), Phase(3, 3), deadline_s, profile=True)

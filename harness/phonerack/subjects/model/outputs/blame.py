@@ -30,6 +30,10 @@ _USELESS = (
     "look in the model for weights that are NaN, an overflow or a division by 0, and check the scale of its inputs."
     " If the output is meant to be so, set 'check_outputs: false'."
 )
+_LAST_BITS = 4
+"""An input moves by at most this many times its type's precision."""
+_LEAST_SHARE = 0.25
+"""Rounding explains a wrong output only if it causes at least this share of the device's error."""
 
 
 def why_wrong(judge: OutputJudge, older: Iterable[tuple[str, Workload]], details: Json) -> Iterator[str]:
@@ -97,12 +101,6 @@ def _truth(judge: OutputJudge, older: Iterable[tuple[str, Workload]]) -> Truth |
     return Truth("'expected'", given, lambda _: given) if len(given) > 1 else None
 
 
-_LAST_BITS = 4
-"""An input moves by at most this many times its type's precision."""
-_LEAST_SHARE = 0.25
-"""Rounding explains a wrong output only if it causes at least this share of the device's error."""
-
-
 def too_sensitive(judge: OutputJudge) -> str | None:
     """Returns a message if rounding alone moves every wrong output beyond the tolerance, as it would on any machine.
 
@@ -158,7 +156,7 @@ def _nudged(value: Value) -> Value:
 
 
 def _distance(one: ValueSet, other: ValueSet, name: str) -> float:
-    """It is NaN, which is never close enough, unless both are finite tensors of one shape."""
+    """The distance is NaN, which is never close enough, unless both outputs are finite tensors of one shape."""
     first, second = one.get(name), other.get(name)
     if not (isinstance(first, Tensor) and isinstance(second, Tensor)):
         return math.nan

@@ -29,6 +29,8 @@ _NOTHING_JUDGED = (
     " them labels or a 'scorer', or name the original model as 'reference'."
 )
 _NOT_SCORED = "The scorer does not read that output. To have it checked, name the original model as 'reference'."
+_ALL_OUTPUTS = "*"
+_NAMED_OUTPUTS = 3
 
 
 class Scoring(Protocol):
@@ -134,10 +136,6 @@ def _right_outputs(
             "Name a model that it can run, or give 'inputs' and 'expected'."
         ) from None
     return Right(model=reference, scored=frozenset(scored or ()))
-
-
-_ALL_OUTPUTS = "*"
-_NAMED_OUTPUTS = 3
 
 
 def _output_changes(

@@ -27,6 +27,10 @@ from phonerack.support.json_type import Json
 PROBES = 32
 # The relative error past which a tensor has departed: at most the first, and at most the second times the outputs'.
 _DEPARTURE: dict[Precision, tuple[float, float]] = {"full": (2e-4, 0.01), "half": (0.03, 0.3), "quantised": (0.3, 0.3)}
+MAX_ROUNDS = 6
+_MAX_TENSOR_BYTES = 32_000_000  # each passes through a phone's Java heap
+_MAX_ROUND_BYTES = 100_000_000
+_CARRIED = ("float16", "float32", "float64", "int8", "uint8", "int16", "int32", "int64", "bool")
 
 
 class _Search:
@@ -78,12 +82,6 @@ class _Search:
                 self._telling |= {name} & set(floats)
             elif index < self._suspect:
                 self._suspect, self.tensor, self.error = index, name, error
-
-
-MAX_ROUNDS = 6
-_MAX_TENSOR_BYTES = 32_000_000  # each passes through a phone's Java heap
-_MAX_ROUND_BYTES = 100_000_000
-_CARRIED = ("float16", "float32", "float64", "int8", "uint8", "int16", "int32", "int64", "bool")
 
 
 @dataclass(frozen=True)

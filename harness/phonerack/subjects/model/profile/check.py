@@ -28,6 +28,7 @@ from phonerack.support.json_type import Json
 from phonerack.verdict.numbers import number_text
 
 _NAMED = 3
+_MAX_STEPS = 8
 
 
 class ProfileCheck(ComparingCheck[ModelLauncher]):
@@ -53,7 +54,7 @@ class ProfileCheck(ComparingCheck[ModelLauncher]):
                 self._add_own(own, names_slowest=Topic.INFERENCE in broken)
                 for sides in self._slowdowns:
                     changes = sides.record["operators"] = _changes(sides, _profiles_of(sides.old), own)
-                    draft.explanation.append(f"against {sides.old_name}, {changes_text(changes)}")
+                    draft.explanation.append(f"against {sides.old_name}, {_changes_text(changes)}")
             except NoProfile as reason:
                 text = f"{main.leased.device.name} gave no operator profile: {reason}"
                 draft.warnings.append(Warn.NOT_SHOWN.of(text))
@@ -68,7 +69,7 @@ class ProfileCheck(ComparingCheck[ModelLauncher]):
         if names_slowest:
             draft.explanation.append(slowest_text(phases))
         else:
-            draft.notes += submission_notes(phases)
+            draft.notes += _submission_notes(phases)
 
 
 def _profiles_of(series: Series[ModelLauncher]) -> Profiles:
@@ -106,10 +107,10 @@ def slowest_text(phases: dict[str, Profile]) -> str:
         ]
         parts.append(f"in no node {profile.unattributed_ms / whole_ms:.0%}")
         lines.append(f"slowest operators{_in(phase)}: {'; '.join(parts)}")
-    return "\n".join([*lines, *submission_notes(phases)])
+    return "\n".join([*lines, *_submission_notes(phases)])
 
 
-def submission_notes(phases: dict[str, Profile]) -> list[str]:
+def _submission_notes(phases: dict[str, Profile]) -> list[str]:
     operators = [operator for profile in phases.values() for operator in profile.operators]
     queued = {operator.provider for operator in operators if operator.time_is == "submission"}
     return [
@@ -118,7 +119,7 @@ def submission_notes(phases: dict[str, Profile]) -> list[str]:
     ]
 
 
-def changes_text(records: list[Json]) -> str:
+def _changes_text(records: list[Json]) -> str:
     parts = []
     for one in records[:_NAMED]:
         old, new = number_text(one["old_ms"]), number_text(one["new_ms"])
@@ -136,9 +137,6 @@ def changes_text(records: list[Json]) -> str:
 
 def _in(phase: str) -> str:
     return "" if phase == "inference" else f" in {phase}"
-
-
-_MAX_STEPS = 8
 
 
 class NoProfile(Exception):
@@ -163,7 +161,7 @@ def take_profiles(whole: StagedModel) -> Profiles:
         inferences = _by_phase(staged.workload, profiled.inferences, profiled.runs)
         if encoder:  # the same launch recorded it
             recorded = replace(source, model=encoder, launch=lambda _: launched[-1].of_encoder())
-            inferences["prefill"] = with_encoder(inferences["prefill"], backend.profile(recorded))
+            inferences["prefill"] = _with_encoder(inferences["prefill"], backend.profile(recorded))
     except LaunchFailed as failure:
         raise NoProfile(failure.summary) from None
     except (HarnessError, ValueError) as error:
@@ -174,7 +172,7 @@ def take_profiles(whole: StagedModel) -> Profiles:
     model = staged.workload.model
     labels = frozenset(node.label for node in read_graph(model.path, model.signature).nodes)
     if encoder:
-        labels |= {encoder_label(node.label) for node in read_graph(encoder.path).nodes}
+        labels |= {_encoder_label(node.label) for node in read_graph(encoder.path).nodes}
     return Profiles(phases, labels, profiled.notes)
 
 
@@ -209,12 +207,12 @@ def _source(staged: StagedModel, launched: list[Transcript]) -> ProfileSource:
     )
 
 
-def encoder_label(node: str) -> str:
+def _encoder_label(node: str) -> str:
     """The two models may have nodes of the same name."""
     return f"encoder:{node}"
 
 
-def with_encoder(prefills: list[Inference], encoder: Profiled) -> list[Inference]:
+def _with_encoder(prefills: list[Inference], encoder: Profiled) -> list[Inference]:
     """Raises ValueError if the encoder's profile lacks some of the runs."""
     if len(encoder.inferences) < len(prefills):
         raise ValueError("it was cut off before the encoder's last run")
@@ -222,7 +220,7 @@ def with_encoder(prefills: list[Inference], encoder: Profiled) -> list[Inference
 
     def labelled(run: NodeRun) -> NodeRun:
         node, op = rename(run.node, run.op)
-        return replace(run, node=encoder_label(node), op=op)
+        return replace(run, node=_encoder_label(node), op=op)
 
     joined = []
     for first, second in zip(encoder.inferences[-len(prefills) :], prefills, strict=True):

@@ -61,7 +61,7 @@ class Profile:
 
 
 def summarise(inferences: list[Inference]) -> Profile:
-    """Each time is the median over the inferences."""
+    """Returns one profile, in which each time is the median over the inferences."""
     costs = [_own_times_ms(inference) for inference in inferences]
     typical = sorted(inferences, key=lambda inference: inference.time_ms)[(len(inferences) - 1) // 2]
     calls: dict[tuple[str, str], list[NodeRun]] = {}
@@ -142,7 +142,7 @@ class OperatorChange:
 def operator_changes(
     old: Profile, new: Profile, old_ms: float, new_ms: float, hidden: Collection[str] = ()
 ) -> list[OperatorChange]:
-    """Largest first. `hidden` are nodes of the old model that a provider may have fused out of its profile.
+    """Returns the changes, largest first. `hidden` are old nodes that a provider may have fused out of its profile.
 
     Two single launches differ in their overall speed, so each profile gives only the shares, of `old_ms` or `new_ms`.
     """

@@ -21,6 +21,10 @@ from phonerack.subjects.model.protocol.types import STRING
 
 Buffer = bytes | memoryview
 LARGE_BYTES = 4_000_000
+_MAGIC = b"PRV1"
+_ALIGNMENT_BYTES = 64
+_NONE, _TENSOR, _SEQUENCE, _MAP = range(4)
+_MARK = " at step "
 
 
 class BlobBuffer:
@@ -68,11 +72,6 @@ def _same_bytes(one: Buffer, other: Buffer) -> bool:
         if not is_same:
             return False
     return True
-
-
-_MAGIC = b"PRV1"
-_ALIGNMENT_BYTES = 64
-_NONE, _TENSOR, _SEQUENCE, _MAP = range(4)
 
 
 @dataclass(frozen=True)
@@ -215,9 +214,6 @@ class _Reader:
         self._take(-self._position % _ALIGNMENT_BYTES)
         data = self._take(size_bytes)
         return Tensor(element, shape, data if len(self._data) > LARGE_BYTES else bytes(data))
-
-
-_MARK = " at step "
 
 
 def by_step(values: ValueSet) -> dict[int, ValueSet]:

@@ -27,6 +27,8 @@ from phonerack.subjects.model.tolerance.pairs import (
     widened,
 )
 
+_MOST_ITEMS, _MOST_ELEMENTS = 1000, 100_000  # the search takes their product in steps
+
 
 def differences(
     actual: ValueSet,
@@ -182,9 +184,6 @@ class _Check:
 
 def _in_key_order(value: Map) -> Tensor:
     return to_tensor(to_array(value.values)[np.argsort(to_array(value.keys))])
-
-
-_MOST_ITEMS, _MOST_ELEMENTS = 1000, 100_000  # the search takes their product in steps
 
 
 def reorderings(actual: Array, expected: Array) -> Iterator[tuple[int, Array]]:

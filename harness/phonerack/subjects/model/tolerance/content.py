@@ -12,6 +12,12 @@ from phonerack.subjects.model.files.arrays import Array, blocks, to_array
 from phonerack.subjects.model.protocol.types import is_float
 from phonerack.subjects.model.protocol.values import Value, release, tensors_in
 
+_KINDS: dict[str, Callable[[Array], Array]] = {
+    "NaN": np.isnan,
+    "infinity": np.isposinf,
+    "negative infinity": np.isneginf,
+}
+
 
 @dataclass(frozen=True)
 class Content:
@@ -33,13 +39,6 @@ def content_of(value: Value) -> Content:
                 has_nan = has_nan or bool(np.isnan(odd).any())
             release(tensor.data)
     return Content(elements, elements - not_finite, has_nan)
-
-
-_KINDS: dict[str, Callable[[Array], Array]] = {
-    "NaN": np.isnan,
-    "infinity": np.isposinf,
-    "negative infinity": np.isneginf,
-}
 
 
 def newly_non_finite(last: Value, earlier: Sequence[Value]) -> str | None:

@@ -68,7 +68,7 @@ def _lost_complex_pattern(actual: Array, expected: Array, precision: Precision) 
 
 
 class _Comparison:
-    """Its sizes are in units of the largest expected value, so that no rule depends on an output's scale."""
+    """Two arrays of numbers, in units of the largest expected value, so that no rule depends on an output's scale."""
 
     def __init__(self, actual: Array, expected: Array, precision: Precision) -> None:
         self._actual, self._expected = actual, expected

@@ -199,7 +199,7 @@ class Workload(ABC):
 
     @property
     def coarsest_model(self) -> Model:
-        """The one whose precision limits that of the outputs."""
+        """The model whose precision limits that of the outputs."""
         return max(self.models, key=lambda model: FINEST_FIRST.index(model.facts.precision))
 
     def blamed(self, message: str) -> tuple[Model, str]:

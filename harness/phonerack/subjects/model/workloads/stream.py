@@ -25,6 +25,7 @@ from phonerack.support.json_type import Json
 
 CHECKED_STEPS = 16
 RESTART_AFTER = 100  # calls, for a state that is still growing then
+_GROWS = re.compile(r"seq|past|len|time|cache|frame|hist", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -112,9 +113,6 @@ class Stream(SingleInference):
 
     def _checked(self, values: ValueSet) -> ValueSet:
         return {name: value for name, value in values.items() if name in self.outputs}
-
-
-_GROWS = re.compile(r"seq|past|len|time|cache|frame|hist", re.IGNORECASE)
 
 
 def _state_pairs(case: ModelCase, facts: Facts) -> dict[str, str]:

@@ -28,6 +28,7 @@ from phonerack.subjects.model.backends.onnxruntime import qnn
 from phonerack.subjects.model.backends.onnxruntime.android import OnnxRuntimeOnPhones, phone_version
 from phonerack.subjects.model.backends.onnxruntime.diagnose import (
     ignored_dimensions,
+    inferred_types,
     load_problems,
     unregistered,
     x86_only,
@@ -109,12 +110,10 @@ class OnnxRuntime(
         return ignored_dimensions(model, session.dimensions)
 
     def profile(self, source: ProfileSource) -> Profiled:
-        from phonerack.subjects.model.backends.onnxruntime.onnx_file import inferred_types
-
         transcript = source.launch(with_kernel_times(source.session))
         inferences = read_trace(transcript.blobs.get("profile", b""), transcript.blobs.get("kernels", b""))
         graph = read_graph(source.model.path)
-        inferences = with_steady_names(inferences, graph, functools.cache(lambda: inferred_types(source.model.path)))
+        inferences = with_steady_names(inferences, graph, functools.cache(lambda: inferred_types(source.model)))
         return Profiled(inferences, len(transcript.samples().latencies_ns), lambda: NodeNames(graph).in_model)
 
     def has_intermediates(self, model: Model) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 import shlex
 from collections.abc import Iterator
@@ -9,7 +10,7 @@ from collections.abc import Iterator
 from phonerack.subjects.model.backends.models import read_graph
 from phonerack.subjects.model.files.graph import Graph
 from phonerack.subjects.model.files.source import Model
-from phonerack.subjects.model.protocol.types import element_name
+from phonerack.subjects.model.protocol.types import ValueType, element_name
 
 # The newest IR version and opsets that each release loads, as its wheel says when it refuses a model.
 _NEWEST = {20: (10, 21), 21: (10, 22), 22: (10, 22), 23: (11, 23), 24: (13, 25), 32: (14, 28)}
@@ -99,15 +100,13 @@ def _refusal(model: Model, runtime_version: str, message: str) -> str | None:
 
 
 def _opset_and_types(model: Model, op: str, name: str) -> tuple[int | None, str]:
-    from phonerack.subjects.model.backends.onnxruntime.onnx_file import inferred_types
-
     graph = read_graph(model.path)
     nodes = [node for node in graph.nodes if node.op == op]
     nodes = [node for node in nodes if node.name == name] or nodes
     if not nodes:  # the runtime made the node itself, from a function or a fusion
         return None, "its input types"
     inputs = [value for node in nodes for value in node.inputs if value]
-    types = graph.types if set(inputs) <= set(graph.types) else inferred_types(model.path) | graph.types
+    types = graph.types if set(inputs) <= set(graph.types) else inferred_types(model) | graph.types
     names = dict.fromkeys(element_name(types[value].leaf.element) for value in inputs if value in types)
     return graph.opsets.get(nodes[0].domain), ", ".join(names) or "its input types"
 
@@ -133,3 +132,11 @@ def _foreign_operators(graph: Graph) -> list[str]:
     foreign = (node for node in graph.nodes if not node.domain.startswith(("ai.onnx", "com.microsoft", "com.ms.")))
     contributed = (node for node in graph.nodes if node.domain == "ai.onnx.contrib")  # onnxruntime-extensions
     return sorted({node.qualified_op for node in (*foreign, *contributed)} - graph.functions)
+
+
+def inferred_types(model: Model) -> dict[str, ValueType]:
+    from phonerack.subjects.model.backends.onnxruntime.onnx_file import infer_types
+
+    with contextlib.suppress(Exception):  # the message stands without the types
+        return infer_types(model.path)
+    return {}

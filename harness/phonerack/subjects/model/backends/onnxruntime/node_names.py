@@ -18,6 +18,11 @@ from phonerack.subjects.model.protocol.types import ValueType
 # What the runtime puts around the name of a node that it fused, or around the name of its output.
 _DECORATION = re.compile(r"^fused |(/\w+(Fusion|Transformer)/?|_token_\d+|(_bn|_mul)?_nchwc|_quant|_transformed)+$")
 _FUSED_AFTER = 3  # such as a batch normalisation, an Add and an activation
+# A node of the model that has no name is `Transpose_7` in a profile, so it does not match.
+_INSERTED = re.compile(r"(Transpose|ReorderInput|ReorderOutput)(_token_\d+)?")
+_PARTITION = re.compile(r"\w+_\d{6,}_\d+")  # its operator, such as NNAPI_5028285756492839058_0
+_FUSED = re.compile(r"XnnpackExecutionProvider_\w+_\d+")
+Types = dict[str, ValueType]
 
 
 class NodeNames:
@@ -49,10 +54,6 @@ class NodeNames:
         return node if node and node.op == op else last
 
 
-# A node of the model that has no name is `Transpose_7` in a profile, so it does not match.
-_INSERTED = re.compile(r"(Transpose|ReorderInput|ReorderOutput)(_token_\d+)?")
-
-
 def with_copies_marked(runs: list[NodeRun], graph: Graph) -> list[NodeRun]:
     names = {node.name for node in graph.nodes}
     return [replace(run, is_copy=True) if run.node not in names and _changes_layout(run) else run for run in runs]
@@ -76,12 +77,6 @@ def _changes_layout(run: NodeRun) -> bool:
     # The runtime gives the same names to the model's own Transposes when it moves them past other nodes.
     before, after = _sizes(run.input_shapes), _sizes(run.output_shapes)
     return len(before) > 2 and (_channels_first(before) == after or _channels_first(after) == before)
-
-
-_PARTITION = re.compile(r"\w+_\d{6,}_\d+")  # its operator, such as NNAPI_5028285756492839058_0
-_FUSED = re.compile(r"XnnpackExecutionProvider_\w+_\d+")
-
-Types = dict[str, ValueType]
 
 
 def with_steady_names(inferences: list[Inference], graph: Graph, inferred: Callable[[], Types]) -> list[Inference]:

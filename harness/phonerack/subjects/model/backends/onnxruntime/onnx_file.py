@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import math
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -215,12 +214,9 @@ def wiring_of(graph: onnx.GraphProto) -> Wiring:
     )
 
 
-def inferred_types(path: Path) -> dict[str, ValueType]:
-    """Returns the types that the file does not state. They only add to a message, so a failure gives none."""
-    with contextlib.suppress(Exception):
-        inferred = onnx.shape_inference.infer_shapes(without_weights(path))
-        return {value.name: _value_type(value.type) for value in inferred.graph.value_info}
-    return {}
+def infer_types(path: Path) -> dict[str, ValueType]:
+    inferred = onnx.shape_inference.infer_shapes(without_weights(path))
+    return {value.name: _value_type(value.type) for value in inferred.graph.value_info}
 
 
 def read_wiring(path: Path) -> Wiring:

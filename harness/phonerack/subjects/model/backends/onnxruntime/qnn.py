@@ -14,7 +14,7 @@ _HARDWARE_BY_BACKEND = {"htp": "npu", "dsp": "npu", "gpu": "gpu", "cpu": "cpu"}
 
 
 def wanted_hardware(options: dict[str, str]) -> str:
-    """Is empty for a backend that is not known to be any hardware, such as `saver`."""
+    """Names the hardware of QNN's backend, or is empty for one that is not known to be any, such as `saver`."""
     backend = _backend(options).lower()
     return next((hardware for word, hardware in _HARDWARE_BY_BACKEND.items() if word in backend), "")
 

@@ -105,7 +105,7 @@ def _is_unknown(key: str) -> bool:
 
 
 def _is_near_miss(key: str, known: str) -> bool:
-    """It is one if only its case, its separators, its group or two of its letters are wrong."""
+    """A key is a near miss if only its case, its separators, its group or two of its letters are wrong."""
     letters, known_letters = (re.sub(r"[\W_]", "", text.lower()) for text in (key, known))
     same = sum(block.size for block in difflib.SequenceMatcher(None, letters, known_letters).get_matching_blocks())
     has_same_name = known.partition(".")[2] in (key.lower(), key.lower().partition(".")[2])

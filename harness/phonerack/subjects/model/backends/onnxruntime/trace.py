@@ -61,7 +61,7 @@ def _shapes(values: list[Json]) -> tuple[str, ...]:
 
 
 def _webgpu_kernels(events: list[Json]) -> list[NodeRun]:
-    """Each is named `node&operator&program`."""
+    """Returns WebGPU's kernels, whose events are named `node&operator&program`."""
     named = ((event["name"].rsplit("&", 2), event["dur"]) for event in events if event["cat"] == "Api")
     return [NodeRun(parts[0], parts[1], "webgpu", us / 1000, time_is="kernel") for parts, us in named if parts[2:]]
 

@@ -53,7 +53,7 @@ def encoder_plan(encoder: Model, decoder: Model, where: str) -> Json:
 
 
 def _own_name(encoder: Model) -> str:
-    """It is not the user's name for the file, so that renaming the file leaves the fingerprint alone."""
+    """Returns a name of our own for the encoder's file, so that renaming the file leaves the fingerprint alone."""
     return f"{PREFIX}encoder.{encoder.facts.format}"
 
 
