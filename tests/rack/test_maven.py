@@ -241,7 +241,8 @@ def test_a_litert_that_was_published_as_one_aar_builds_and_runs(site, phone, ver
     site.has_already(*CENTRALS, *GOOGLES, site.aapt2, kotlin)
 
     built = site.build("--litert", version, "-o", "runner.apk")
-    assert (built.status, "lacks the provider gpu" in built.stderr) == (0, not has_gpu), built
+    assert built.status == 0, built
+    assert ("lacks the provider gpu" in built.stderr) != has_gpu, built
     site.project.write("m.tflite", tflite_models.cnn())
     site.project.write("m.slo.yaml", f"model: m.tflite\nproviders: [xnnpack, gpu]\nlaunches: 1\n{BRIEF_YAML}")
     run = site.project.pytest("--devices=a", "--slo-runtime=apk=runner.apk")
