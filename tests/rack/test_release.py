@@ -63,18 +63,22 @@ def test_its_history_results_and_waiting_job_still_work_and_its_apk_is_refused(p
     assert on_host["old_sides"] == []
 
     # The accepted side has the old APK too, so the new one has to be accepted.
-    assert project.phonerack("build-runner", "-o", "old.apk").status == 0
+    assert project.phonerack("build-runner", "-o", "new.apk").status == 0
+    flags = *flags[:-1], "--slo-runtime=apk=new.apk"
     message = project.pytest(*flags, "-k", "a-cpu").record["message"]
     assert "the accepted side cannot be run" in message
     assert "--slo-accept" in message
     assert project.pytest(*flags, "-k", "a-cpu", "--slo-accept").status == 0
 
-    # The job is staged with the runner that the release builds, whose package is not today's.
+    # The job is staged with the release's runner, whose package is not today's.
     project.write("job.slo.yaml", SLO + "detached: true")
-    with project.start_pytest("job.slo.yaml", "--devices=a", env=os.environ | released) as process:
-        wait_until(lambda: list(phone.peek("/data/media/Android").rglob("*.part")), "the job", 300)
-        os.killpg(process.pid, signal.SIGKILL)
-    phone.shell("echo gone 1 someone >/data/local/tmp/phonerack.lease")  # as it is once it has lapsed
-    record = project.pytest("job.slo.yaml", "--devices=a").record
-    assert (record["verdict"], record["detached"]["launches"]) == ("pass", 4)
-    assert sum(call.startswith("am start") for call in phone.calls()) == 1
+    for count, runtime in enumerate([(), ("--slo-runtime=apk=old.apk",)], 1):
+        flags = "job.slo.yaml", "--devices=a", *runtime
+        with project.start_pytest(*flags, env=os.environ | released) as process:
+            wait_until(lambda: list(phone.peek("/data/media/Android").rglob("*.part")), "the job", 300)
+            os.killpg(process.pid, signal.SIGKILL)
+        phone.shell("echo gone 1 someone >/data/local/tmp/phonerack.lease")  # as it is once it has lapsed
+        record = project.pytest(*flags).record
+        assert record["verdict"] == "pass", record["message"]
+        assert record["detached"]["launches"] == 4
+        assert sum(call.startswith("am start") for call in phone.calls()) == count

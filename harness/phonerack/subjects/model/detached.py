@@ -135,6 +135,7 @@ class DetachedJob:
 
     def _run(self, plan: RunPlan) -> Marker:
         leased, package = self._launcher.leased, self._launcher.staged.runner.address
+        self._launcher.staged.runner.require_launchable()
         leased.watch.wait()
         for marker in list(self._jobs.uncollected.values()):
             if marker.title == self._test.id:  # nothing would ever collect it

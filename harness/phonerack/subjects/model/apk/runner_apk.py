@@ -34,6 +34,8 @@ class RunnerApk(App):
     libraries: dict[str, list[Library]]
     """By ABI."""
     release: str | None
+    refusal: str | None
+    """Why it cannot be launched, if it speaks another protocol."""
 
 
 def runner_apk(backend: Backend, runtime: Runtime, progress: Progress) -> RunnerApk:
@@ -71,6 +73,7 @@ def _read(path: Path, backend: Backend, is_prebuilt: bool) -> RunnerApk:
         libraries = libraries_by_abi(apk)
     if not re.fullmatch(re.escape(PACKAGE_PREFIX) + r"[0-9a-f]+", package) or its_backend != backend.row.name:
         raise InputError(f"the APK {shown(path)} is not a phonerack runner for {backend.row.title}. {_REBUILD}")
-    if protocol != PROTOCOL:
-        raise InputError(f"the APK {shown(path)} speaks protocol {protocol}, and this version {PROTOCOL}. {_REBUILD}")
-    return RunnerApk(path, package, is_prebuilt, libraries, label.get("release"))
+    refusal = f"the APK {shown(path)} speaks protocol {protocol}, and this version {PROTOCOL}. {_REBUILD}"
+    return RunnerApk(
+        path, package, is_prebuilt, libraries, label.get("release"), refusal if protocol != PROTOCOL else None
+    )

@@ -46,6 +46,9 @@ class PhoneRunner(Runner):
             )
         operators = operator_libraries(workload.custom_ops, backend, runtime, phone.info.abis or (), phone.progress)
         apk = runner_apk(backend, runtime, phone.progress)
+        self.refusal = apk.refusal
+        if apk.package not in (marker.package for marker in phone.jobs.uncollected.values()):
+            self.require_launchable()  # an older runner may still hand over the results of its job
         require_in_apk(operators, apk, workload.custom_ops.where)
         abi = next((abi for abi in phone.info.abis or () if abi in apk.libraries), None)
         if abi is None:
@@ -68,6 +71,7 @@ class PhoneRunner(Runner):
             phone.link.shell(_stop_any_trace(self._trace_property), "undoing an earlier run's settings")
 
     def launch(self, request: Json) -> Transcript:
+        self.require_launchable()
         monitor = request.get("monitor") or {}
         if monitor.get("counters"):
             with RailRecorder(self._phone.lease, request["deadline_ms"], monitor["sample_ms"]) as rails:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 
 from phonerack.devices.jobs import Marker
-from phonerack.errors import InternalError
+from phonerack.errors import InputError, InternalError
 from phonerack.subjects.model.protocol.transcript import Transcript
 from phonerack.support.json_type import Json
 
@@ -16,6 +16,7 @@ class Runner(ABC):
     runtime_size_bytes: int | None = None
     was_installed = False
     warning: str | None = None
+    refusal: str | None = None
     operator_libraries: tuple[str, ...] = ()
     """The libraries in its APK that it registers for `custom_ops`."""
 
@@ -26,6 +27,10 @@ class Runner(ABC):
     @abstractmethod
     def command(self) -> str:
         """Returns a command for a person's shell on this machine, which launches the request on its stdin."""
+
+    def require_launchable(self) -> None:
+        if self.refusal:
+            raise InputError(self.refusal)
 
     def log(self, transcript: Transcript) -> str:
         """Returns what that launch logged."""
