@@ -3,7 +3,7 @@
 import pytest
 
 from phonerack.devices.inventory import Inventory
-from phonerack.doctor.durations import Durations
+from phonerack.doctor.exam import Durations
 from phonerack.doctor.examine import examine
 from phonerack.spec.runtime import Runtime
 

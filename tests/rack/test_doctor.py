@@ -12,9 +12,8 @@ import pytest
 import yaml
 
 from phonerack.devices.inventory import Inventory
-from phonerack.doctor.durations import Durations
-from phonerack.doctor.examine import examine
-from phonerack.doctor.probe_list import PROBES
+from phonerack.doctor.exam import Durations
+from phonerack.doctor.examine import PROBES, examine
 from phonerack.spec.runtime import Runtime, default_runtime
 from tests.rack import sshd
 from tests.rack.recording_aar import recording_aar

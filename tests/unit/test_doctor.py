@@ -10,26 +10,25 @@ import yaml
 
 from phonerack.devices.state import Battery, State, Thermal
 from phonerack.devices.targets import Target, Unit
-from phonerack.doctor.advice import devices_yaml
-from phonerack.doctor.checks import Chart, Diagnosis
-from phonerack.doctor.diagnosis.boost import diagnose_boost, needs_another_load
-from phonerack.doctor.diagnosis.drills import DEATHS, diagnose_crashes, diagnose_log, diagnose_trace
-from phonerack.doctor.diagnosis.energy import (
+from phonerack.doctor.checks import Chart, Diagnosis, devices_yaml, render
+from phonerack.doctor.exam import Durations
+from phonerack.doctor.examine import examine
+from phonerack.doctor.probes.boost import diagnose_boost, needs_another_load
+from phonerack.doctor.probes.drills import DEATHS, diagnose_crashes, diagnose_log, diagnose_trace
+from phonerack.doctor.probes.energy import (
     diagnose_gauge,
     diagnose_phone_energy,
     diagnose_rails,
     is_gauge_too_slow,
     unread_gauge,
 )
-from phonerack.doctor.diagnosis.heat import diagnose_heat
-from phonerack.doctor.diagnosis.launch import diagnose_front, diagnose_memory, diagnose_unreadable
-from phonerack.doctor.diagnosis.noise import diagnose_noise, headroom_percent, visible_slowdown_percent
-from phonerack.doctor.diagnosis.providers import Trial, diagnose_providers
-from phonerack.doctor.diagnosis.system import AndroidAnswers, diagnose_compilation, diagnose_readiness, diagnose_shell
-from phonerack.doctor.diagnosis.timeline import Load, Reading, load_of
-from phonerack.doctor.durations import Durations
-from phonerack.doctor.examine import examine
-from phonerack.doctor.text import render
+from phonerack.doctor.probes.heat import diagnose_heat
+from phonerack.doctor.probes.install import diagnose_compilation
+from phonerack.doctor.probes.launches import diagnose_front, diagnose_memory, diagnose_unreadable
+from phonerack.doctor.probes.load import Load, Reading, load_of
+from phonerack.doctor.probes.noise import diagnose_noise, headroom_percent, visible_slowdown_percent
+from phonerack.doctor.probes.providers import Trial, diagnose_providers
+from phonerack.doctor.probes.system import AndroidAnswers, diagnose_readiness, diagnose_shell
 from phonerack.spec.devices import DevicesFile, Readiness
 from phonerack.spec.runtime import Runtime
 from phonerack.subjects.model.protocol.transcript import Samples

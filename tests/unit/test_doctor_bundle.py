@@ -6,9 +6,8 @@ import zipfile
 import pytest
 
 from phonerack.devices.targets import Target, Unit
-from phonerack.doctor.bundle import write_bundle
+from phonerack.doctor.bundle import Redactor, write_bundle
 from phonerack.doctor.checks import Chart, Diagnosis
-from phonerack.doctor.redaction import Redactor
 from phonerack.spec.devices import DevicesFile
 
 GETPROP = """[ro.product.model]: [Pixel 8]

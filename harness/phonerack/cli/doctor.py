@@ -8,8 +8,8 @@ from argparse import Namespace
 from phonerack.cli.common import say, show
 from phonerack.devices.inventory import Inventory
 from phonerack.doctor.bundle import require_writable, write_bundle
+from phonerack.doctor.checks import render
 from phonerack.doctor.examine import examine
-from phonerack.doctor.text import render
 from phonerack.spec.runtime import default_runtime
 from phonerack.support.own_files import checked_output
 from phonerack.support.paths import absolute, shown

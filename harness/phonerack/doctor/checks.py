@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import json
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
 from phonerack.devices.targets import Target, Unit
+from phonerack.spec.devices import DevicesFile
 from phonerack.support.json_type import Json
 
 Status = Literal["ok", "warn", "fail", "skip"]
@@ -52,3 +56,41 @@ class Chart:
     def record(self) -> Json:
         checks = [{"id": name, "status": one.status, "message": one.message} for name, one in self.checks.items()]
         return {"device": self.device, "checks": checks}
+
+
+def render(charts: Sequence[Chart], file: DevicesFile) -> str:
+    lines = []
+    for chart in charts:
+        width = max(map(len, chart.checks))
+        lines.append(chart.device)
+        lines += [f"  {check.status:<4}  {name:<{width}}  {check.message}" for name, check in chart.checks.items()]
+        lines.append("")
+    counts = Counter(check.status for chart in charts for check in chart.checks.values())
+    tally = f"{counts['ok']} ok, {counts['warn']} warn, {counts['fail']} fail, {counts['skip']} skip."
+    lines.append(tally if counts["warn"] or counts["fail"] else f"{tally} There is nothing to fix.")
+    if advice := devices_yaml(charts, file):
+        return "\n".join([*lines, "Add these lines to devices.yaml:", "", *advice])
+    return "\n".join([*lines, "There is nothing to add to devices.yaml."])
+
+
+def devices_yaml(charts: Sequence[Chart], file: DevicesFile) -> list[str]:
+    """Lists each phone that is not listed yet, or that needs a setting. Returns no lines if there is nothing to add."""
+    lines = []
+    for name in dict.fromkeys(chart.target.name for chart in charts):
+        pool = [chart for chart in charts if chart.target.name == name]
+        waits_s = [chart.settings["settle_s"] for chart in pool if "settle_s" in chart.settings]
+        listed = file.devices.get(name)
+        serials = listed.all_serials if listed else sorted(pool[0].target.serials)
+        if serials and (waits_s or not listed):
+            # JSON's quotes are YAML's too, and keep a serial such as 0123456 from being read as a number.
+            address = f"serial: {json.dumps(serials[0])}" if len(serials) == 1 else f"serials: {json.dumps(serials)}"
+            lines += [f"  {json.dumps(name)}:", f"    {address}"]
+            if waits_s:
+                lines.append(f"    settle_s: {max(waits_s)}")
+    if lines:
+        lines.insert(0, "devices:")
+        if file.discovers and not file.discover:  # listing a first phone would otherwise hide all the others
+            lines.insert(0, "discover: true")
+    if limits_c := [chart.settings["max_temperature_c"] for chart in charts if "max_temperature_c" in chart.settings]:
+        lines += ["readiness:", f"  max_temperature_c: {min(limits_c)}"]
+    return lines

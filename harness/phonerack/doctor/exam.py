@@ -12,7 +12,6 @@ from phonerack.devices.android.phone import Phone
 from phonerack.devices.base import Device
 from phonerack.devices.remote.device import Remote
 from phonerack.devices.remote.link import CALL_TIMEOUT_S, PROBE_TIMEOUT_S, Link
-from phonerack.doctor.durations import Durations
 from phonerack.errors import HarnessError
 from phonerack.spec.devices import Readiness
 from phonerack.spec.runtime import Runtime
@@ -22,6 +21,23 @@ from phonerack.subjects.model.protocol.request import Phase, RunPlan, Session, S
 from phonerack.subjects.model.protocol.transcript import LaunchFailed, Samples, Transcript
 from phonerack.support.json_type import Json
 from phonerack.support.process import Exited
+
+
+@dataclass(frozen=True)
+class Durations:
+    """The defaults add up to about two minutes on a phone."""
+
+    boost_s: float = 14
+    """Some phones boost an app for 10 s, and the load must go on well past that."""
+    heat_s: float = 30
+    noise_launches: int = 8
+    noise_timed_s: float = 0.7
+    gauge_window_s: float = 3
+    slow_gauge_window_s: float = 16
+    """For a second try, if the gauge changed too rarely in the first."""
+    screen_off_s: float = 2
+    """How long a phone is given to go dark."""
+
 
 LAUNCH_DEADLINE_S = 60
 BRIEF = RunPlan(Phase(1, 1), Phase(3, 3), LAUNCH_DEADLINE_S)

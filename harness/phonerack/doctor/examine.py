@@ -4,23 +4,62 @@ from __future__ import annotations
 
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
 
 from phonerack.devices.base import Device
 from phonerack.devices.inventory import Inventory
 from phonerack.devices.targets import Target
 from phonerack.doctor.checks import Chart, Diagnosis, blocked
-from phonerack.doctor.durations import Durations
-from phonerack.doctor.exam import LAUNCH_DEADLINE_S, Exam, Interrupted
-from phonerack.doctor.probe_list import PROBES, Probe
+from phonerack.doctor.exam import LAUNCH_DEADLINE_S, Durations, Exam, Interrupted
+from phonerack.doctor.probes import boost, drills, energy, heat, install, launches, noise, providers, system
 from phonerack.errors import DeviceError, DeviceTimeout, as_harness_error
 from phonerack.measure.launcher import EarlyVerdict
+from phonerack.spec.devices import KINDS
 from phonerack.spec.runtime import Runtime
 from phonerack.subjects.model.launch.failures import blaming
 from phonerack.subjects.model.launch.reference import References
 from phonerack.support.progress import Progress, silent
+
+_PHONES = ("android",)
+_REMOTE = ("android", "linux")
+_LAUNCHES = ("install", "files", "front")
+
+
+@dataclass(frozen=True)
+class Probe:
+    id: str
+    """The id of its check, which is stable."""
+    run: Callable[[Exam], Diagnosis]
+    kinds: tuple[str, ...]
+    needs: tuple[str, ...] = ()
+    """It is skipped if one of these earlier checks failed."""
+
+
+PROBES = (
+    Probe("shell", system.shell, _REMOTE),
+    Probe("readiness", system.readiness, _REMOTE),
+    Probe("install", install.install, KINDS),
+    Probe("compiled", install.compiled, _PHONES, ("install",)),
+    Probe("files", launches.files, KINDS, ("install",)),
+    Probe("front", launches.front, _PHONES, ("files",)),
+    Probe("memory", launches.memory, KINDS, _LAUNCHES),
+    # These two come early, while the phone is as cool as it was found.
+    Probe("boost", boost.boost, _PHONES, _LAUNCHES),
+    Probe("noise", noise.noise, KINDS, _LAUNCHES),
+    Probe("energy", energy.energy, KINDS, _LAUNCHES),
+    Probe("transfer", launches.transfer, KINDS, _LAUNCHES),
+    Probe("log", drills.log, _PHONES, ("install",)),
+    Probe("trace", drills.trace, _PHONES, ("install",)),
+    Probe("crashes", drills.crashes, _PHONES, ("install",)),
+    Probe("job", launches.job, _PHONES, _LAUNCHES),
+    Probe("providers", providers.providers, KINDS, _LAUNCHES),
+    Probe("heat", heat.heat, _PHONES, _LAUNCHES),
+    # This comes last, because it locks a phone that has a screen lock.
+    Probe("screen-off", launches.screen_off, _PHONES, _LAUNCHES),
+)
+
 
 CONNECTION = "connection"
 _KIND_WORDS = {"android": "a phone", "linux": "a board", "host": "this machine"}

@@ -1,1 +1,1 @@
-"""Each probe asks a device something, and leaves the meaning of the answer to `diagnosis`."""
+"""One file for each topic. A probe asks a device something, and pure functions beside it diagnose the answer."""

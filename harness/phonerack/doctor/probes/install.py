@@ -1,14 +1,14 @@
-"""Probes of the runner's installation."""
+"""Checks that the runner can be installed, and that it is compiled ahead of time."""
 
 from __future__ import annotations
 
+import re
 import time
 from shlex import quote
 
 from phonerack.devices.android.install import discard
 from phonerack.devices.android.phone import ROOT
 from phonerack.doctor.checks import Diagnosis
-from phonerack.doctor.diagnosis.system import diagnose_compilation
 from phonerack.doctor.exam import LAUNCH_DEADLINE_S, Exam
 from phonerack.doctor.models import small_cnn
 from phonerack.subjects.model.apk.runner_apk import runner_apk
@@ -17,6 +17,7 @@ from phonerack.subjects.model.runners.install import install_runner
 from phonerack.subjects.model.subject import ModelSubject
 
 _DUMP_TIMEOUT_S = 60
+_COMPILED_AHEAD = ("speed", "everything")
 
 
 def install(exam: Exam) -> Diagnosis:
@@ -53,3 +54,18 @@ def compiled(exam: Exam) -> Diagnosis:
     package = exam.staged.runner.address
     script = f"pm dump {package} | grep -E 'compilation_filter=|\\[status='"
     return diagnose_compilation(exam.shell(script, "describing the runner", _DUMP_TIMEOUT_S).text, package)
+
+
+def diagnose_compilation(dump: str, package: str) -> Diagnosis:
+    """`dump` is from `pm dump`. Android 7 and 8 call the filter `compilation_filter`, and later ones `status`."""
+    found = re.search(r"(?:compilation_filter=|\[status=(?!kOat))([\w-]+)", dump)
+    command = f"`adb shell cmd package compile -m speed -f {package}`"
+    if found is None:
+        return Diagnosis("fail", f"`pm dump` does not say how the runner is compiled. See what {command} says.")
+    if found[1] not in _COMPILED_AHEAD:
+        return Diagnosis(
+            "warn",
+            f"the runner's compile filter is {found[1]}, so its Java starts interpreted in each launch, which adds to"
+            f" the time of a very small model. Run {command}.",
+        )
+    return Diagnosis("ok", f"the runner is compiled ahead of time, with the filter {found[1]}.")

@@ -1,22 +1,25 @@
-"""Probes that are made of ordinary launches."""
+"""Checks that ordinary launches work: that they read their files, come to the front and can run as a detached job."""
 
 from __future__ import annotations
 
 import re
 import time
+from contextlib import suppress
 
 from phonerack.doctor.checks import Diagnosis, blocked
-from phonerack.doctor.diagnosis.launch import diagnose_front, diagnose_memory, diagnose_unreadable
-from phonerack.doctor.diagnosis.noise import diagnose_noise
-from phonerack.doctor.exam import BRIEF, LAUNCH_DEADLINE_S, Exam
+from phonerack.doctor.exam import BRIEF, Exam
 from phonerack.doctor.models import BULK_BYTES, bulk_negation, is_negation
-from phonerack.errors import NotReady
+from phonerack.errors import HarnessError, NotReady
+from phonerack.measure.series import LESSER_CPUSETS
 from phonerack.spec.metrics import BYTES_PER_MB
-from phonerack.subjects.model.protocol.request import Phase, RunPlan
-from phonerack.subjects.model.protocol.transcript import LaunchFailed
+from phonerack.subjects.model.detached import job_of
+from phonerack.subjects.model.protocol.metrics import sample_metrics
+from phonerack.subjects.model.protocol.transcript import LaunchFailed, Samples
 from phonerack.subjects.model.protocol.values import read_values
 
 _MIUI_OP = 10021
+_JOB_NAME = "doctor"
+_JOB_LAUNCHES = 2
 
 
 def files(exam: Exam) -> Diagnosis:
@@ -34,6 +37,23 @@ def files(exam: Exam) -> Diagnosis:
         return diagnose_unreadable(failure.message, denials)
     runtime = f"{staged.workload.backend.row.title} {exam.first_launch.runtime.get('version', '')}"
     return Diagnosis("ok", f"the runner opened a model and its inputs, and ran them with {runtime.strip()}.")
+
+
+def _put_screen_back_later(exam: Exam) -> None:
+    """Every launch wakes the screen, so a phone that was found dark is darkened again at the end."""
+    if re.search(r"mWakefulness=(Asleep|Dozing)", exam.ask("being asked", "dumpsys power | grep mWakefulness=")[0]):
+        exam.undo.callback(exam.tidy, "input keyevent KEYCODE_SLEEP")
+
+
+def diagnose_unreadable(message: str, denials: str) -> Diagnosis:
+    """`denials` has the log's lines in which SELinux refused something in /data/local/tmp."""
+    lines = [line[line.index("avc:") :] for line in denials.splitlines() if "avc:" in line]
+    evidence = f" SELinux logged: {lines[-1]}" if lines else ""
+    return Diagnosis(
+        "fail",
+        f"apps may not read /data/local/tmp, where models are pushed. Remove its work profile, or use a phone whose"
+        f" SELinux policy is not hardened. The runner said: {message}.{evidence}",
+    )
 
 
 def front(exam: Exam) -> Diagnosis:
@@ -61,10 +81,34 @@ def screen_off(exam: Exam) -> Diagnosis:
         exam.tidy("input keyevent KEYCODE_WAKEUP")
 
 
-def _put_screen_back_later(exam: Exam) -> None:
-    """Every launch wakes the screen, so a phone that was found dark is darkened again at the end."""
-    if re.search(r"mWakefulness=(Asleep|Dozing)", exam.ask("being asked", "dumpsys power | grep mWakefulness=")[0]):
-        exam.undo.callback(exam.tidy, "input keyevent KEYCODE_SLEEP")
+def diagnose_front(samples: Samples, is_from_dark: bool = False, miui_op: str = "") -> Diagnosis:
+    """`miui_op` is what `appops` says of Xiaomi's permission to start an activity from the background."""
+    when = "with the screen off, " if is_from_dark else ""
+    fix = "Turn on the developer option 'Stay awake'." if is_from_dark else "Leave its screen alone."
+    if not samples.in_front:
+        return Diagnosis(
+            "fail",
+            f"{when}the runner was not the top app throughout its launch. {fix} Let the runner show windows from the"
+            " background and over the lock screen.",
+        )
+    cpuset = samples.cpuset or None
+    if cpuset in LESSER_CPUSETS:
+        return Diagnosis(
+            "warn",
+            f"{when}the runner is in front, but in the cpuset {cpuset} and not /top-app, so it may lack the biggest"
+            " cores. Turn off the phone's power saving for the app 'phonerack runner'.",
+        )
+    focus_ns = samples.as_sent.get("focus_ns")
+    took = "" if focus_ns is None else f" in {focus_ns / 1e9:.2f} s"
+    if re.search(r"MIUIOP\(\d+\): ignore", miui_op):
+        return Diagnosis(
+            "warn",
+            f"MIUI denied the activity, so the shell had to start it, and it came to the front{took}. Tests still run."
+            " To save that wait, turn on the developer option 'USB debugging (Security settings)', and run again.",
+        )
+    facts = {"cpuset": cpuset, "cores": samples.cpus_allowed or None, "priority": samples.as_sent.get("priority")}
+    known = ", ".join(f"{name} {value}" for name, value in facts.items() if value is not None)
+    return Diagnosis("ok", f"{when}the runner came to the front{took}{f' ({known})' if known else ''}.")
 
 
 def memory(exam: Exam) -> Diagnosis:
@@ -72,11 +116,16 @@ def memory(exam: Exam) -> Diagnosis:
     return diagnose_memory(exam.first_launch.samples())
 
 
-def noise(exam: Exam) -> Diagnosis:
-    durations = exam.durations
-    timed = Phase(10, 1000, round(durations.noise_timed_s * 1000))
-    plan = RunPlan(Phase(3, 20_000, 200), timed, LAUNCH_DEADLINE_S, settle_s=exam.readiness.settle_s)
-    return diagnose_noise([exam.samples(plan) for _ in range(durations.noise_launches)])
+def diagnose_memory(samples: Samples) -> Diagnosis:
+    if not samples.peak_rss_bytes:
+        return Diagnosis("fail", "the runner cannot read its own memory use. Set no limits on memory for this device.")
+    peak = f"a tiny model peaks at {sample_metrics(samples)['peak_memory_mb']:.0f} MB"
+    advice = "so no lower limit on peak_memory_mb can pass"
+    if not samples.rss_before_runtime_bytes:
+        return Diagnosis("ok", f"{peak}, {advice}.")
+    floor_mb = samples.rss_before_runtime_bytes / BYTES_PER_MB
+    floor = f"the memory floor is {floor_mb:.0f} MB before the runtime loads"
+    return Diagnosis("ok", f"{floor}, and {peak}, {advice}. A limit on model_memory_mb leaves the floor out.")
 
 
 def transfer(exam: Exam) -> Diagnosis:
@@ -89,3 +138,32 @@ def transfer(exam: Exam) -> Diagnosis:
     if not is_negation(read_values(workload.inputs)[0], returned):
         return Diagnosis("fail", f"{size} of numbers came back changed. Check its cable and its storage.")
     return Diagnosis("ok", f"{size} went to the runner and came back whole, in {took_s:.1f} s with the launch.")
+
+
+def job(exam: Exam) -> Diagnosis:
+    staged, started = exam.staged, time.monotonic()
+    request, jobs = exam.stamped_request(staged.session, BRIEF), exam.phone.jobs
+    try:
+        _give_up_job(exam)  # one that a killed doctor left
+        marker = jobs.run(job_of(_JOB_NAME, "phonerack doctor", staged.runner.address, [request] * _JOB_LAUNCHES))
+        for index in range(_JOB_LAUNCHES):
+            transcript = staged.runner.collect(marker, index)
+            if transcript:
+                exam.keep(transcript, request)
+            if not transcript or not staged.accepted(transcript, request).samples().in_front:
+                return Diagnosis(
+                    "fail",
+                    f"launch {index + 1} of a detached job {'was not in front' if transcript else 'left no result'}."
+                    " Leave its screen alone, and turn off its power saving for the app 'phonerack runner'.",
+                )
+    finally:
+        with suppress(HarnessError):
+            _give_up_job(exam)
+        exam.tidy(f"rm -f {jobs.folder}/{_JOB_NAME}.json")
+    took_s = time.monotonic() - started
+    return Diagnosis("ok", f"a detached job of {_JOB_LAUNCHES} launches ran and was collected in {took_s:.0f} s.")
+
+
+def _give_up_job(exam: Exam) -> None:
+    if marker := exam.phone.jobs.uncollected.get(_JOB_NAME):
+        exam.phone.jobs.release(marker)

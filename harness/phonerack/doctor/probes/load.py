@@ -1,49 +1,51 @@
-"""Probes that load a phone from the moment that the runner is in front, while the shell watches its clocks."""
+"""Loads a phone while its shell watches the clocks and the temperature, for the checks `boost` and `heat`.
+
+Times count from the moment at which the runner came to the front.
+"""
 
 from __future__ import annotations
 
+import re
 import threading
-import time
+from collections import defaultdict
 from contextlib import suppress
+from dataclasses import dataclass, field
 
-from phonerack.doctor.checks import Diagnosis
-from phonerack.doctor.diagnosis.boost import diagnose_boost, needs_another_load
-from phonerack.doctor.diagnosis.heat import diagnose_heat, is_capped_at_end
-from phonerack.doctor.diagnosis.timeline import Load, Reading, load_of, parse_reading
+from phonerack.devices.android.dumps import parse_battery, parse_thermal
 from phonerack.doctor.exam import LAUNCH_DEADLINE_S, Exam
 from phonerack.errors import HarnessError, NotReady
 from phonerack.measure.launch import Monitor
+from phonerack.subjects.model.launch.sustain import timeline
 from phonerack.subjects.model.protocol.request import Phase, RunPlan, Session
+from phonerack.support.json_type import Json
 
 _SAMPLE_MS = 100
-_BOOST_POLL_S, _HEAT_POLL_S = 0.15, 0.4
-_LIFT_S = 15  # a Galaxy S26 Ultra lifts the cap for its die's heat in about 6 s
 _FILES = "scaling_cur_freq,scaling_max_freq,cpuinfo_max_freq"
 # The shell's own variable, because `date` on Android 7 has no fractions of a second.
-_CLOCKS = f"echo time $EPOCHREALTIME; grep -sH . /sys/devices/system/cpu/cpu[0-9]*/cpufreq/{{{_FILES}}}"
+CLOCKS_AND_TIME = f"echo time $EPOCHREALTIME; grep -sH . /sys/devices/system/cpu/cpu[0-9]*/cpufreq/{{{_FILES}}}"
 
 
-def boost(exam: Exam) -> Diagnosis:
-    loads: list[Load] = []
-    while not loads or needs_another_load(loads):
-        loads.append(_watched_load(exam, exam.staged.session, exam.durations.boost_s, _CLOCKS, _BOOST_POLL_S))
-    return diagnose_boost(loads, exam.readiness.settle_s)
+@dataclass(frozen=True)
+class Reading:
+    """What the shell saw at one moment. Clocks are by core."""
+
+    t_s: float
+    now_khz: dict[str, int] = field(default_factory=dict)
+    limit_khz: dict[str, int] = field(default_factory=dict)
+    top_khz: dict[str, int] = field(default_factory=dict)
+    temperature_c: float | None = None
+    """The skin's, or without that sensor the battery's, as for readiness."""
+    thermal_status: int | None = None
 
 
-def heat(exam: Exam) -> Diagnosis:
-    script = f"{_CLOCKS}; dumpsys thermalservice; dumpsys battery"
-    # The runtime's own number of threads warms the phone as a test that names none would.
-    load = _watched_load(exam, Session(), exam.durations.heat_s, script, _HEAT_POLL_S)
-    at_rest: list[Reading] = []
-    deadline = time.monotonic() + min(_LIFT_S, exam.durations.heat_s)
-    while is_capped_at_end([*load.readings, *at_rest]) and time.monotonic() < deadline:
-        time.sleep(_HEAT_POLL_S)
-        if reading := parse_reading(exam.shell(script, "reporting its clocks").stdout, 0):
-            at_rest.append(reading)
-    return diagnose_heat(load.readings, exam.readiness, at_rest)
+@dataclass(frozen=True)
+class Load:
+    readings: list[Reading]
+    latencies: list[tuple[float, float]]
+    """Pairs of a time in seconds, and the mean latency in ms of the runs that had ended since the pair before."""
 
 
-def _watched_load(exam: Exam, session: Session, load_s: float, script: str, poll_s: float) -> Load:
+def watched_load(exam: Exam, session: Session, load_s: float, script: str, poll_s: float) -> Load:
     plan = RunPlan(Phase(0, 0), Phase(1, 1), LAUNCH_DEADLINE_S, monitor=Monitor(0, round(load_s * 1000), _SAMPLE_MS))
     polls: list[str] = []
     done = threading.Event()
@@ -64,3 +66,31 @@ def _watched_load(exam: Exam, session: Session, load_s: float, script: str, poll
     if not samples.in_front:
         raise NotReady("the runner was not the top app throughout the load. Leave its screen alone, and run again.")
     return load_of(samples.as_sent, polls)
+
+
+def parse_reading(text: str, front_unix_s: float) -> Reading | None:
+    """`text` has a line with the phone's time, lines of `PATH:KHZ`, and perhaps the thermal and battery dumps."""
+    time = re.search(r"^time (\d+(?:\.\d+)?)", text, re.MULTILINE)
+    if time is None:
+        return None
+    clocks: defaultdict[str, dict[str, int]] = defaultdict(dict)
+    for core, name, khz in re.findall(r"/(cpu\d+)/cpufreq/(\w+):([1-9]\d{0,9})\b", text):
+        clocks[name][core] = int(khz)
+    thermal = parse_thermal(text)
+    return Reading(
+        float(time[1]) - front_unix_s,
+        clocks["scaling_cur_freq"],
+        clocks["scaling_max_freq"],
+        clocks["cpuinfo_max_freq"],
+        thermal.skin_c or thermal.battery_c or parse_battery(text).temperature_c,
+        thermal.status,
+    )
+
+
+def load_of(result: Json, polls: list[str]) -> Load:
+    """Puts the runner's result and the shell's polls on one clock, and drops the polls from outside the load."""
+    front_s, monitor = result["began_unix_ms"] / 1000, result["monitor"]
+    end_s = result["ended_unix_ms"] / 1000 - front_s
+    start_s = end_s - (monitor["load_end_ns"] - monitor["load_start_ns"]) / 1e9
+    readings = [reading for text in polls if (reading := parse_reading(text, front_s)) and 0 <= reading.t_s <= end_s]
+    return Load(readings, [(start_s + point["t_s"], point["latency_ms"]) for point in timeline(monitor)])

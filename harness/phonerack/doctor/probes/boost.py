@@ -9,11 +9,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from phonerack.doctor.checks import Diagnosis
-from phonerack.doctor.diagnosis.timeline import Load, Reading
+from phonerack.doctor.exam import Exam
+from phonerack.doctor.probes.load import CLOCKS_AND_TIME, Load, Reading, watched_load
 from phonerack.measure.clocks import CAPPED_BELOW
 
 LAUNCHES_TO_AGREE = 3
 MIN_POINTS = 8
+_POLL_S = 0.15
 _MIN_WORTH = 1.05
 _MIN_CLOCK_RISE = 1.08
 _EDGE_POINTS = 3
@@ -24,6 +26,45 @@ _MARGIN_S = 0.5
 class Step:
     at_s: float
     size_percent: float
+
+
+def boost(exam: Exam) -> Diagnosis:
+    loads: list[Load] = []
+    while not loads or needs_another_load(loads):
+        loads.append(watched_load(exam, exam.staged.session, exam.durations.boost_s, CLOCKS_AND_TIME, _POLL_S))
+    return diagnose_boost(loads, exam.readiness.settle_s)
+
+
+def needs_another_load(loads: Sequence[Load]) -> bool:
+    """Whether only the latency shows a boost so far, and too few launches agree on it."""
+    loads = list(map(_before_any_cap, loads))
+    if clock_step(loads[0].readings) or len(loads) >= LAUNCHES_TO_AGREE:
+        return False
+    return repeated_latency_step(loads) is not None
+
+
+def diagnose_boost(loads: Sequence[Load], settle_s: float) -> Diagnosis:
+    if len(loads[0].latencies) < MIN_POINTS:
+        return Diagnosis("fail", "too few runs ended under load to show a boost. Stop whatever else runs on it.")
+    loads = list(map(_before_any_cap, loads))
+    first = loads[0]
+    in_clocks, in_latency = clock_step(first.readings), repeated_latency_step(loads)
+    if in_clocks:
+        end_s, worth = in_clocks.at_s, f"raises the clocks by {in_clocks.size_percent:.0f} %"
+        if in_latency and abs(in_latency.at_s - end_s) <= _MARGIN_S:
+            worth = f"is worth {in_latency.size_percent:.0f} %"
+    elif in_latency and len(loads) >= LAUNCHES_TO_AGREE:
+        end_s, worth = in_latency.at_s, f"is worth {in_latency.size_percent:.0f} %"
+    else:
+        where = "latency or its clocks" if any(reading.now_khz for reading in first.readings) else "latency"
+        seen_s = max((t_s for t_s, _ in first.latencies), default=0)
+        return Diagnosis("ok", f"no launch boost shows in its {where} over {seen_s:.0f} s.")
+    found = f"the launch boost ends at {end_s:.1f} s and {worth}"
+    if end_s <= settle_s:
+        return Diagnosis("ok", f"{found}. Tests wait {settle_s:g} s, which is enough.")
+    needed_s = math.ceil(end_s + _MARGIN_S)
+    message = f"{found}, but tests wait only {settle_s:g} s. Set settle_s: {needed_s}."
+    return Diagnosis("warn", message, {"settle_s": needed_s})
 
 
 def clock_step(readings: Sequence[Reading]) -> Step | None:
@@ -81,35 +122,3 @@ def _before_any_cap(load: Load) -> Load:
             readings = [one for one in load.readings if one.t_s <= earlier.t_s]
             return Load(readings, [point for point in load.latencies if point[0] <= earlier.t_s])
     return load
-
-
-def needs_another_load(loads: Sequence[Load]) -> bool:
-    """Whether only the latency shows a boost so far, and too few launches agree on it."""
-    loads = list(map(_before_any_cap, loads))
-    if clock_step(loads[0].readings) or len(loads) >= LAUNCHES_TO_AGREE:
-        return False
-    return repeated_latency_step(loads) is not None
-
-
-def diagnose_boost(loads: Sequence[Load], settle_s: float) -> Diagnosis:
-    if len(loads[0].latencies) < MIN_POINTS:
-        return Diagnosis("fail", "too few runs ended under load to show a boost. Stop whatever else runs on it.")
-    loads = list(map(_before_any_cap, loads))
-    first = loads[0]
-    in_clocks, in_latency = clock_step(first.readings), repeated_latency_step(loads)
-    if in_clocks:
-        end_s, worth = in_clocks.at_s, f"raises the clocks by {in_clocks.size_percent:.0f} %"
-        if in_latency and abs(in_latency.at_s - end_s) <= _MARGIN_S:
-            worth = f"is worth {in_latency.size_percent:.0f} %"
-    elif in_latency and len(loads) >= LAUNCHES_TO_AGREE:
-        end_s, worth = in_latency.at_s, f"is worth {in_latency.size_percent:.0f} %"
-    else:
-        where = "latency or its clocks" if any(reading.now_khz for reading in first.readings) else "latency"
-        seen_s = max((t_s for t_s, _ in first.latencies), default=0)
-        return Diagnosis("ok", f"no launch boost shows in its {where} over {seen_s:.0f} s.")
-    found = f"the launch boost ends at {end_s:.1f} s and {worth}"
-    if end_s <= settle_s:
-        return Diagnosis("ok", f"{found}. Tests wait {settle_s:g} s, which is enough.")
-    needed_s = math.ceil(end_s + _MARGIN_S)
-    message = f"{found}, but tests wait only {settle_s:g} s. Set settle_s: {needed_s}."
-    return Diagnosis("warn", message, {"settle_s": needed_s})

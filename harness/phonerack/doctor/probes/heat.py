@@ -4,15 +4,33 @@ from __future__ import annotations
 
 import itertools
 import math
+import time
 from collections.abc import Sequence
 
 from phonerack.doctor.checks import Diagnosis
-from phonerack.doctor.diagnosis.timeline import Reading
+from phonerack.doctor.exam import Exam
+from phonerack.doctor.probes.load import CLOCKS_AND_TIME, Reading, parse_reading, watched_load
 from phonerack.spec.devices import Readiness
+from phonerack.subjects.model.protocol.request import Session
 
+_POLL_S = 0.4
+_LIFT_S = 15  # a Galaxy S26 Ultra lifts the cap for its die's heat in about 6 s
 _CUT = 0.9
 _MARGIN_C = 1
 _COOL_C = 32  # a limit below this would have tests wait for a temperature that a lit phone may never reach
+
+
+def heat(exam: Exam) -> Diagnosis:
+    script = f"{CLOCKS_AND_TIME}; dumpsys thermalservice; dumpsys battery"
+    # The runtime's own number of threads warms the phone as a test that names none would.
+    load = watched_load(exam, Session(), exam.durations.heat_s, script, _POLL_S)
+    at_rest: list[Reading] = []
+    deadline = time.monotonic() + min(_LIFT_S, exam.durations.heat_s)
+    while is_capped_at_end([*load.readings, *at_rest]) and time.monotonic() < deadline:
+        time.sleep(_POLL_S)
+        if reading := parse_reading(exam.shell(script, "reporting its clocks").stdout, 0):
+            at_rest.append(reading)
+    return diagnose_heat(load.readings, exam.readiness, at_rest)
 
 
 def diagnose_heat(readings: Sequence[Reading], limits: Readiness, at_rest: Sequence[Reading] = ()) -> Diagnosis:

@@ -1,1 +1,0 @@
-"""From what a device answered to what that means. Nothing here does any I/O."""
