@@ -13,7 +13,8 @@ def test_init_writes_a_file_that_passes_and_never_overwrites_one(project):
     assert project.pytest("--devices=host", "--slo-quick").record["verdict"] == "pass"
     path.write_text("mine")
     again = project.phonerack("init", "mes modèles/bert #1.onnx")
-    assert (again.status, path.read_text()) == (2, "mine")
+    assert again.status == 2
+    assert path.read_text() == "mine"
 
 
 def test_bench_needs_no_files(project):
@@ -30,7 +31,10 @@ def test_bench_needs_no_files(project):
 def test_devices_lists_this_machine_with_null_for_what_is_unknown(project):
     run = project.phonerack("devices", "--json")
     (host,) = json.loads(run.stdout)
-    assert (host["name"], host["state"], host["api_level"], host["problems"]) == ("host", "device", None, [])
+    assert host["name"] == "host"
+    assert host["state"] == "device"
+    assert host["api_level"] is None
+    assert host["problems"] == []
     assert host["battery"] == dict.fromkeys(["level_percent", "temperature_c", "voltage_v", "plugged"])
     assert "Install it" in run.stderr
 
@@ -38,7 +42,8 @@ def test_devices_lists_this_machine_with_null_for_what_is_unknown(project):
 def test_clean_fails_if_a_device_was_not_cleaned(project):
     project.write("devices.yaml", "devices: {p8: {serial: ABSENT}}")
     run = project.phonerack("devices", "--clean")
-    assert (run.status, "phonerack: p8 was not cleaned" in run.stderr) == (1, True), run
+    assert run.status == 1, run
+    assert "phonerack: p8 was not cleaned" in run.stderr, run
 
 
 def test_errors_have_no_traceback(project):

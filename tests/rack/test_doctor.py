@@ -12,8 +12,8 @@ import pytest
 import yaml
 
 from phonerack.devices.inventory import Inventory
-from phonerack.doctor.exam import Durations
 from phonerack.doctor.examine import PROBES, examine
+from phonerack.doctor.probed_device import Durations
 from phonerack.spec.runtime import Runtime, default_runtime
 from tests.rack import sshd
 from tests.rack.recording_aar import recording_aar
@@ -25,8 +25,8 @@ PLAY_PROTECT = "com.android.vending/com.google.android.finsky.protectdialogs.act
 
 def checks_on(phone, durations=SHORT, runtime=None):
     inventory = Inventory.open()
-    (chart,) = examine(inventory, inventory.select(phone.serial), runtime or default_runtime(), durations)
-    return chart.checks
+    (report,) = examine(inventory, inventory.select(phone.serial), runtime or default_runtime(), durations)
+    return report.checks
 
 
 def to_fix(checks):
@@ -40,7 +40,9 @@ def test_the_command_names_three_quirks_and_saves_them_without_the_serial(projec
     run = project.phonerack("doctor", "--devices=a", "--json", "-o", "doctor.zip")
     (device,) = json.loads(run.stdout)
     checks = {check["id"]: f"{check['status']}: {check['message']}" for check in device["checks"]}
-    assert (run.status, device["device"], list(checks)) == (1, "a", ["connection", *(probe.id for probe in PROBES)])
+    assert run.status == 1
+    assert device["device"] == "a"
+    assert list(checks) == ["connection", *(probe.id for probe in PROBES)]
     assert checks["shell"].startswith("warn: user 150 is closed to the shell")
     assert checks["files"].startswith("fail: apps may not read /data/local/tmp")
     assert checks["log"].startswith("warn: logcat is turned off")

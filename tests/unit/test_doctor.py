@@ -10,9 +10,9 @@ import yaml
 
 from phonerack.devices.state import Battery, State, Thermal
 from phonerack.devices.targets import Target, Unit
-from phonerack.doctor.checks import Chart, Diagnosis, devices_yaml, render
-from phonerack.doctor.exam import Durations
+from phonerack.doctor.diagnosis import DeviceReport, Diagnosis, devices_yaml, render
 from phonerack.doctor.examine import examine
+from phonerack.doctor.probed_device import Durations
 from phonerack.doctor.probes.boost import diagnose_boost, needs_another_load
 from phonerack.doctor.probes.drills import DEATHS, diagnose_crashes, diagnose_log, diagnose_trace
 from phonerack.doctor.probes.energy import (
@@ -25,9 +25,9 @@ from phonerack.doctor.probes.energy import (
 from phonerack.doctor.probes.heat import diagnose_heat
 from phonerack.doctor.probes.install import diagnose_compilation
 from phonerack.doctor.probes.launches import diagnose_front, diagnose_memory, diagnose_unreadable
-from phonerack.doctor.probes.load import Load, Reading, load_of
+from phonerack.doctor.probes.load import Load, Snapshot, load_of
 from phonerack.doctor.probes.noise import diagnose_noise, headroom_percent, visible_slowdown_percent
-from phonerack.doctor.probes.providers import Trial, diagnose_providers
+from phonerack.doctor.probes.providers import ProviderRun, diagnose_providers
 from phonerack.doctor.probes.system import AndroidAnswers, diagnose_readiness, diagnose_shell
 from phonerack.spec.devices import DevicesFile, Readiness
 from phonerack.spec.runtime import Runtime
@@ -53,7 +53,7 @@ def samples(**fields):
 def load(latency_at=lambda t_s: 5, khz_at=None, noise=0.01, seed=0):
     """Fourteen seconds, with a point every 0.1 s."""
     draws, times_s = random.Random(seed), [tenth / 10 for tenth in range(1, 141)]
-    readings = [Reading(t_s, {"cpu7": khz_at(t_s)} if khz_at else {}) for t_s in times_s]
+    readings = [Snapshot(t_s, {"cpu7": khz_at(t_s)} if khz_at else {}) for t_s in times_s]
     return Load(readings, [(t_s, latency_at(t_s) * draws.lognormvariate(0, noise)) for t_s in times_s])
 
 
@@ -64,7 +64,7 @@ def boosted(until_s):
 def warming(cap_from_c=math.inf, status_from_c=39, start_c=33):
     temperatures_c = [start_c + step / 5 for step in range(40)]
     return [
-        Reading(
+        Snapshot(
             t_s,
             limit_khz={"cpu7": 1_557_000 if celsius >= cap_from_c else TOP_KHZ},
             top_khz={"cpu7": TOP_KHZ},
@@ -150,9 +150,11 @@ def test_a_boost_in_the_clocks_gives_the_wait_that_clears_it():
     loads = [load(boosted(4.1), lambda t_s: TOP_KHZ if t_s <= 4.1 else 2_400_000, noise=0)]
     assert not needs_another_load(loads)
     too_short = diagnose_boost(loads, settle_s=3)
-    assert (too_short.status, too_short.settings) == ("warn", {"settle_s": 5})
+    assert too_short.status == "warn"
+    assert too_short.settings == {"settle_s": 5}
     assert "is worth 18 %" in too_short.message
-    assert (diagnose_boost(loads, settle_s=5).status, diagnose_boost(loads, settle_s=5).settings) == ("ok", {})
+    assert diagnose_boost(loads, settle_s=5).status == "ok"
+    assert diagnose_boost(loads, settle_s=5).settings == {}
 
 
 def test_a_boost_that_only_the_latency_shows_needs_three_launches_that_agree():
@@ -176,7 +178,7 @@ def test_what_is_no_boost(latency_at):
 
 def test_a_cap_that_the_load_brings_on_is_not_taken_for_the_end_of_a_boost():
     khz_at = {t_s / 2: 4_742_000 if t_s < 8 else 3_400_000 for t_s in range(28)}
-    readings = [Reading(t_s, now_khz={"cpu7": khz}, limit_khz={"cpu7": khz}) for t_s, khz in khz_at.items()]
+    readings = [Snapshot(t_s, now_khz={"cpu7": khz}, limit_khz={"cpu7": khz}) for t_s, khz in khz_at.items()]
     capped = Load(readings, [(t_s, 1e7 / khz) for t_s, khz in khz_at.items()])
     assert said(diagnose_boost([capped] * 3, settle_s=3)).startswith("ok: no launch boost shows")
 
@@ -190,22 +192,24 @@ def test_polls_are_put_on_the_runners_clock_and_those_outside_the_load_are_dropp
     result = {"began_unix_ms": 1_000_000, "ended_unix_ms": 1_006_500, "monitor": gauge()}
     clock = "/sys/devices/system/cpu/cpu7/cpufreq/scaling_max_freq:1557000"
     timeline = load_of(result, [f"time {at_s}\n{clock}" for at_s in (999.5, 1002.25, 1007)] + [""])
-    assert [(reading.t_s, reading.limit_khz) for reading in timeline.readings] == [(2.25, {"cpu7": 1_557_000})]
+    assert [(reading.t_s, reading.limit_khz) for reading in timeline.snapshots] == [(2.25, {"cpu7": 1_557_000})]
     assert timeline.latencies[-1] == pytest.approx((6.5, 5))
 
 
 def test_a_cap_that_the_thermal_status_hides_gives_a_temperature_limit():
     diagnosis = diagnose_heat(warming(cap_from_c=37.1), Readiness())
-    assert (diagnosis.status, diagnosis.settings) == ("warn", {"max_temperature_c": 36})
+    assert diagnosis.status == "warn"
+    assert diagnosis.settings == {"max_temperature_c": 36}
     assert "capped to 53 % of their top from 37.2 C, at thermal status 0" in diagnosis.message
     assert diagnose_heat(warming(cap_from_c=37.1), Readiness(max_temperature_c=36)).status == "ok"
 
 
 @pytest.mark.parametrize(("lifts_at_c", "settings"), [(36, {}), (33.5, {"max_temperature_c": 33})])
 def test_a_skin_limit_is_advised_only_for_a_cap_that_follows_the_skin(lifts_at_c, settings):
-    lifted = Reading(0, limit_khz={"cpu7": TOP_KHZ}, temperature_c=lifts_at_c)
+    lifted = Snapshot(0, limit_khz={"cpu7": TOP_KHZ}, temperature_c=lifts_at_c)
     diagnosis = diagnose_heat(warming(cap_from_c=34), Readiness(), [lifted])
-    assert (diagnosis.settings, "the chip's own heat" in diagnosis.message) == (settings, not settings)
+    assert diagnosis.settings == settings
+    assert ("the chip's own heat" in diagnosis.message) == (not settings)
 
 
 @pytest.mark.parametrize(
@@ -214,17 +218,19 @@ def test_a_skin_limit_is_advised_only_for_a_cap_that_follows_the_skin(lifts_at_c
         (warming(), "ok", "its clocks were not capped"),
         (warming(cap_from_c=39), "ok", "so tests wait for it"),
         (warming(cap_from_c=0, start_c=25), "warn", "too cool for heat"),
-        ([Reading(0), Reading(1)], "warn", "tests cannot see it throttle"),
+        ([Snapshot(0), Snapshot(1)], "warn", "tests cannot see it throttle"),
     ],
 )
 def test_heat_that_needs_no_limit(readings, status, words):
     diagnosis = diagnose_heat(readings, Readiness())
-    assert (diagnosis.status, diagnosis.settings) == (status, {})
+    assert diagnosis.status == status
+    assert diagnosis.settings == {}
     assert words in diagnosis.message
 
 
 def test_more_scatter_needs_more_headroom_and_hides_more():
-    assert (headroom_percent(1), visible_slowdown_percent(1)) == (10, 4)
+    assert headroom_percent(1) == 10
+    assert visible_slowdown_percent(1) == 4
     assert headroom_percent(15) > 10
     assert visible_slowdown_percent(15) > 10
 
@@ -255,7 +261,8 @@ def test_rails_are_read_at_rest_and_under_load():
     monitor = Gauge(has_rails=True).monitor({"idle_ms": 3000, "load_ms": 3000, "sample_ms": 100, "counters": True}, 5)
     assert "power rails show 600 mW at rest and 2000 mW more under load" in diagnose_rails(monitor).message
     refused = diagnose_rails(monitor | {"rails": {}, "rails_error": "Perfetto did not start"})
-    assert (refused.status, "Perfetto did not start" in refused.message) == ("fail", True)
+    assert refused.status == "fail"
+    assert "Perfetto did not start" in refused.message
 
 
 def test_a_voltage_in_whole_volts_is_named():
@@ -284,29 +291,32 @@ def test_crashes(seen, api_level, expected):
 
 
 def test_a_provider_that_refuses_is_a_warning_and_one_that_crashes_is_a_fail():
-    cpu = Trial("cpu", "ran")
+    cpu = ProviderRun("cpu", "ran")
     assert said(diagnose_providers([cpu], ["webgpu"])).startswith("ok: the model ran on cpu. This build")
-    refused = diagnose_providers([cpu, Trial("nnapi", "refused", "a has no accelerator for nnapi")], [])
-    assert (refused.status, "NNAPI has no accelerator" in refused.message) == ("warn", True)
-    assert diagnose_providers([cpu, Trial("webgpu", "broke", "SIGSEGV")], []).status == "fail"
-    assert diagnose_providers([cpu, Trial("nnapi", "unproven", "the log is off")], []).status == "fail"
+    refused = diagnose_providers([cpu, ProviderRun("nnapi", "refused", "a has no accelerator for nnapi")], [])
+    assert refused.status == "warn"
+    assert "NNAPI has no accelerator" in refused.message
+    assert diagnose_providers([cpu, ProviderRun("webgpu", "broke", "SIGSEGV")], []).status == "fail"
+    assert diagnose_providers([cpu, ProviderRun("nnapi", "unproven", "the log is off")], []).status == "fail"
 
 
-def chart(name, *serials, **settings):
+def report(name, *serials, **settings):
     target = Target(name, "android", tuple(map(Unit, serials)))
-    return Chart(target, target.units[0], {"boost": Diagnosis("warn" if settings else "ok", "found.", settings)})
+    return DeviceReport(target, target.units[0], {"boost": Diagnosis("warn" if settings else "ok", "found.", settings)})
 
 
 def test_the_advice_is_a_devices_file_with_each_phones_wait_and_the_lowest_limit():
-    charts = [chart("on", "0123456", settle_s=11, max_temperature_c=38), chart("b", "B", max_temperature_c=36)]
-    file = DevicesFile.model_validate(yaml.safe_load("\n".join(devices_yaml(charts, DevicesFile()))))
-    assert (file.discovers, file.devices["on"].serial, file.readiness.max_temperature_c) == (True, "0123456", 36)
+    reports = [report("on", "0123456", settle_s=11, max_temperature_c=38), report("b", "B", max_temperature_c=36)]
+    file = DevicesFile.model_validate(yaml.safe_load("\n".join(devices_yaml(reports, DevicesFile()))))
+    assert file.discovers
+    assert file.devices["on"].serial == "0123456"
+    assert file.readiness.max_temperature_c == 36
     assert [file.readiness_of(name, "android").settle_s for name in ("on", "b")] == [11, 3]
 
 
 def test_a_listed_healthy_phone_needs_no_lines():
     file = DevicesFile.model_validate({"devices": {"a": {"serial": "A"}}})
-    assert render([chart("a", "A")], file).splitlines() == [
+    assert render([report("a", "A")], file).splitlines() == [
         "a",
         "  ok    boost  found.",
         "",
@@ -324,7 +334,8 @@ def test_a_probe_that_crashes_is_a_fail_and_the_others_go_on(lab):
     lab.host.script = faults.on_launch(3, faults.crash)
     (host,) = examined(lab)
     assert said(host.checks["noise"]).startswith("fail: the runner crashed in native code")
-    assert (host.checks["transfer"].status, host.has_failed) == ("ok", True)
+    assert host.checks["transfer"].status == "ok"
+    assert host.has_failed
     assert "SIGSEGV" in json.dumps(host.answers["noise"])
 
 
@@ -340,11 +351,11 @@ def test_a_device_that_is_lost_fails_once_and_skips_the_rest(lab):
     assert said(checks["providers"]) == "skip: it needs the check 'noise', which failed."
 
 
-def test_each_phone_of_a_pool_has_its_own_chart(lab):
+def test_each_phone_of_a_pool_has_its_own_report(lab):
     for phone in lab.pool:
         phone.absent_until_s = math.inf
-    charts = examined(lab, "pool")
-    assert [(one.device, one.checks["connection"].status) for one in charts] == [
+    reports = examined(lab, "pool")
+    assert [(one.device, one.checks["connection"].status) for one in reports] == [
         ("pool (FIRST)", "fail"),
         ("pool (SECOND)", "fail"),
     ]

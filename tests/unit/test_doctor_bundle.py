@@ -7,7 +7,7 @@ import pytest
 
 from phonerack.devices.targets import Target, Unit
 from phonerack.doctor.bundle import Redactor, write_bundle
-from phonerack.doctor.checks import Chart, Diagnosis
+from phonerack.doctor.diagnosis import DeviceReport, Diagnosis
 from phonerack.spec.devices import DevicesFile
 
 GETPROP = """[ro.product.model]: [Pixel 8]
@@ -17,8 +17,8 @@ GETPROP = """[ro.product.model]: [Pixel 8]
 [vendor.acme.unit]: [Z9Y8X7]"""
 
 
-def saved(tmp_path, charts):
-    write_bundle(tmp_path / "doctor.zip", charts, DevicesFile())
+def saved(tmp_path, reports):
+    write_bundle(tmp_path / "doctor.zip", reports, DevicesFile())
     with zipfile.ZipFile(tmp_path / "doctor.zip") as archive:
         return {name: archive.read(name).decode() for name in archive.namelist()}
 
@@ -50,17 +50,18 @@ def test_a_phones_identifiers_are_removed_wherever_they_turn_up(tmp_path):
         "shell": [{"command": "getprop", "stdout": GETPROP}],
         "log": [{"stdout": "I adbd: 3a171fdjh00123 has 861234050000017, level 80"}],
     }
-    files = saved(tmp_path, [Chart(target, target.units[0], checks, answers)])
+    files = saved(tmp_path, [DeviceReport(target, target.units[0], checks, answers)])
     everything = json.dumps(files).lower()
     assert [word for word in ("192.0.2.7", "3a171", "86123", "maria", "z9y8x7") if word in everything] == []
     assert "[ro.product.model]: [Pixel 8]" in files["device-1/shell.json"]
     assert "level 80" in files["device-1/log.json"]
     summary = json.loads(files["doctor.json"])
-    assert (summary["format"], summary["devices"][0]["checks"][0]["status"]) == (1, "fail")
+    assert summary["format"] == 1
+    assert summary["devices"][0]["checks"][0]["status"] == "fail"
 
 
 def test_a_boards_account_and_address_are_removed(tmp_path):
     target = Target("pi", "linux", (Unit(ssh="maria@lab-pi"),))
     checks = {"connection": Diagnosis("fail", "lab-pi refused the key of maria.")}
-    files = saved(tmp_path, [Chart(target, target.units[0], checks)])
+    files = saved(tmp_path, [DeviceReport(target, target.units[0], checks)])
     assert "<removed> refused the key of <removed>." in files["doctor.json"]

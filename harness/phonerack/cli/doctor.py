@@ -8,7 +8,7 @@ from argparse import Namespace
 from phonerack.cli.common import say, show
 from phonerack.devices.inventory import Inventory
 from phonerack.doctor.bundle import require_writable, write_bundle
-from phonerack.doctor.checks import render
+from phonerack.doctor.diagnosis import render
 from phonerack.doctor.examine import examine
 from phonerack.spec.runtime import default_runtime
 from phonerack.support.own_files import checked_output
@@ -30,9 +30,11 @@ def run(args: Namespace) -> int:
     targets = inventory.select("all" if selector is None else selector)
     for note in inventory.notes:
         say(f"note: {note}")
-    charts = examine(inventory, targets, runtime, progress=say)
-    show(json.dumps([chart.record() for chart in charts], indent=2) if args.json else render(charts, inventory.file))
+    reports = examine(inventory, targets, runtime, progress=say)
+    show(
+        json.dumps([report.record() for report in reports], indent=2) if args.json else render(reports, inventory.file)
+    )
     if bundle:
-        write_bundle(bundle, charts, inventory.file)
+        write_bundle(bundle, reports, inventory.file)
         say(f"wrote {shown(bundle)}")
-    return 1 if any(chart.has_failed for chart in charts) else 0
+    return 1 if any(report.has_failed for report in reports) else 0

@@ -1,4 +1,4 @@
-"""The zip file for a bug report. docs/doctor.md describes its layout."""
+"""The zip file for a bug report, with serials and account names taken out. docs/doctor.md describes its layout."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from phonerack.devices.android.dumps import parse_getprop
-from phonerack.doctor.checks import Chart
+from phonerack.doctor.diagnosis import DeviceReport
 from phonerack.errors import InputError
 from phonerack.spec.devices import DevicesFile
 from phonerack.support.cache import replacing
@@ -24,59 +24,6 @@ from phonerack.support.json_type import Json
 from phonerack.support.paths import shown
 
 BUNDLE_FORMAT = 1
-
-
-def require_writable(path: Path) -> None:
-    """Raises InputError now, so that minutes of probing are not lost to a misspelt folder."""
-    if path.suffix.lower() != ".zip" or path.is_dir():
-        raise InputError(f"-o: '{shown(path)}' is not the name of a zip file. Give one such as doctor.zip.")
-    try:
-        tempfile.TemporaryFile(dir=path.parent).close()
-    except OSError as error:
-        raise InputError(f"-o: cannot write {shown(path)}: {error.strerror}. Choose another folder.") from None
-
-
-def write_bundle(path: Path, charts: Sequence[Chart], file: DevicesFile) -> None:
-    redactor = Redactor(_secrets(charts, file))
-    devices, answers = [], {}
-    for number, chart in enumerate(charts, 1):
-        # A device's name is often its serial, or its owner's name.
-        name = f"device-{number}"
-        checks = [check | {"message": redactor.text(check["message"])} for check in chart.record()["checks"]]
-        devices.append({"device": name, "kind": chart.target.kind, "checks": checks})
-        for check, raw in chart.answers.items():
-            answers[f"{name}/{check}.json"] = redactor.data(list(map(_without_private_properties, raw)))
-    summary = {
-        "format": BUNDLE_FORMAT,
-        "phonerack": importlib.metadata.version("pytest-phonerack"),
-        "python": platform.python_version(),
-        "system": f"{platform.system()} {platform.machine()}",
-        "devices": devices,
-    }
-    with replacing(path) as partial, zipfile.ZipFile(partial, "w", zipfile.ZIP_DEFLATED) as archive:
-        for member, content in {"doctor.json": summary, **answers}.items():
-            archive.writestr(member, json.dumps(content, indent=1))
-
-
-def _without_private_properties(answer: Json) -> Json:
-    return answer | {"stdout": kept_properties(answer["stdout"])} if answer.get("command") == "getprop" else answer
-
-
-def _secrets(charts: Sequence[Chart], file: DevicesFile) -> Iterator[str]:
-    yield socket.gethostname()
-    with suppress(OSError, KeyError):  # a container's user may have no name
-        yield getpass.getuser()
-    for chart in charts:
-        yield from chart.target.serials
-        if chart.unit.ssh:
-            yield from (chart.unit.ssh, *chart.unit.ssh.split("@"))
-        if chart.target.kind != "host" and chart.target.name not in file.devices:
-            yield chart.target.name  # it was made from the serial
-        for answer in chart.answers.get("shell", ()):
-            if answer.get("command") == "getprop":
-                yield from identifiers_in(answer["stdout"])
-
-
 REMOVED = "<removed>"
 # Vendors keep identifiers under names of their own, so a property's value is kept only if its family is known.
 _KEPT_PROPERTY = re.compile(
@@ -101,6 +48,57 @@ _PATTERNS = tuple(
         r"()\b(?:[0-9a-f]{2}:){5}[0-9a-f]{2}\b",
     )
 )
+
+
+def require_writable(path: Path) -> None:
+    """Raises InputError now, so that minutes of probing are not lost to a misspelt folder."""
+    if path.suffix.lower() != ".zip" or path.is_dir():
+        raise InputError(f"-o: '{shown(path)}' is not the name of a zip file. Give one such as doctor.zip.")
+    try:
+        tempfile.TemporaryFile(dir=path.parent).close()
+    except OSError as error:
+        raise InputError(f"-o: cannot write {shown(path)}: {error.strerror}. Choose another folder.") from None
+
+
+def write_bundle(path: Path, reports: Sequence[DeviceReport], file: DevicesFile) -> None:
+    redactor = Redactor(_secrets(reports, file))
+    devices, answers = [], {}
+    for number, report in enumerate(reports, 1):
+        # A device's name is often its serial, or its owner's name.
+        name = f"device-{number}"
+        checks = [check | {"message": redactor.text(check["message"])} for check in report.record()["checks"]]
+        devices.append({"device": name, "kind": report.target.kind, "checks": checks})
+        for check, raw in report.answers.items():
+            answers[f"{name}/{check}.json"] = redactor.data(list(map(_without_private_properties, raw)))
+    summary = {
+        "format": BUNDLE_FORMAT,
+        "phonerack": importlib.metadata.version("pytest-phonerack"),
+        "python": platform.python_version(),
+        "system": f"{platform.system()} {platform.machine()}",
+        "devices": devices,
+    }
+    with replacing(path) as partial, zipfile.ZipFile(partial, "w", zipfile.ZIP_DEFLATED) as archive:
+        for member, content in {"doctor.json": summary, **answers}.items():
+            archive.writestr(member, json.dumps(content, indent=1))
+
+
+def _without_private_properties(answer: Json) -> Json:
+    return answer | {"stdout": kept_properties(answer["stdout"])} if answer.get("command") == "getprop" else answer
+
+
+def _secrets(reports: Sequence[DeviceReport], file: DevicesFile) -> Iterator[str]:
+    yield socket.gethostname()
+    with suppress(OSError, KeyError):  # a container's user may have no name
+        yield getpass.getuser()
+    for report in reports:
+        yield from report.target.serials
+        if report.unit.ssh:
+            yield from (report.unit.ssh, *report.unit.ssh.split("@"))
+        if report.target.kind != "host" and report.target.name not in file.devices:
+            yield report.target.name  # it was made from the serial
+        for answer in report.answers.get("shell", ()):
+            if answer.get("command") == "getprop":
+                yield from identifiers_in(answer["stdout"])
 
 
 def identifiers_in(getprop: str) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""Runs the probes: on each device in order, and on all devices at once."""
+"""Lists the probes, and runs them: on each device in order, and on all devices at once."""
 
 from __future__ import annotations
 
@@ -11,8 +11,8 @@ from dataclasses import asdict, dataclass, replace
 from phonerack.devices.base import Device
 from phonerack.devices.inventory import Inventory
 from phonerack.devices.targets import Target
-from phonerack.doctor.checks import Chart, Diagnosis, blocked
-from phonerack.doctor.exam import LAUNCH_DEADLINE_S, Durations, Exam, Interrupted
+from phonerack.doctor.diagnosis import DeviceReport, Diagnosis, blocked
+from phonerack.doctor.probed_device import LAUNCH_DEADLINE_S, Durations, Interrupted, ProbedDevice
 from phonerack.doctor.probes import boost, drills, energy, heat, install, launches, noise, providers, system
 from phonerack.errors import DeviceError, DeviceTimeout, as_harness_error
 from phonerack.measure.launcher import EarlyVerdict
@@ -22,6 +22,10 @@ from phonerack.subjects.model.launch.failures import blaming
 from phonerack.subjects.model.launch.reference import References
 from phonerack.support.progress import Progress, silent
 
+CONNECTION = "connection"
+_KIND_WORDS = {"android": "a phone", "linux": "a board", "host": "this machine"}
+_TIDYING_S = 20
+_LONGEST_MESSAGE = 900
 _PHONES = ("android",)
 _REMOTE = ("android", "linux")
 _LAUNCHES = ("install", "files", "front")
@@ -31,7 +35,7 @@ _LAUNCHES = ("install", "files", "front")
 class Probe:
     id: str
     """The id of its check, which is stable."""
-    run: Callable[[Exam], Diagnosis]
+    run: Callable[[ProbedDevice], Diagnosis]
     kinds: tuple[str, ...]
     needs: tuple[str, ...] = ()
     """It is skipped if one of these earlier checks failed."""
@@ -61,23 +65,17 @@ PROBES = (
 )
 
 
-CONNECTION = "connection"
-_KIND_WORDS = {"android": "a phone", "linux": "a board", "host": "this machine"}
-_TIDYING_S = 20
-_LONGEST_MESSAGE = 900
-
-
 def examine(
     inventory: Inventory,
     targets: Sequence[Target],
     runtime: Runtime,
     durations: Durations | None = None,
     progress: Progress = silent,
-) -> list[Chart]:
-    """Returns a chart for each device, and for each phone of a pool. A device's fault is a check, not an exception."""
+) -> list[DeviceReport]:
+    """Returns a report for each device, and for each phone of a pool. A device's fault is a check, not an exception."""
     stop = threading.Event()
     examiners = [
-        _Examiner(inventory, Chart(target, unit), runtime, durations or Durations(), progress, stop)
+        _Examiner(inventory, DeviceReport(target, unit), runtime, durations or Durations(), progress, stop)
         for target in targets
         for unit in target.units
     ]
@@ -96,104 +94,106 @@ def examine(
         for examiner in examiners:
             examiner.done.wait(max(deadline - time.monotonic(), 0))
         raise
-    return [examiner.chart for examiner in examiners]
+    return [examiner.report for examiner in examiners]
 
 
 class _Examiner(threading.Thread):
+    """The thread that runs every probe on one device, and fills in its report."""
+
     def __init__(
         self,
         inventory: Inventory,
-        chart: Chart,
+        report: DeviceReport,
         runtime: Runtime,
         durations: Durations,
         progress: Progress,
         stop: threading.Event,
     ) -> None:
         super().__init__(daemon=True)
-        self.chart, self.done = chart, threading.Event()
+        self.report, self.done = report, threading.Event()
         self._inventory, self._runtime, self._durations = inventory, runtime, durations
         self._progress, self._is_stopped = progress, stop
-        self._exam: Exam | None = None
+        self._probed: ProbedDevice | None = None
         self._lost_in: str | None = None
         """The check in which the device stopped answering."""
 
     def run(self) -> None:
         try:
-            with suppress(Interrupted), self._connected() as exam:
+            with suppress(Interrupted), self._connected() as probed:
                 for probe in PROBES:
-                    self._note(probe.id, self._unfit(probe) or self._probed(probe, exam))
+                    self._record(probe.id, self._skipped(probe) or self._run_probe(probe, probed))
         except Exception as error:
-            self._note(CONNECTION, Diagnosis("fail", str(as_harness_error(error))))
+            self._record(CONNECTION, Diagnosis("fail", str(as_harness_error(error))))
             self._lost_in = CONNECTION
             for probe in PROBES:
-                self.chart.checks.setdefault(probe.id, self._unfit(probe) or blocked(CONNECTION))
+                self.report.checks.setdefault(probe.id, self._skipped(probe) or blocked(CONNECTION))
         finally:
             self.done.set()
 
     def end_launches(self) -> None:
-        """Goes on until the examiner is done, because a launch that was just being started would outlive one stop."""
+        """Stops the runner until the examiner is done, because a launch that is just starting outlives one stop."""
         while not self.done.is_set():
-            if exam := self._exam:
-                exam.end_launch()
+            if probed := self._probed:
+                probed.end_launch()
             self.done.wait(1)
 
     @contextmanager
-    def _connected(self) -> Iterator[Exam]:
-        inventory, target = self._inventory, self.chart.target
-        with inventory.connect(target, self.chart.unit, self._say) as device, ExitStack() as undo:
-            self.chart.answers[CONNECTION] = [{"info": asdict(device.info)}]
-            self._note(CONNECTION, Diagnosis("ok", _description(device)))
+    def _connected(self) -> Iterator[ProbedDevice]:
+        inventory, target = self._inventory, self.report.target
+        with inventory.connect(target, self.report.unit, self._say) as device, ExitStack() as undo:
+            self.report.answers[CONNECTION] = [{"info": asdict(device.info)}]
+            self._record(CONNECTION, Diagnosis("ok", _description(device)))
             references = References(inventory.this_machine(), LAUNCH_DEADLINE_S, self._say)
             readiness, keys = (
                 inventory.file.readiness_of(target.name, target.kind),
                 inventory.file.devices.get(target.name),
             )
             has_charger = bool(keys and keys.charging)
-            self._exam = Exam(
+            self._probed = ProbedDevice(
                 device, self._runtime, references, readiness, has_charger, self._durations, self._is_stopped, undo
             )
             try:
-                yield self._exam
+                yield self._probed
             finally:
-                self._exam = None  # the runner may soon be another run's
+                self._probed = None  # the runner may soon be another run's
 
-    def _unfit(self, probe: Probe) -> Diagnosis | None:
+    def _skipped(self, probe: Probe) -> Diagnosis | None:
         """Returns a skip if the probe does not apply, or needs a check that failed."""
-        if self.chart.target.kind not in probe.kinds:
-            return Diagnosis("skip", f"it does not apply to {_KIND_WORDS[self.chart.target.kind]}.")
+        if self.report.target.kind not in probe.kinds:
+            return Diagnosis("skip", f"it does not apply to {_KIND_WORDS[self.report.target.kind]}.")
         if self._lost_in:
             return blocked(self._lost_in)
         for name in probe.needs:
-            needed = self.chart.checks[name]
+            needed = self.report.checks[name]
             cause = name if needed.status == "fail" else needed.blocked_by
             if cause and cause != probe.id:
                 return blocked(cause)
         return None
 
-    def _probed(self, probe: Probe, exam: Exam) -> Diagnosis:
-        exam.go_on()
-        exam.answers = self.chart.answers[probe.id] = []
+    def _run_probe(self, probe: Probe, probed: ProbedDevice) -> Diagnosis:
+        probed.raise_if_stopped()
+        self.report.answers[probe.id] = probed.begin_check()
         self._say(f"checking {probe.id}")
         try:
-            if exam.installed is None:
-                return probe.run(exam)
-            with blaming(exam.staged, exam.references):
-                return probe.run(exam)
+            if not probed.has_runner:
+                return probe.run(probed)
+            with blaming(probed.staged, probed.references):
+                return probe.run(probed)
         except Exception as error:
-            exam.go_on()
+            probed.raise_if_stopped()
             is_link_suspect = isinstance(error, DeviceError | DeviceTimeout)
-            if is_link_suspect and not self._inventory.answers(self.chart.target, self.chart.unit):
+            if is_link_suspect and not self._inventory.answers(self.report.target, self.report.unit):
                 self._lost_in = probe.id
             message = str(error if isinstance(error, EarlyVerdict) else as_harness_error(error))
-            exam.answers.append({"error": message})
+            probed.answers.append({"error": message})
             return Diagnosis("fail", message)
 
-    def _note(self, name: str, diagnosis: Diagnosis) -> None:
-        message = diagnosis.message.removeprefix(f"{self.chart.device}: ")
-        self.chart.checks[name] = replace(diagnosis, message=one_line(message))
+    def _record(self, name: str, diagnosis: Diagnosis) -> None:
+        message = diagnosis.message.removeprefix(f"{self.report.device}: ")
+        self.report.checks[name] = replace(diagnosis, message=one_line(message))
 
     def _say(self, message: str) -> None:
-        self._progress(one_line(f"{self.chart.device}: {message}"))
+        self._progress(one_line(f"{self.report.device}: {message}"))
 
 
 def _description(device: Device) -> str:

@@ -8,9 +8,9 @@ import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from phonerack.doctor.checks import Diagnosis
-from phonerack.doctor.exam import Exam
-from phonerack.doctor.probes.load import CLOCKS_AND_TIME, Load, Reading, watched_load
+from phonerack.doctor.diagnosis import Diagnosis
+from phonerack.doctor.probed_device import ProbedDevice
+from phonerack.doctor.probes.load import CLOCKS_AND_TIME, Load, Snapshot, watched_load
 from phonerack.measure.clocks import CAPPED_BELOW
 
 LAUNCHES_TO_AGREE = 3
@@ -24,21 +24,23 @@ _MARGIN_S = 0.5
 
 @dataclass(frozen=True)
 class Step:
+    """A sudden change in the clocks or the latency."""
+
     at_s: float
     size_percent: float
 
 
-def boost(exam: Exam) -> Diagnosis:
+def boost(probed: ProbedDevice) -> Diagnosis:
     loads: list[Load] = []
     while not loads or needs_another_load(loads):
-        loads.append(watched_load(exam, exam.staged.session, exam.durations.boost_s, CLOCKS_AND_TIME, _POLL_S))
-    return diagnose_boost(loads, exam.readiness.settle_s)
+        loads.append(watched_load(probed, probed.staged.session, probed.durations.boost_s, CLOCKS_AND_TIME, _POLL_S))
+    return diagnose_boost(loads, probed.readiness.settle_s)
 
 
 def needs_another_load(loads: Sequence[Load]) -> bool:
     """Whether only the latency shows a boost so far, and too few launches agree on it."""
     loads = list(map(_before_any_cap, loads))
-    if clock_step(loads[0].readings) or len(loads) >= LAUNCHES_TO_AGREE:
+    if clock_step(loads[0].snapshots) or len(loads) >= LAUNCHES_TO_AGREE:
         return False
     return repeated_latency_step(loads) is not None
 
@@ -48,7 +50,7 @@ def diagnose_boost(loads: Sequence[Load], settle_s: float) -> Diagnosis:
         return Diagnosis("fail", "too few runs ended under load to show a boost. Stop whatever else runs on it.")
     loads = list(map(_before_any_cap, loads))
     first = loads[0]
-    in_clocks, in_latency = clock_step(first.readings), repeated_latency_step(loads)
+    in_clocks, in_latency = clock_step(first.snapshots), repeated_latency_step(loads)
     if in_clocks:
         end_s, worth = in_clocks.at_s, f"raises the clocks by {in_clocks.size_percent:.0f} %"
         if in_latency and abs(in_latency.at_s - end_s) <= _MARGIN_S:
@@ -56,7 +58,7 @@ def diagnose_boost(loads: Sequence[Load], settle_s: float) -> Diagnosis:
     elif in_latency and len(loads) >= LAUNCHES_TO_AGREE:
         end_s, worth = in_latency.at_s, f"is worth {in_latency.size_percent:.0f} %"
     else:
-        where = "latency or its clocks" if any(reading.now_khz for reading in first.readings) else "latency"
+        where = "latency or its clocks" if any(snapshot.now_khz for snapshot in first.snapshots) else "latency"
         seen_s = max((t_s for t_s, _ in first.latencies), default=0)
         return Diagnosis("ok", f"no launch boost shows in its {where} over {seen_s:.0f} s.")
     found = f"the launch boost ends at {end_s:.1f} s and {worth}"
@@ -67,14 +69,14 @@ def diagnose_boost(loads: Sequence[Load], settle_s: float) -> Diagnosis:
     return Diagnosis("warn", message, {"settle_s": needed_s})
 
 
-def clock_step(readings: Sequence[Reading]) -> Step | None:
+def clock_step(snapshots: Sequence[Snapshot]) -> Step | None:
     """Finds where the clocks, which began above all that they showed in the load's last quarter, came down."""
-    totals = [(reading.t_s, sum(reading.now_khz.values())) for reading in readings if reading.now_khz]
+    totals = [(snapshot.t_s, sum(snapshot.now_khz.values())) for snapshot in snapshots if snapshot.now_khz]
     if len(totals) < 4:
         return None
     late_khz = [khz for _, khz in totals[-max(len(totals) // 4, 2) :]]
     is_high = [khz > _MIN_CLOCK_RISE * max(late_khz) for _, khz in totals]
-    # One low reading does not end it, because a governor can dip for a moment.
+    # One low snapshot does not end it, because a governor can dip for a moment.
     end = next(index for index in range(len(totals)) if not any(is_high[index : index + 2]))
     if end == 0:
         return None
@@ -117,8 +119,10 @@ def repeated_latency_step(loads: Sequence[Load]) -> Step | None:
 
 def _before_any_cap(load: Load) -> Load:
     """A cap for the load's own heat lowers the clocks too, and no `settle_s` avoids that."""
-    for earlier, reading in itertools.pairwise(load.readings):
-        if any(khz < CAPPED_BELOW * load.readings[0].limit_khz.get(core, 0) for core, khz in reading.limit_khz.items()):
-            readings = [one for one in load.readings if one.t_s <= earlier.t_s]
-            return Load(readings, [point for point in load.latencies if point[0] <= earlier.t_s])
+    for earlier, snapshot in itertools.pairwise(load.snapshots):
+        if any(
+            khz < CAPPED_BELOW * load.snapshots[0].limit_khz.get(core, 0) for core, khz in snapshot.limit_khz.items()
+        ):
+            snapshots = [one for one in load.snapshots if one.t_s <= earlier.t_s]
+            return Load(snapshots, [point for point in load.latencies if point[0] <= earlier.t_s])
     return load

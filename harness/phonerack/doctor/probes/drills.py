@@ -9,8 +9,8 @@ from dataclasses import asdict
 
 from phonerack.devices.android.crash import why_it_died
 from phonerack.devices.android.instrument import Instrumentation, parse_instrumentation
-from phonerack.doctor.checks import Diagnosis
-from phonerack.doctor.exam import LAUNCH_DEADLINE_S, Exam
+from phonerack.doctor.diagnosis import Diagnosis
+from phonerack.doctor.probed_device import LAUNCH_DEADLINE_S, ProbedDevice
 from phonerack.errors import DeviceFault
 from phonerack.subjects.model.runners.phone import INSTRUMENTATION
 from phonerack.support.process import Crash
@@ -22,12 +22,12 @@ _FIRST_TRACEABLE_API_LEVEL = 29
 _TURN_LOG_ON = "Choose a size under the developer option 'Logger buffer sizes', and turn on any logging switch there."
 
 
-def log(exam: Exam) -> Diagnosis:
+def log(probed: ProbedDevice) -> Diagnosis:
     mark = _new_mark()
-    pid, _ = _drill(exam, "log", mark)
+    pid, _ = _drill(probed, "log", mark)
     for wait_s in 0, 1:  # the log's daemon takes a line a moment after it is written
         time.sleep(wait_s)
-        text = exam.ask("reading its log", f"logcat -d -v threadtime --pid={pid}")[0]
+        text = probed.ask("reading its log", f"logcat -d -v threadtime --pid={pid}")[0]
         if mark in text:
             break
     return diagnose_log(text, mark)
@@ -43,17 +43,17 @@ def diagnose_log(log: str, mark: str) -> Diagnosis:
     )
 
 
-def trace(exam: Exam) -> Diagnosis:
-    if (exam.device.info.api_level or 0) < _FIRST_TRACEABLE_API_LEVEL:
+def trace(probed: ProbedDevice) -> Diagnosis:
+    if (probed.device.info.api_level or 0) < _FIRST_TRACEABLE_API_LEVEL:
         return Diagnosis("skip", "it does not apply before Android 10, where only a debuggable app can be traced.")
     mark = _new_mark()
     try:
-        started = exam.shell(f"atrace --async_start -b 1024 -a {exam.staged.runner.address}", "starting a trace")
-        _drill(exam, "trace", mark)
+        started = probed.shell(f"atrace --async_start -b 1024 -a {probed.staged.runner.address}", "starting a trace")
+        _drill(probed, "trace", mark)
         # Other apps' events are none of our business.
-        events = exam.shell(f"atrace --async_stop | grep {mark}", "reading its trace", LAUNCH_DEADLINE_S).stdout
+        events = probed.shell(f"atrace --async_stop | grep {mark}", "reading its trace", LAUNCH_DEADLINE_S).stdout
     except BaseException:
-        exam.tidy("atrace --async_stop >/dev/null")
+        probed.tidy("atrace --async_stop >/dev/null")
         raise
     return diagnose_trace(events, mark, started.stderr)
 
@@ -69,15 +69,15 @@ def diagnose_trace(events: str, mark: str, complaint: str) -> Diagnosis:
     )
 
 
-def crashes(exam: Exam) -> Diagnosis:
+def crashes(probed: ProbedDevice) -> Diagnosis:
     seen: dict[str, Crash | None] = {}
     for name in DEATHS:
-        pid, run = _drill(exam, name, _new_mark())
+        pid, run = _drill(probed, name, _new_mark())
         said = (run.result.get("longMsg") or run.result.get("shortMsg", "")).strip()
-        crash = why_it_died(exam.link, pid, exam.staged.runner.address, said) if run.outcome == "crashed" else None
-        exam.answers.append({"drill": name, "crash": crash and asdict(crash)})
+        crash = why_it_died(probed.link, pid, probed.staged.runner.address, said) if run.outcome == "crashed" else None
+        probed.answers.append({"drill": name, "crash": crash and asdict(crash)})
         seen[name] = crash
-    return diagnose_crashes(seen, exam.device.info.api_level or 0)
+    return diagnose_crashes(seen, probed.device.info.api_level or 0)
 
 
 def diagnose_crashes(seen: Mapping[str, Crash | None], api_level: int) -> Diagnosis:
@@ -102,17 +102,17 @@ def _new_mark() -> str:
     return f"phonerack-drill-{uuid.uuid4().hex[:12]}"
 
 
-def _drill(exam: Exam, name: str, mark: str) -> tuple[int, Instrumentation]:
+def _drill(probed: ProbedDevice, name: str, mark: str) -> tuple[int, Instrumentation]:
     """Returns the runner's pid, and what `am` said."""
-    package = exam.staged.runner.address
+    package = probed.staged.runner.address
     script = f"am instrument -w -r -e drill {name} -e mark {mark} {package}/{INSTRUMENTATION}"
     if name == "force-stop":
         stop = f"case $line in *INSTRUMENTATION_STATUS_CODE*) am force-stop {package} </dev/null ;; esac"
         script += f' | while IFS= read -r line; do print -r -- "$line"; {stop}; done'
     try:
-        done = exam.shell(script, f"performing the drill '{name}'", LAUNCH_DEADLINE_S)
+        done = probed.shell(script, f"performing the drill '{name}'", LAUNCH_DEADLINE_S)
     except BaseException:  # the app outlives the shell that started it
-        exam.end_launch()
+        probed.end_launch()
         raise
     run = parse_instrumentation(done.stdout + done.stderr)
     told = {key: value.strip() for _, status in run.statuses for key, value in status.items()}

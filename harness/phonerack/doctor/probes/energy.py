@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from dataclasses import replace
 
-from phonerack.doctor.checks import Diagnosis
-from phonerack.doctor.exam import BRIEF, Exam
+from phonerack.doctor.diagnosis import Diagnosis
+from phonerack.doctor.probed_device import BRIEF, ProbedDevice
 from phonerack.errors import DeviceFault
 from phonerack.measure.launch import Monitor
 from phonerack.measure.power import (
@@ -27,36 +27,36 @@ _WHOLE_VOLTS = (
 )
 
 
-def energy(exam: Exam) -> Diagnosis:
-    if exam.device.kind != "android":
-        return diagnose_counters(_rest_and_load(exam, exam.durations.gauge_window_s, counters=True))
-    names = exam.phone.power_rails()
-    exam.answers.append({"rails": names})
-    rails = diagnose_rails(_rest_and_load(exam, exam.durations.gauge_window_s, counters=True)) if names else None
-    return diagnose_phone_energy(rails, _gauge(exam), exam.ask("reporting its battery", "dumpsys battery")[0])
+def energy(probed: ProbedDevice) -> Diagnosis:
+    if probed.device.kind != "android":
+        return diagnose_counters(_rest_and_load(probed, probed.durations.gauge_window_s, counters=True))
+    names = probed.phone.power_rails()
+    probed.answers.append({"rails": names})
+    rails = diagnose_rails(_rest_and_load(probed, probed.durations.gauge_window_s, counters=True)) if names else None
+    return diagnose_phone_energy(rails, _gauge(probed), probed.ask("reporting its battery", "dumpsys battery")[0])
 
 
-def _gauge(exam: Exam) -> Diagnosis:
-    cells = exam.device.battery_cells
-    with exam.device.on_battery() as why_not:
+def _gauge(probed: ProbedDevice) -> Diagnosis:
+    cells = probed.device.battery_cells
+    with probed.device.on_battery() as why_not:
         if why_not:
-            return unread_gauge(why_not, exam.has_charging_commands)
-        monitor = _rest_and_load(exam, exam.durations.gauge_window_s)
+            return unread_gauge(why_not, probed.has_charging_commands)
+        monitor = _rest_and_load(probed, probed.durations.gauge_window_s)
         if is_gauge_too_slow(monitor, cells):
-            monitor = _rest_and_load(exam, exam.durations.slow_gauge_window_s)
+            monitor = _rest_and_load(probed, probed.durations.slow_gauge_window_s)
     return diagnose_gauge(monitor, cells)
 
 
-def _rest_and_load(exam: Exam, window_s: float, counters: bool = False) -> Json:
+def _rest_and_load(probed: ProbedDevice, window_s: float, counters: bool = False) -> Json:
     window_ms = round(window_s * 1000)
-    monitor = exam.samples(replace(BRIEF, monitor=Monitor(window_ms, window_ms, _SAMPLE_MS, counters))).monitor
+    monitor = probed.samples(replace(BRIEF, monitor=Monitor(window_ms, window_ms, _SAMPLE_MS, counters))).monitor
     if monitor is None:
         raise DeviceFault("the runner's report lacks its readings of energy. Run again.")
     return monitor
 
 
 def diagnose_counters(monitor: Json) -> Diagnosis:
-    """For this machine and for boards."""
+    """Judges the energy counters of this machine or of a board."""
     if not any(mark["counters"].strip() for mark in monitor["marks"]):
         return Diagnosis("skip", "it does not apply, because it has no energy counters that this user may read.")
     try:

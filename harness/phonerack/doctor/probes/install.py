@@ -8,11 +8,10 @@ from shlex import quote
 
 from phonerack.devices.android.install import discard
 from phonerack.devices.android.phone import ROOT
-from phonerack.doctor.checks import Diagnosis
-from phonerack.doctor.exam import LAUNCH_DEADLINE_S, Exam
+from phonerack.doctor.diagnosis import Diagnosis
 from phonerack.doctor.models import small_cnn
+from phonerack.doctor.probed_device import ProbedDevice
 from phonerack.subjects.model.apk.runner_apk import runner_apk
-from phonerack.subjects.model.launch.staged import StagedModel
 from phonerack.subjects.model.runners.install import install_runner
 from phonerack.subjects.model.subject import ModelSubject
 
@@ -20,40 +19,39 @@ _DUMP_TIMEOUT_S = 60
 _COMPILED_AHEAD = ("speed", "everything")
 
 
-def install(exam: Exam) -> Diagnosis:
-    subject = small_cnn(exam.runtime)
-    took_s = _install_anew(exam, subject) if exam.device.kind == "android" else None
-    exam.installed = StagedModel.on(exam.device, subject, LAUNCH_DEADLINE_S)
-    exam.remove_later(exam.staged.paths)
-    exam.answers.append({"runner": exam.staged.runner.address, "install_s": took_s})
+def install(probed: ProbedDevice) -> Diagnosis:
+    subject = small_cnn(probed.runtime)
+    took_s = _install_anew(probed, subject) if probed.device.kind == "android" else None
+    probed.stage(subject)
+    probed.answers.append({"runner": probed.staged.runner.address, "install_s": took_s})
     if took_s is None:
-        return Diagnosis("ok", f"the runner is in place, and will be started with {exam.staged.runner.address}.")
+        return Diagnosis("ok", f"the runner is in place, and will be started with {probed.staged.runner.address}.")
     return Diagnosis("ok", f"the runner was installed in {took_s:.1f} s.")
 
 
-def _install_anew(exam: Exam, subject: ModelSubject) -> float:
+def _install_anew(probed: ProbedDevice, subject: ModelSubject) -> float:
     """Returns the seconds that it took. A phone that has this runner may still refuse the next, so it is replaced."""
-    runner_apk(subject.workload.backend, subject.runtime, exam.references.progress)  # the build is not to be timed
+    runner_apk(subject.workload.backend, subject.runtime, probed.references.progress)  # the build is not to be timed
     started = time.monotonic()
-    runner = install_runner(exam.device, subject.runtime, subject.workload)
+    runner = install_runner(probed.device, subject.runtime, subject.workload)
     if runner.was_installed:
         return time.monotonic() - started
     note = f"{ROOT}/installed/{runner.address}"
-    before = exam.link.shell(f"cat {note}", "looking for the runner").stdout
-    discard(exam.link, ROOT, runner.address, kept=[runner.address])
+    before = probed.link.shell(f"cat {note}", "looking for the runner").stdout
+    discard(probed.link, ROOT, runner.address, kept=[runner.address])
     started = time.monotonic()
     try:
-        install_runner(exam.device, subject.runtime, subject.workload)
+        install_runner(probed.device, subject.runtime, subject.workload)
     except BaseException:  # tests may go on using the runner that it has
-        exam.tidy(f"echo -n {quote(before)} >{note}")
+        probed.tidy(f"echo -n {quote(before)} >{note}")
         raise
     return time.monotonic() - started
 
 
-def compiled(exam: Exam) -> Diagnosis:
-    package = exam.staged.runner.address
+def compiled(probed: ProbedDevice) -> Diagnosis:
+    package = probed.staged.runner.address
     script = f"pm dump {package} | grep -E 'compilation_filter=|\\[status='"
-    return diagnose_compilation(exam.shell(script, "describing the runner", _DUMP_TIMEOUT_S).text, package)
+    return diagnose_compilation(probed.shell(script, "describing the runner", _DUMP_TIMEOUT_S).text, package)
 
 
 def diagnose_compilation(dump: str, package: str) -> Diagnosis:

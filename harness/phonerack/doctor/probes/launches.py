@@ -6,9 +6,9 @@ import re
 import time
 from contextlib import suppress
 
-from phonerack.doctor.checks import Diagnosis, blocked
-from phonerack.doctor.exam import BRIEF, Exam
+from phonerack.doctor.diagnosis import Diagnosis, blocked
 from phonerack.doctor.models import BULK_BYTES, bulk_negation, is_negation
+from phonerack.doctor.probed_device import BRIEF, ProbedDevice
 from phonerack.errors import HarnessError, NotReady
 from phonerack.measure.series import LESSER_CPUSETS
 from phonerack.spec.metrics import BYTES_PER_MB
@@ -22,27 +22,26 @@ _JOB_NAME = "doctor"
 _JOB_LAUNCHES = 2
 
 
-def files(exam: Exam) -> Diagnosis:
-    staged = exam.staged
-    if exam.device.kind == "android":
-        _put_screen_back_later(exam)
+def files(probed: ProbedDevice) -> Diagnosis:
+    if probed.device.kind == "android":
+        _put_screen_back_later(probed)
     try:
-        exam.first_launch = exam.launch(staged.request(staged.session, BRIEF))
+        transcript = probed.first_launch()
     except NotReady:  # the runner maps its inputs only once it is in front
         return blocked("front")
     except LaunchFailed as failure:
-        if failure.kind != "unreadable" or exam.device.kind != "android":
+        if failure.kind != "unreadable" or probed.device.kind != "android":
             raise
-        denials = exam.ask("reading its log", "logcat -d -v threadtime -t 2000 | grep 'avc: .*shell_data_file'")[0]
+        denials = probed.ask("reading its log", "logcat -d -v threadtime -t 2000 | grep 'avc: .*shell_data_file'")[0]
         return diagnose_unreadable(failure.message, denials)
-    runtime = f"{staged.workload.backend.row.title} {exam.first_launch.runtime.get('version', '')}"
+    runtime = f"{probed.staged.workload.backend.row.title} {transcript.runtime.get('version', '')}"
     return Diagnosis("ok", f"the runner opened a model and its inputs, and ran them with {runtime.strip()}.")
 
 
-def _put_screen_back_later(exam: Exam) -> None:
+def _put_screen_back_later(probed: ProbedDevice) -> None:
     """Every launch wakes the screen, so a phone that was found dark is darkened again at the end."""
-    if re.search(r"mWakefulness=(Asleep|Dozing)", exam.ask("being asked", "dumpsys power | grep mWakefulness=")[0]):
-        exam.undo.callback(exam.tidy, "input keyevent KEYCODE_SLEEP")
+    if re.search(r"mWakefulness=(Asleep|Dozing)", probed.ask("being asked", "dumpsys power | grep mWakefulness=")[0]):
+        probed.undo.callback(probed.tidy, "input keyevent KEYCODE_SLEEP")
 
 
 def diagnose_unreadable(message: str, denials: str) -> Diagnosis:
@@ -56,16 +55,16 @@ def diagnose_unreadable(message: str, denials: str) -> Diagnosis:
     )
 
 
-def front(exam: Exam) -> Diagnosis:
-    if exam.first_launch is None:  # it did not come to the front, and a second try raises the reason here
-        exam.first_launch = exam.launch(exam.staged.request(exam.staged.session, BRIEF))
+def front(probed: ProbedDevice) -> Diagnosis:
+    if not probed.has_launched:  # it did not come to the front, and a second try raises the reason here
+        probed.first_launch()
         return Diagnosis("fail", "the runner came to the front only at its second launch. Leave its screen alone.")
-    miui_op = exam.ask("being asked", f"appops get {exam.staged.runner.address} {_MIUI_OP}")[0]
-    return diagnose_front(exam.first_launch.samples(), miui_op=miui_op)
+    miui_op = probed.ask("being asked", f"appops get {probed.staged.runner.address} {_MIUI_OP}")[0]
+    return diagnose_front(probed.first_launch().samples(), miui_op=miui_op)
 
 
-def screen_off(exam: Exam) -> Diagnosis:
-    pressed = exam.shell("input keyevent KEYCODE_SLEEP", "turning its screen off")
+def screen_off(probed: ProbedDevice) -> Diagnosis:
+    pressed = probed.shell("input keyevent KEYCODE_SLEEP", "turning its screen off")
     if pressed.status or "Exception" in pressed.text:
         return Diagnosis(
             "fail",
@@ -73,12 +72,12 @@ def screen_off(exam: Exam) -> Diagnosis:
             f" the developer option 'USB debugging (Security settings)'. It said: {pressed.text[:200]}",
         )
     try:
-        time.sleep(exam.durations.screen_off_s)
-        return diagnose_front(exam.samples(BRIEF), is_from_dark=True)
+        time.sleep(probed.durations.screen_off_s)
+        return diagnose_front(probed.samples(BRIEF), is_from_dark=True)
     except NotReady as error:
         return Diagnosis("fail", f"turn on the developer option 'Stay awake', because with the screen off: {error}")
     finally:
-        exam.tidy("input keyevent KEYCODE_WAKEUP")
+        probed.tidy("input keyevent KEYCODE_WAKEUP")
 
 
 def diagnose_front(samples: Samples, is_from_dark: bool = False, miui_op: str = "") -> Diagnosis:
@@ -111,9 +110,8 @@ def diagnose_front(samples: Samples, is_from_dark: bool = False, miui_op: str = 
     return Diagnosis("ok", f"{when}the runner came to the front{took}{f' ({known})' if known else ''}.")
 
 
-def memory(exam: Exam) -> Diagnosis:
-    assert exam.first_launch is not None
-    return diagnose_memory(exam.first_launch.samples())
+def memory(probed: ProbedDevice) -> Diagnosis:
+    return diagnose_memory(probed.first_launch().samples())
 
 
 def diagnose_memory(samples: Samples) -> Diagnosis:
@@ -128,28 +126,28 @@ def diagnose_memory(samples: Samples) -> Diagnosis:
     return Diagnosis("ok", f"{floor}, and {peak}, {advice}. A limit on model_memory_mb leaves the floor out.")
 
 
-def transfer(exam: Exam) -> Diagnosis:
-    workload = bulk_negation(exam.runtime).workload
+def transfer(probed: ProbedDevice) -> Diagnosis:
+    workload = bulk_negation(probed.runtime).workload
     started = time.monotonic()
-    staged = exam.staged.with_files_of(workload)
-    exam.remove_later(staged.paths)
-    returned = exam.launch(staged.request(staged.session, BRIEF, captures=1), staged).outputs()
+    staged = probed.staged.with_files_of(workload)
+    probed.remove_later(staged.paths)
+    returned = probed.launch(staged.request(staged.session, BRIEF, captures=1), staged).outputs()
     took_s, size = time.monotonic() - started, f"{BULK_BYTES / BYTES_PER_MB:.0f} MB"
     if not is_negation(read_values(workload.inputs)[0], returned):
         return Diagnosis("fail", f"{size} of numbers came back changed. Check its cable and its storage.")
     return Diagnosis("ok", f"{size} went to the runner and came back whole, in {took_s:.1f} s with the launch.")
 
 
-def job(exam: Exam) -> Diagnosis:
-    staged, started = exam.staged, time.monotonic()
-    request, jobs = exam.stamped_request(staged.session, BRIEF), exam.phone.jobs
+def job(probed: ProbedDevice) -> Diagnosis:
+    staged, started = probed.staged, time.monotonic()
+    request, jobs = probed.stamped_request(staged.session, BRIEF), probed.phone.jobs
     try:
-        _give_up_job(exam)  # one that a killed doctor left
+        _give_up_job(probed)  # one that a killed doctor left
         marker = jobs.run(job_of(_JOB_NAME, "phonerack doctor", staged.runner.address, [request] * _JOB_LAUNCHES))
         for index in range(_JOB_LAUNCHES):
             transcript = staged.runner.collect(marker, index)
             if transcript:
-                exam.keep(transcript, request)
+                probed.keep(transcript, request)
             if not transcript or not staged.accepted(transcript, request).samples().in_front:
                 return Diagnosis(
                     "fail",
@@ -158,12 +156,12 @@ def job(exam: Exam) -> Diagnosis:
                 )
     finally:
         with suppress(HarnessError):
-            _give_up_job(exam)
-        exam.tidy(f"rm -f {jobs.folder}/{_JOB_NAME}.json")
+            _give_up_job(probed)
+        probed.tidy(f"rm -f {jobs.folder}/{_JOB_NAME}.json")
     took_s = time.monotonic() - started
     return Diagnosis("ok", f"a detached job of {_JOB_LAUNCHES} launches ran and was collected in {took_s:.0f} s.")
 
 
-def _give_up_job(exam: Exam) -> None:
-    if marker := exam.phone.jobs.uncollected.get(_JOB_NAME):
-        exam.phone.jobs.release(marker)
+def _give_up_job(probed: ProbedDevice) -> None:
+    if marker := probed.phone.jobs.uncollected.get(_JOB_NAME):
+        probed.phone.jobs.release(marker)

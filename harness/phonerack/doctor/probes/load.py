@@ -12,7 +12,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from phonerack.devices.android.dumps import parse_battery, parse_thermal
-from phonerack.doctor.exam import LAUNCH_DEADLINE_S, Exam
+from phonerack.doctor.probed_device import LAUNCH_DEADLINE_S, ProbedDevice
 from phonerack.errors import HarnessError, NotReady
 from phonerack.measure.launch import Monitor
 from phonerack.subjects.model.launch.sustain import timeline
@@ -26,7 +26,7 @@ CLOCKS_AND_TIME = f"echo time $EPOCHREALTIME; grep -sH . /sys/devices/system/cpu
 
 
 @dataclass(frozen=True)
-class Reading:
+class Snapshot:
     """What the shell saw at one moment. Clocks are by core."""
 
     t_s: float
@@ -40,12 +40,12 @@ class Reading:
 
 @dataclass(frozen=True)
 class Load:
-    readings: list[Reading]
+    snapshots: list[Snapshot]
     latencies: list[tuple[float, float]]
     """Pairs of a time in seconds, and the mean latency in ms of the runs that had ended since the pair before."""
 
 
-def watched_load(exam: Exam, session: Session, load_s: float, script: str, poll_s: float) -> Load:
+def watched_load(probed: ProbedDevice, session: Session, load_s: float, script: str, poll_s: float) -> Load:
     plan = RunPlan(Phase(0, 0), Phase(1, 1), LAUNCH_DEADLINE_S, monitor=Monitor(0, round(load_s * 1000), _SAMPLE_MS))
     polls: list[str] = []
     done = threading.Event()
@@ -53,22 +53,22 @@ def watched_load(exam: Exam, session: Session, load_s: float, script: str, poll_
     def watch() -> None:
         while not done.wait(poll_s):
             with suppress(HarnessError):  # the launch says what happened to the link
-                polls.append(exam.link.shell(script, "reporting its clocks").stdout)
+                polls.append(probed.link.shell(script, "reporting its clocks").stdout)
 
     watcher = threading.Thread(target=watch, daemon=True)
     watcher.start()
     try:
-        samples = exam.launch(exam.stamped_request(session, plan)).samples()
+        samples = probed.launch(probed.stamped_request(session, plan)).samples()
     finally:
         done.set()
         watcher.join()
-        exam.answers.append({"command": script, "polls": polls})
+        probed.answers.append({"command": script, "polls": polls})
     if not samples.in_front:
         raise NotReady("the runner was not the top app throughout the load. Leave its screen alone, and run again.")
     return load_of(samples.as_sent, polls)
 
 
-def parse_reading(text: str, front_unix_s: float) -> Reading | None:
+def parse_snapshot(text: str, front_unix_s: float) -> Snapshot | None:
     """`text` has a line with the phone's time, lines of `PATH:KHZ`, and perhaps the thermal and battery dumps."""
     time = re.search(r"^time (\d+(?:\.\d+)?)", text, re.MULTILINE)
     if time is None:
@@ -77,7 +77,7 @@ def parse_reading(text: str, front_unix_s: float) -> Reading | None:
     for core, name, khz in re.findall(r"/(cpu\d+)/cpufreq/(\w+):([1-9]\d{0,9})\b", text):
         clocks[name][core] = int(khz)
     thermal = parse_thermal(text)
-    return Reading(
+    return Snapshot(
         float(time[1]) - front_unix_s,
         clocks["scaling_cur_freq"],
         clocks["scaling_max_freq"],
@@ -92,5 +92,7 @@ def load_of(result: Json, polls: list[str]) -> Load:
     front_s, monitor = result["began_unix_ms"] / 1000, result["monitor"]
     end_s = result["ended_unix_ms"] / 1000 - front_s
     start_s = end_s - (monitor["load_end_ns"] - monitor["load_start_ns"]) / 1e9
-    readings = [reading for text in polls if (reading := parse_reading(text, front_s)) and 0 <= reading.t_s <= end_s]
-    return Load(readings, [(start_s + point["t_s"], point["latency_ms"]) for point in timeline(monitor)])
+    snapshots = [
+        snapshot for text in polls if (snapshot := parse_snapshot(text, front_s)) and 0 <= snapshot.t_s <= end_s
+    ]
+    return Load(snapshots, [(start_s + point["t_s"], point["latency_ms"]) for point in timeline(monitor)])

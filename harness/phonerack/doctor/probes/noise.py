@@ -10,8 +10,8 @@ import random
 import statistics
 from collections.abc import Callable, Sequence
 
-from phonerack.doctor.checks import Diagnosis
-from phonerack.doctor.exam import LAUNCH_DEADLINE_S, Exam
+from phonerack.doctor.diagnosis import Diagnosis
+from phonerack.doctor.probed_device import LAUNCH_DEADLINE_S, ProbedDevice
 from phonerack.subjects.model.protocol.request import Phase, RunPlan
 from phonerack.subjects.model.protocol.transcript import Samples
 from phonerack.verdict.votes import judge_limit, judge_regression
@@ -23,11 +23,11 @@ _PASSES_NEEDED, _CATCHES_NEEDED = 99, 90
 _NOISY_PERCENT = 8
 
 
-def noise(exam: Exam) -> Diagnosis:
-    durations = exam.durations
+def noise(probed: ProbedDevice) -> Diagnosis:
+    durations = probed.durations
     timed = Phase(10, 1000, round(durations.noise_timed_s * 1000))
-    plan = RunPlan(Phase(3, 20_000, 200), timed, LAUNCH_DEADLINE_S, settle_s=exam.readiness.settle_s)
-    return diagnose_noise([exam.samples(plan) for _ in range(durations.noise_launches)])
+    plan = RunPlan(Phase(3, 20_000, 200), timed, LAUNCH_DEADLINE_S, settle_s=probed.readiness.settle_s)
+    return diagnose_noise([probed.samples(plan) for _ in range(durations.noise_launches)])
 
 
 def diagnose_noise(launches: Sequence[Samples]) -> Diagnosis:

@@ -9,8 +9,8 @@ from dataclasses import asdict, dataclass
 from phonerack.devices.android.dumps import parse_getprop
 from phonerack.devices.android.install import PACKAGE_PREFIX
 from phonerack.devices.state import State
-from phonerack.doctor.checks import Diagnosis
-from phonerack.doctor.exam import Exam
+from phonerack.doctor.diagnosis import Diagnosis
+from phonerack.doctor.probed_device import ProbedDevice
 from phonerack.measure.readiness import passes_with_time, problems_before
 from phonerack.spec.devices import Readiness
 
@@ -30,21 +30,21 @@ class AndroidAnswers:
     """What `pm list packages` printed when it was given no user."""
 
 
-def shell(exam: Exam) -> Diagnosis:
-    kind = exam.device.kind
+def shell(probed: ProbedDevice) -> Diagnosis:
+    kind = probed.device.kind
     folder = "/data/local/tmp" if kind == "android" else '"${HOME:-/var/tmp}"'
     racer = f"( flock 0; echo in; sleep 0.3; echo out ) <{folder}"
-    found, race = exam.ask(
+    found, race = probed.ask(
         "trying its shell",
         f"for name in {_PROGRAMS[kind]}; do ! command -v $name >/dev/null || echo $name; done",
         f"{racer} & {racer}; wait",
     )
     missing = [name for name in _PROGRAMS[kind].split() if name not in found.split()]
-    return diagnose_shell(missing, race, _android_answers(exam) if kind == "android" else None)
+    return diagnose_shell(missing, race, _android_answers(probed) if kind == "android" else None)
 
 
-def _android_answers(exam: Exam) -> AndroidAnswers:
-    getprop, selinux, user, packages, _ = exam.ask(
+def _android_answers(probed: ProbedDevice) -> AndroidAnswers:
+    getprop, selinux, user, packages, _ = probed.ask(
         "describing its system",
         "getprop",
         "getenforce",
@@ -95,12 +95,12 @@ def _android_warnings(android: AndroidAnswers) -> list[str]:
     return warnings
 
 
-def readiness(exam: Exam) -> Diagnosis:
-    if exam.device.kind == "android":  # only for a bug report
-        exam.ask("reporting its state", "dumpsys battery", "dumpsys thermalservice", "cat /proc/cpuinfo")
-    state = exam.device.state()
-    exam.answers.append({"state": asdict(state)})
-    return diagnose_readiness(state, exam.readiness)
+def readiness(probed: ProbedDevice) -> Diagnosis:
+    if probed.device.kind == "android":  # only for a bug report
+        probed.ask("reporting its state", "dumpsys battery", "dumpsys thermalservice", "cat /proc/cpuinfo")
+    state = probed.device.state()
+    probed.answers.append({"state": asdict(state)})
+    return diagnose_readiness(state, probed.readiness)
 
 
 def diagnose_readiness(state: State, limits: Readiness) -> Diagnosis:

@@ -1,4 +1,4 @@
-"""What the doctor found on a device."""
+"""What the doctor found on each device, and the text and the lines for devices.yaml that follow from it."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ def blocked(by: str) -> Diagnosis:
 
 
 @dataclass
-class Chart:
+class DeviceReport:
     """One device's checks, and the raw answers behind them. Both are by the check's id."""
 
     target: Target
@@ -58,27 +58,27 @@ class Chart:
         return {"device": self.device, "checks": checks}
 
 
-def render(charts: Sequence[Chart], file: DevicesFile) -> str:
+def render(reports: Sequence[DeviceReport], file: DevicesFile) -> str:
     lines = []
-    for chart in charts:
-        width = max(map(len, chart.checks))
-        lines.append(chart.device)
-        lines += [f"  {check.status:<4}  {name:<{width}}  {check.message}" for name, check in chart.checks.items()]
+    for report in reports:
+        width = max(map(len, report.checks))
+        lines.append(report.device)
+        lines += [f"  {check.status:<4}  {name:<{width}}  {check.message}" for name, check in report.checks.items()]
         lines.append("")
-    counts = Counter(check.status for chart in charts for check in chart.checks.values())
+    counts = Counter(check.status for report in reports for check in report.checks.values())
     tally = f"{counts['ok']} ok, {counts['warn']} warn, {counts['fail']} fail, {counts['skip']} skip."
     lines.append(tally if counts["warn"] or counts["fail"] else f"{tally} There is nothing to fix.")
-    if advice := devices_yaml(charts, file):
+    if advice := devices_yaml(reports, file):
         return "\n".join([*lines, "Add these lines to devices.yaml:", "", *advice])
     return "\n".join([*lines, "There is nothing to add to devices.yaml."])
 
 
-def devices_yaml(charts: Sequence[Chart], file: DevicesFile) -> list[str]:
+def devices_yaml(reports: Sequence[DeviceReport], file: DevicesFile) -> list[str]:
     """Lists each phone that is not listed yet, or that needs a setting. Returns no lines if there is nothing to add."""
     lines = []
-    for name in dict.fromkeys(chart.target.name for chart in charts):
-        pool = [chart for chart in charts if chart.target.name == name]
-        waits_s = [chart.settings["settle_s"] for chart in pool if "settle_s" in chart.settings]
+    for name in dict.fromkeys(report.target.name for report in reports):
+        pool = [report for report in reports if report.target.name == name]
+        waits_s = [report.settings["settle_s"] for report in pool if "settle_s" in report.settings]
         listed = file.devices.get(name)
         serials = listed.all_serials if listed else sorted(pool[0].target.serials)
         if serials and (waits_s or not listed):
@@ -91,6 +91,8 @@ def devices_yaml(charts: Sequence[Chart], file: DevicesFile) -> list[str]:
         lines.insert(0, "devices:")
         if file.discovers and not file.discover:  # listing a first phone would otherwise hide all the others
             lines.insert(0, "discover: true")
-    if limits_c := [chart.settings["max_temperature_c"] for chart in charts if "max_temperature_c" in chart.settings]:
+    if limits_c := [
+        report.settings["max_temperature_c"] for report in reports if "max_temperature_c" in report.settings
+    ]:
         lines += ["readiness:", f"  max_temperature_c: {min(limits_c)}"]
     return lines

@@ -1,4 +1,4 @@
-"""One device while it is examined: the ways in which a probe asks it, all of which keep the raw answer."""
+"""A device as the probes see it. Each way of asking it keeps the raw answer, for a bug report."""
 
 from __future__ import annotations
 
@@ -19,8 +19,13 @@ from phonerack.subjects.model.launch.reference import References
 from phonerack.subjects.model.launch.staged import StagedModel
 from phonerack.subjects.model.protocol.request import Phase, RunPlan, Session, StagedPaths
 from phonerack.subjects.model.protocol.transcript import LaunchFailed, Samples, Transcript
+from phonerack.subjects.model.subject import ModelSubject
 from phonerack.support.json_type import Json
 from phonerack.support.process import Exited
+
+LAUNCH_DEADLINE_S = 60
+BRIEF = RunPlan(Phase(1, 1), Phase(3, 3), LAUNCH_DEADLINE_S)
+NO_WAIT = {"max_wait_ms": 0, "max_thermal_status": 1000, "max_temperature_c": 1000, "unplugged": False}
 
 
 @dataclass(frozen=True)
@@ -39,17 +44,14 @@ class Durations:
     """How long a phone is given to go dark."""
 
 
-LAUNCH_DEADLINE_S = 60
-BRIEF = RunPlan(Phase(1, 1), Phase(3, 3), LAUNCH_DEADLINE_S)
-NO_WAIT = {"max_wait_ms": 0, "max_thermal_status": 1000, "max_temperature_c": 1000, "unplugged": False}
-
-
 class Interrupted(BaseException):
     """The user stopped the doctor."""
 
 
 @dataclass
-class Exam:
+class ProbedDevice:
+    """A leased device, with what its probes share."""
+
     device: Device
     runtime: Runtime
     references: References
@@ -61,8 +63,8 @@ class Exam:
     """What puts the device back as it was. It is run while the lease is still held."""
     answers: list[Json] = field(default_factory=list)
     """The raw answers of the probe that is running."""
-    installed: StagedModel | None = None
-    first_launch: Transcript | None = None
+    _staged: StagedModel | None = None
+    _first_launch: Transcript | None = None
 
     @property
     def link(self) -> Link:
@@ -77,29 +79,53 @@ class Exam:
     @property
     def staged(self) -> StagedModel:
         """The small model on the CPU. It is there once the check `install` has passed."""
-        assert self.installed is not None
-        return self.installed
+        assert self._staged is not None
+        return self._staged
 
-    def go_on(self) -> None:
+    @property
+    def has_runner(self) -> bool:
+        return self._staged is not None
+
+    @property
+    def has_launched(self) -> bool:
+        return self._first_launch is not None
+
+    def begin_check(self) -> list[Json]:
+        """Returns the list that gathers the raw answers from now on."""
+        self.answers = []
+        return self.answers
+
+    def stage(self, subject: ModelSubject) -> None:
+        """Puts the runner and the small model on the device."""
+        self._staged = StagedModel.on(self.device, subject, LAUNCH_DEADLINE_S)
+        self.remove_later(self._staged.paths)
+
+    def first_launch(self) -> Transcript:
+        """Returns the first launch that succeeded, and makes one if none has."""
+        if self._first_launch is None:
+            self._first_launch = self.launch(self.staged.request(self.staged.session, BRIEF))
+        return self._first_launch
+
+    def raise_if_stopped(self) -> None:
         if self.stop.is_set():
             raise Interrupted
 
     def shell(self, script: str, doing: str, timeout_s: float = CALL_TIMEOUT_S) -> Exited:
-        self.go_on()
+        self.raise_if_stopped()
         done = self.link.shell(script, doing, timeout_s)
         self.answers.append({"command": script, **asdict(done)})
         return done
 
     def ask(self, doing: str, *commands: str) -> list[str]:
         """Returns each command's output and errors."""
-        self.go_on()
+        self.raise_if_stopped()
         texts = [text.strip() for text in self.link.ask(doing, *(f"{{ {command}; }} 2>&1" for command in commands))]
         self.answers += [{"command": command, "stdout": text} for command, text in zip(commands, texts, strict=True)]
         return texts
 
     def launch(self, request: Json, staged: StagedModel | None = None) -> Transcript:
-        """Raises LaunchFailed unless the transcript has samples."""
-        self.go_on()
+        """Makes one launch. Raises LaunchFailed unless its transcript has samples."""
+        self.raise_if_stopped()
         try:
             transcript = (staged or self.staged).launch(request)
         except LaunchFailed as failure:
@@ -112,9 +138,8 @@ class Exam:
         return self.launch(self.staged.request(self.staged.session, plan)).samples()
 
     def stamped_request(self, session: Session, plan: RunPlan) -> Json:
-        """A request whose result says when, on the phone's clock, the runner came to the front and when it ended."""
-        request = self.staged.request(session, plan)
-        return request | {"ready": NO_WAIT}
+        """Returns a request whose result says when the runner came to the front and ended, on the phone's clock."""
+        return self.staged.request(session, plan) | {"ready": NO_WAIT}
 
     def keep(self, transcript: Transcript, request: Json) -> None:
         crash = transcript.crash and asdict(transcript.crash)
@@ -131,6 +156,6 @@ class Exam:
             self.undo.callback(self.tidy, join(["rm", "-rf", str(PurePosixPath(staged.model).parent), staged.inputs]))
 
     def end_launch(self) -> None:
-        """May be called from another thread, so that an interrupted doctor need not wait for a long load."""
-        if self.installed and isinstance(self.device, Phone):
-            self.tidy(f"am force-stop {self.installed.runner.address}")
+        """Stops the runner. Another thread may call it, so that an interrupted doctor need not wait for a long load."""
+        if self._staged and isinstance(self.device, Phone):
+            self.tidy(f"am force-stop {self._staged.runner.address}")
