@@ -6,8 +6,7 @@ from shlex import quote
 
 import pytest
 
-from phonerack.devices.android.rail_trace import read_rails
-from phonerack.devices.android.rails import TRACE_PATH, discard_trace, trace_config
+from phonerack.devices.android.rails import TRACE_PATH, discard_trace, read_rails, trace_config
 from phonerack.devices.inventory import Inventory
 from tests import models
 from tests.project import BRIEF_YAML, word

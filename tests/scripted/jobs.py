@@ -1,6 +1,6 @@
 """A scripted phone's detached jobs, which it keeps in memory."""
 
-from phonerack.devices.jobs import Jobs, Marker
+from phonerack.devices.base import Jobs, Marker
 from phonerack.errors import HarnessError, JobAway
 from phonerack.subjects.model.protocol.transcript import Transcript
 

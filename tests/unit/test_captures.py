@@ -11,11 +11,10 @@ from pathlib import Path
 
 import pytest
 
-from phonerack.devices.android.crash import parse_crash_log, parse_exit_info
+from phonerack.devices.android.adb import parse_devices
 from phonerack.devices.android.dumps import parse_battery, parse_getprop, parse_thermal
 from phonerack.devices.android.install import parse_install
-from phonerack.devices.android.instrument import parse_instrumentation
-from phonerack.devices.android.listing import parse_devices
+from phonerack.devices.android.instrument import parse_crash_log, parse_exit_info, parse_instrumentation
 from phonerack.devices.state import parse_cpuinfo
 
 FOLDER = os.environ.get("PHONERACK_CAPTURES")

@@ -4,11 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from phonerack.devices.android.crash import diagnose, parse_crash_log, parse_exit_info
+from phonerack.devices.android.adb import AdbEntry, parse_devices
 from phonerack.devices.android.dumps import parse_battery, parse_getprop, parse_thermal
 from phonerack.devices.android.install import parse_install
-from phonerack.devices.android.instrument import parse_instrumentation
-from phonerack.devices.android.listing import Attached, parse_devices
+from phonerack.devices.android.instrument import diagnose, parse_crash_log, parse_exit_info, parse_instrumentation
 from phonerack.devices.state import Battery, Thermal, parse_cpuinfo
 
 BATTERY = "Current Battery Service state:\n"
@@ -62,10 +61,10 @@ def test_phones_that_cannot_be_used_are_listed():
         "(no serial number)     unauthorized usb:3-1 transport_id:5\nemulator-5554\toffline\n"
     )
     assert parse_devices(text) == [
-        Attached("adb-X (2)._adb-tls-connect._tcp", "device", 4),
-        Attached("ABC", "no permissions", None, "1-2"),
-        Attached("(no serial number)", "unauthorized", 5, "3-1"),
-        Attached("emulator-5554", "offline"),
+        AdbEntry("adb-X (2)._adb-tls-connect._tcp", "device", 4),
+        AdbEntry("ABC", "no permissions", None, "1-2"),
+        AdbEntry("(no serial number)", "unauthorized", 5, "3-1"),
+        AdbEntry("emulator-5554", "offline"),
     ]
 
 

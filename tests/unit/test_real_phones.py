@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from phonerack.devices.android.crash import diagnose, since
 from phonerack.devices.android.dumps import parse_clocks
+from phonerack.devices.android.instrument import diagnose, since
 from phonerack.devices.android.jobs import poll_s
 from phonerack.devices.state import Thermal
 from tests import models

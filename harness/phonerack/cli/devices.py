@@ -10,10 +10,9 @@ from multiprocessing.pool import ThreadPool
 from typing import Any
 
 from phonerack.cli.common import say, show
-from phonerack.devices.android.listing import state_problem
 from phonerack.devices.inventory import Inventory
 from phonerack.devices.remote.device import Remote
-from phonerack.devices.state import Info, ReadinessProblem, State
+from phonerack.devices.state import Info, ReadinessProblem, State, state_problem
 from phonerack.devices.targets import Target, Unit
 from phonerack.errors import HarnessError
 from phonerack.measure.readiness import problems_before

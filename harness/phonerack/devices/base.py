@@ -1,4 +1,4 @@
-"""The one interface through which a test uses a device."""
+"""The interface through which a test uses a device, and its detached jobs."""
 
 from __future__ import annotations
 
@@ -9,12 +9,13 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
-from phonerack.devices.jobs import Jobs
 from phonerack.devices.state import Info, State
+from phonerack.support.json_type import Json
 from phonerack.support.progress import Progress
 
 GRACE_S = 10.0
 """How long past its own deadline a process has to report that, before it is stopped from outside."""
+JOB_FORMAT = 1
 
 
 @dataclass(frozen=True)
@@ -28,8 +29,67 @@ class StoredFile:
     """Whether the next push may remove it to make room, though its test has not ended."""
 
 
+@dataclass(frozen=True)
+class Job:
+    """A batch of launches that a device makes by itself, with no link to us."""
+
+    name: str
+    title: str
+    package: str
+    """The app that runs it."""
+    launches: list[Json]
+    """What the app is asked, once for each launch."""
+    files: list[str]
+    """The stored files that it reads."""
+    deadline_s: int
+    """How long its launches may take together."""
+    waits_s: float
+    """How long they are known to rest, or to hold a load."""
+    load_ms: int
+    needs_battery: bool
+
+
+@dataclass(frozen=True)
+class Marker:
+    """A job that is not collected yet. It is stored on the device, where every run of any host can see it."""
+
+    name: str
+    title: str
+    package: str
+    run: str
+    results: str
+    launches: int
+    load_ms: int
+    """How long each timed launch is monitored under load."""
+    files: list[str]
+    began_s: int
+    """On the phone's clock, as is `until_s`."""
+    until_s: int
+    boot: str
+    format: int = JOB_FORMAT
+    is_running: bool = True
+
+
+class Jobs(ABC):
+    """A device's detached jobs."""
+
+    uncollected: dict[str, Marker]
+
+    @abstractmethod
+    def run(self, job: Job) -> Marker:
+        """Starts a job, and returns once it has ended. Raises JobAway if the device leaves before that."""
+
+    @abstractmethod
+    def release(self, marker: Marker) -> None:
+        """Marks a job as collected, and removes its results."""
+
+    @abstractmethod
+    def clock(self) -> tuple[int, str]:
+        """Returns the device's time in seconds, and an id of its current boot."""
+
+
 class Device(ABC):
-    """Every method has a deadline, and raises only HarnessError."""
+    """A machine that runs tests. Every method has a deadline, and raises only HarnessError."""
 
     name: str
     kind: str

@@ -12,11 +12,11 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from phonerack.devices.android.listing import AUTO_BLOCKER, state_problem
 from phonerack.devices.base import Device
 from phonerack.devices.charging import RETURN_WAIT_S, Charger, resume_abandoned
 from phonerack.devices.host import Host
 from phonerack.devices.remote.link import PROBE_TIMEOUT_S, Link
+from phonerack.devices.state import AUTO_BLOCKER, state_problem
 from phonerack.devices.targets import Target, Term, Unit, known_words, parse_selector
 from phonerack.errors import DeviceAbsent, HarnessError, InputError, suggest
 from phonerack.spec.devices import DeviceKeys, DevicesFile, find_devices_file, load_devices_file, unread_devices_files
@@ -118,7 +118,7 @@ class Inventory:
     def locate(self, target: Target, unit: Unit) -> tuple[str, Link | None]:
         """Returns its state in adb's words, and its link if it has one. The device itself is not asked."""
         if unit.ssh:
-            from phonerack.devices.remote.ssh import SshLink
+            from phonerack.devices.remote.board import SshLink
 
             return "device", SshLink(target.name, unit.ssh)
         return ("device", None) if target.kind == "host" else self._servers.locate(unit, target.label(unit))

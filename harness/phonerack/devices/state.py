@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections import Counter
 from dataclasses import dataclass, field
 
+AUTO_BLOCKER = "On a Samsung, turn off Auto Blocker, under 'Security and privacy'."
+
 
 @dataclass(frozen=True)
 class Info:
@@ -63,6 +65,26 @@ class ReadinessProblem:
 
     def __str__(self) -> str:
         return f"{self.what} [{self.id}]. {self.fix}"
+
+
+def state_problem(state: str) -> ReadinessProblem | None:
+    """Returns why a phone cannot be used, if it cannot. `state` is adb's word for it, or `missing`."""
+    match state:
+        case "device":
+            return None
+        case "missing":
+            return ReadinessProblem(
+                "missing", "it is not attached", f"Check its cable and that USB debugging is on. {AUTO_BLOCKER}"
+            )
+        case "unauthorized" | "authorizing":
+            fix = "Unlock it, and accept 'Allow USB debugging?' with 'Always allow'."
+            return ReadinessProblem("unauthorized", "it is unauthorized", fix)
+        case "no permissions":
+            fix = "Install udev rules for Android phones, join the plugdev group, and plug it in again."
+            return ReadinessProblem("no-permissions", "this user may not open its USB port", fix)
+        case "offline" | "connecting" | "unknown" | "detached":
+            return ReadinessProblem("offline", f"it is {state}", "Plug it in again, or run `adb reconnect offline`.")
+    return ReadinessProblem("not-booted", f"it is in {state} mode", "Restart it into Android.")
 
 
 @dataclass(frozen=True)

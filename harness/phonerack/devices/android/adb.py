@@ -20,7 +20,6 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from phonerack.devices.android.listing import Attached, parse_devices
 from phonerack.devices.remote.link import CALL_TIMEOUT_S, Link
 from phonerack.errors import DeviceError, DeviceFault, DeviceTimeout, InputError
 from phonerack.support.cache import cache_dir
@@ -36,6 +35,12 @@ _STDIN, _STDOUT, _STDERR, _EXIT, _CLOSE_STDIN = range(5)
 _SYNC_BLOCK_BYTES = 64 * 1024
 _STDIN_BLOCK_BYTES = 4000  # within the smallest buffer that any adbd has
 _MAX_COMMAND_BYTES = 3000
+_STATES = (
+    "device|offline|unauthorized|authorizing|connecting|bootloader|recovery|rescue|sideload|host|unknown|detached"
+    "|no permissions"
+)
+# A serial may hold spaces, and so may the sentence that begins "no permissions".
+_ENTRY = re.compile(rf"(?P<serial>.+?)\s+(?P<state>{_STATES})(?P<rest>$|[\s;].*)")
 
 
 class NoAdb(DeviceError):
@@ -44,6 +49,28 @@ class NoAdb(DeviceError):
 
 class _Refused(Exception):
     """The server turned a request down, or its answer was not adb's."""
+
+
+@dataclass(frozen=True)
+class AdbEntry:
+    """A line of `adb devices -l`, which also shows the phones that cannot be used."""
+
+    serial: str
+    state: str
+    transport_id: int | None = None
+    usb: str | None = None
+
+
+def parse_devices(text: str) -> list[AdbEntry]:
+    phones = []
+    for line in text.splitlines():
+        found = _ENTRY.fullmatch(line.strip())
+        if found and not line.startswith(("*", "List of devices")):
+            transport = re.search(r"\btransport_id:(\d+)$", found["rest"])
+            usb = re.search(r"\busb:(\S+)", found["rest"])
+            transport_id = int(transport[1]) if transport else None
+            phones.append(AdbEntry(found["serial"], found["state"], transport_id, usb[1] if usb else None))
+    return phones
 
 
 class _Connection:
@@ -91,10 +118,12 @@ class _Connection:
 
 @dataclass(frozen=True)
 class Server:
+    """The address of an adb server."""
+
     host: str
     port: int
     may_start: bool = False
-    """Never for a listed one: its port may be a tunnel that is down."""
+    """False for a server that devices.yaml lists, because its port may be a tunnel that is down."""
 
     @classmethod
     def at(cls, address: str) -> Server:
@@ -103,7 +132,7 @@ class Server:
 
     @classmethod
     def from_environment(cls) -> Server:
-        """The one that the adb command would use."""
+        """Returns the server that the adb command would use."""
         env = os.environ
         host = env.get("ANDROID_ADB_SERVER_ADDRESS") or env.get("ANDROID_ADB_SERVER_HOST") or "127.0.0.1"
         address = env.get("ADB_SERVER_SOCKET") or f"tcp:{host}:{env.get('ANDROID_ADB_SERVER_PORT') or 5037}"
@@ -118,7 +147,7 @@ class Server:
     def __str__(self) -> str:
         return f"{self.host}:{self.port}"
 
-    def attached(self) -> list[Attached]:
+    def attached(self) -> list[AdbEntry]:
         if self.may_start and not self._is_listening():
             self._start()
         with self.connection(f"the adb server at {self}", "listing phones", CALL_TIMEOUT_S) as connection:
@@ -187,7 +216,7 @@ def _install_command() -> str:
 
 
 class AdbLink(Link):
-    def __init__(self, name: str, server: Server, phone: Attached, by_id: bool = False) -> None:
+    def __init__(self, name: str, server: Server, phone: AdbEntry, by_id: bool = False) -> None:
         """`by_id` is only for phones that share a serial: after a server's restart, an id means another phone."""
         super().__init__(name, phone.serial)
         self._server = server

@@ -13,9 +13,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from phonerack.devices.android import front
-from phonerack.devices.android.listing import AUTO_BLOCKER
 from phonerack.devices.remote.link import Link
 from phonerack.devices.remote.storage import Spare, Storage, kilobytes_to_mb
+from phonerack.devices.state import AUTO_BLOCKER
 from phonerack.errors import DeviceError, DeviceFault, InstallRefused
 from phonerack.support.cache import file_sha256
 from phonerack.support.progress import Progress
@@ -33,6 +33,18 @@ _OTHER_FIX = f"Try `adb install` on the file from `phonerack build-runner`. {AUT
 _FIXES = {
     _NO_SPACE: "Free some space on it.",
     "INSTALL_FAILED_NO_MATCHING_ABIS": "Use an AAR that has libraries for its ABI.",
+}
+_LOOK_EVERY_S = 15
+_WAITING = "phonerack: it waits on"
+_PLAY_PROTECT = "com.android.vending"
+# The packages whose window, in front during an install, is a question to the user.
+_ASKERS = (_PLAY_PROTECT, "packageinstaller", "safecenter", "securitycenter", "appdetail")
+_VERIFIER = "A verifier such as Play Protect stopped it. Turn off the developer option 'Verify apps over USB'."
+_ACCEPT = "Accept the prompt on its screen, and tell the phone not to ask again."
+_REFUSAL_FIXES = {
+    "INSTALL_FAILED_USER_RESTRICTED": "Turn on 'Install via USB' in its developer options, and accept the prompt.",
+    "INSTALL_FAILED_ABORTED": _ACCEPT,
+    "INSTALL_FAILED_VERIFICATION_FAILURE": _VERIFIER,
 }
 
 
@@ -153,20 +165,6 @@ def _find_folder(package: str) -> str:
 
 def _checksums(package: str) -> str:
     return f'( {_find_folder(package)} && cd "$folder" && md5sum base.apk lib/*.so lib/*/*.so ) 2>/dev/null'
-
-
-_LOOK_EVERY_S = 15
-_WAITING = "phonerack: it waits on"
-_PLAY_PROTECT = "com.android.vending"
-# The packages whose window, in front during an install, is a question to the user.
-_ASKERS = (_PLAY_PROTECT, "packageinstaller", "safecenter", "securitycenter", "appdetail")
-_VERIFIER = "A verifier such as Play Protect stopped it. Turn off the developer option 'Verify apps over USB'."
-_ACCEPT = "Accept the prompt on its screen, and tell the phone not to ask again."
-_REFUSAL_FIXES = {
-    "INSTALL_FAILED_USER_RESTRICTED": "Turn on 'Install via USB' in its developer options, and accept the prompt.",
-    "INSTALL_FAILED_ABORTED": _ACCEPT,
-    "INSTALL_FAILED_VERIFICATION_FAILURE": _VERIFIER,
-}
 
 
 def watched(install: str) -> str:

@@ -14,8 +14,8 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import asdict, replace
 
 from phonerack.devices.android.install import PACKAGE_PREFIX
+from phonerack.devices.base import JOB_FORMAT, Job, Jobs, Marker
 from phonerack.devices.charging import Charger
-from phonerack.devices.jobs import JOB_FORMAT, Job, Jobs, Marker
 from phonerack.devices.remote.lease import Lease
 from phonerack.devices.remote.link import Link
 from phonerack.errors import DeviceError, DeviceFault, DeviceTimeout, JobAway

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 
@@ -28,6 +27,7 @@ from phonerack.spec.devices import DevicesFile
 from phonerack.support.progress import Progress
 
 ROOT = "/data/local/tmp/phonerack"
+_SET_PERFORMANCE = "cmd power set-fixed-performance-mode-enabled"
 
 
 class Phone(Remote):
@@ -42,7 +42,7 @@ class Phone(Remote):
         self.info = self._read_info()
         self.jobs: PhoneJobs = PhoneJobs(link, self.lease, ROOT, self.info.api_level or 0, charger, progress)
 
-    @contextlib.contextmanager
+    @contextmanager
     def leased(self) -> Iterator[None]:
         with super().leased(), performance_mode(self.link, ROOT, self._file.readiness.fixed_performance):
             yield
@@ -134,11 +134,8 @@ class Phone(Remote):
         return self.link.ask("reading its log", f"logcat -d -v threadtime --pid={pid}")[0] if pid else ""
 
 
-_SET = "cmd power set-fixed-performance-mode-enabled"
-
-
 def put_back(root: str) -> str:
-    return f"[ ! -e {root}/fixed-performance ] || {{ {_SET} false; rm -f {root}/fixed-performance; }}"
+    return f"[ ! -e {root}/fixed-performance ] || {{ {_SET_PERFORMANCE} false; rm -f {root}/fixed-performance; }}"
 
 
 @contextmanager
@@ -149,7 +146,9 @@ def performance_mode(link: Link, root: str, is_fixed: bool) -> Iterator[None]:
         yield
         return
     try:
-        said = link.shell(f"mkdir -p {root} && : >{root}/fixed-performance && {_SET} true", "fixing its performance")
+        said = link.shell(
+            f"mkdir -p {root} && : >{root}/fixed-performance && {_SET_PERFORMANCE} true", "fixing its performance"
+        )
         if said.status or said.text:
             raise DeviceError(
                 f"{link.name} has no fixed-performance mode, which needs Android 11 (it said: {said.text[:200]})."

@@ -1,13 +1,14 @@
-"""Records a phone's power rails with Perfetto. Without root, neither an app nor the shell may read them directly."""
+"""Records a phone's power rails with Perfetto, and reads the trace. Without root, nothing else may read the rails."""
 
 from __future__ import annotations
 
 import base64
+import itertools
+import re
 from contextlib import suppress
 from shlex import quote
-from typing import Self
+from typing import NamedTuple, Self
 
-from phonerack.devices.android.rail_trace import BadTrace, read_rails
 from phonerack.devices.remote.lease import Lease
 from phonerack.devices.remote.link import CALL_TIMEOUT_S, PROBE_TIMEOUT_S, Link
 from phonerack.errors import HarnessError
@@ -21,6 +22,18 @@ _SPARE_MS = 30_000  # for the runner to start, which its own deadline does not c
 _BUFFER_KB_PER_S = 8  # 32 rails, the most that Perfetto reads, take about 3
 _BUFFER_KB = (1024, 65_536)
 _STOP_WAIT_S = 15
+_MADE_UP = re.compile(r"Rail\d")  # the names in Android's example HAL, which emulators run
+
+
+class BadTrace(Exception):
+    """A trace cannot be used. The message says why."""
+
+
+class RailReading(NamedTuple):
+    boottime_ms: int
+    """On CLOCK_BOOTTIME, which goes on while the phone is suspended."""
+    energy_uj: int
+    """The energy that has passed through the rail since the phone booted."""
 
 
 def trace_config(duration_ms: int, poll_ms: int = _POLL_MS) -> str:
@@ -112,3 +125,32 @@ def _decoded(text: str) -> bytes:
         return base64.b64decode(text)
     except ValueError:
         raise BadTrace("the trace arrived damaged") from None
+
+
+def read_rails(trace: bytes) -> dict[str, list[RailReading]]:
+    """Returns each rail's readings, in order of time. A phone without rails gives none."""
+    # These are slow to import. Perfetto's trace processor is never used, because it downloads a program.
+    from google.protobuf.message import DecodeError
+    from perfetto.protos.perfetto.trace.perfetto_trace_pb2 import Trace
+
+    try:
+        packets = [packet.power_rails for packet in Trace.FromString(trace).packet]
+    except (DecodeError, UnicodeDecodeError):
+        raise BadTrace("the trace is cut short or damaged") from None
+    names = {rail.index: str(rail.rail_name) for packet in packets for rail in packet.rail_descriptor}
+    if len(set(names.values())) < len(names):
+        raise BadTrace("two rails in the trace have the same name")
+    rails: dict[str, list[RailReading]] = {name: [] for name in names.values()}
+    for data in (data for packet in packets for data in packet.energy_data):
+        if data.index not in names:
+            raise BadTrace("the trace has readings of a rail that it does not name")
+        # The meter's own time is used, not the packet's: a meter that is asked too soon repeats its last reading.
+        readings, reading = rails[names[data.index]], RailReading(data.timestamp_ms, data.energy)
+        if reading not in readings[-1:]:
+            readings.append(reading)
+    rails = {name: readings for name, readings in rails.items() if not _MADE_UP.fullmatch(name)}
+    for name, readings in rails.items():
+        for old, new in itertools.pairwise(readings):
+            if new.boottime_ms <= old.boottime_ms or new.energy_uj < old.energy_uj:
+                raise BadTrace(f"the readings of the rail {name} run backwards")
+    return rails

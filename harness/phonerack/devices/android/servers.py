@@ -11,8 +11,7 @@ from collections.abc import Iterable
 from concurrent.futures import Future, wait
 from multiprocessing.pool import ThreadPool
 
-from phonerack.devices.android.adb import AdbLink, NoAdb, Server
-from phonerack.devices.android.listing import Attached
+from phonerack.devices.android.adb import AdbEntry, AdbLink, NoAdb, Server
 from phonerack.devices.remote.link import CALL_TIMEOUT_S, PROBE_TIMEOUT_S
 from phonerack.devices.targets import Target, Unit, known_words
 from phonerack.errors import DeviceError, HarnessError
@@ -25,7 +24,7 @@ def is_wireless(serial: str | None) -> bool:
     return bool(re.fullmatch(r"([\w.-]+|\[[0-9a-fA-F:]+\]):\d{2,5}", serial or ""))
 
 
-def _is_on_network(phone: Attached) -> bool:
+def _is_on_network(phone: AdbEntry) -> bool:
     """adb names a phone that it has paired with after its mDNS service."""
     return is_wireless(phone.serial) or "._adb" in phone.serial
 
@@ -38,7 +37,7 @@ class Servers:
         self._silent: dict[Server, tuple[HarnessError, float]] = {}
 
     def discover(self, listed: list[Target], notes: list[str]) -> list[Target]:
-        found: list[tuple[str, Attached]] = []
+        found: list[tuple[str, AdbEntry]] = []
         targets: list[Target] = []
         answers = self._ask(self._servers.values())
         for name, server in self._servers.items():
@@ -88,7 +87,7 @@ class Servers:
             raise failure
         return found[0][1].state if found else "missing", None
 
-    def _once_each(self, found: list[tuple[str, Attached]], listed: frozenset[str]) -> list[tuple[str, Attached]]:
+    def _once_each(self, found: list[tuple[str, AdbEntry]], listed: frozenset[str]) -> list[tuple[str, AdbEntry]]:
         """A phone on both a cable and Wi-Fi is in adb's list twice. Its listed serial is kept, or else the cable's."""
         if len(found) < 2 or not any(_is_on_network(phone) and phone.state == "device" for _, phone in found):
             return found
@@ -99,7 +98,7 @@ class Servers:
             identities = pool.starmap(self._identity, ordered)
         return [pair for at, pair in enumerate(ordered) if not identities[at] or identities[at] not in identities[:at]]
 
-    def _identity(self, server: str, phone: Attached) -> list[str]:
+    def _identity(self, server: str, phone: AdbEntry) -> list[str]:
         """Is empty if the phone does not say. Cheap phones share a serial number, so the id of its boot is in it."""
         if phone.state != "device":
             return []
@@ -110,7 +109,7 @@ class Servers:
             return []
         return said if len(said) == 2 else []
 
-    def _look(self, unit: Unit, servers: list[Server]) -> tuple[list[tuple[Server, Attached]], HarnessError | None]:
+    def _look(self, unit: Unit, servers: list[Server]) -> tuple[list[tuple[Server, AdbEntry]], HarnessError | None]:
         found, failure = [], None
         for server, answer in self._ask(servers).items():
             try:
@@ -119,9 +118,9 @@ class Servers:
                 failure = error
         return found, failure
 
-    def _ask(self, servers: Iterable[Server]) -> dict[Server, Future[list[Attached]]]:
+    def _ask(self, servers: Iterable[Server]) -> dict[Server, Future[list[AdbEntry]]]:
         """Asks all of them at once, and returns when each has answered or passed its deadline."""
-        answers: dict[Server, Future[list[Attached]]] = {server: Future() for server in servers}
+        answers: dict[Server, Future[list[AdbEntry]]] = {server: Future() for server in servers}
         for server, answer in answers.items():
             # Not in a pool, whose threads the interpreter would wait for after Ctrl-C.
             threading.Thread(target=self._answer, args=(server, answer), daemon=True).start()
@@ -132,13 +131,13 @@ class Servers:
             wait(answers.values())
         return answers
 
-    def _answer(self, server: Server, answer: Future[list[Attached]]) -> None:
+    def _answer(self, server: Server, answer: Future[list[AdbEntry]]) -> None:
         try:
             answer.set_result(self._attached(server))
         except Exception as error:
             answer.set_exception(error)
 
-    def _attached(self, server: Server) -> list[Attached]:
+    def _attached(self, server: Server) -> list[AdbEntry]:
         """A server that was slow to fail is left alone for a while, or every test of every phone would wait for it."""
         error, until = self._silent.get(server, (None, 0.0))
         if error and time.monotonic() < until:

@@ -7,8 +7,7 @@ import uuid
 from collections.abc import Mapping
 from dataclasses import asdict
 
-from phonerack.devices.android.crash import why_it_died
-from phonerack.devices.android.instrument import Instrumentation, parse_instrumentation
+from phonerack.devices.android.instrument import Instrumentation, parse_instrumentation, why_it_died
 from phonerack.doctor.diagnosis import Diagnosis
 from phonerack.doctor.probed_device import LAUNCH_DEADLINE_S, ProbedDevice
 from phonerack.errors import DeviceFault

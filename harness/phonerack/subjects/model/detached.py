@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 from pydantic import BaseModel
 from pydantic_core import to_json
 
-from phonerack.devices.jobs import Job, Marker
+from phonerack.devices.base import Job, Marker
 from phonerack.devices.state import Battery, State, Thermal
 from phonerack.errors import DeviceError, DeviceFault, DeviceTimeout, HarnessError
 from phonerack.interfaces.checks import Check, Draft

@@ -7,13 +7,11 @@ import json
 import uuid
 
 from phonerack.devices.android import front
-from phonerack.devices.android.crash import NOW, why_it_died
 from phonerack.devices.android.install import is_intact
-from phonerack.devices.android.instrument import parse_instrumentation
+from phonerack.devices.android.instrument import NOW, parse_instrumentation, why_it_died
 from phonerack.devices.android.phone import ROOT, Phone
 from phonerack.devices.android.rails import RailRecorder
-from phonerack.devices.base import GRACE_S
-from phonerack.devices.jobs import Marker
+from phonerack.devices.base import GRACE_S, Marker
 from phonerack.devices.remote.link import PROBE_TIMEOUT_S
 from phonerack.errors import DeviceError, DeviceFault, DeviceTimeout, HarnessError, Unavailable
 from phonerack.spec.runtime import Runtime

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 
-from phonerack.devices.jobs import Marker
+from phonerack.devices.base import Marker
 from phonerack.errors import InternalError
 from phonerack.subjects.model.protocol.transcript import Transcript
 from phonerack.support.json_type import Json
