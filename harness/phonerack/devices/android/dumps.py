@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import defaultdict
 
 from phonerack.devices.state import Battery, Thermal
 
@@ -10,8 +11,7 @@ _BATTERY_STATUS = {2: "charging", 3: "discharging", 4: "not-charging", 5: "full"
 _MIN_CHARGE_UAH = 1000  # gauges without a counter print 0, 4 or 10
 _SENSOR = re.compile(r"Temperature\{mValue=(-?[\d.]+), mType=(-?\d+), mName=(.*?), mStatus")
 _SENSOR_TYPES = {0: "CPU", 2: "BATTERY", 3: "SKIN"}
-_CLOCK_FILES = {"scaling_max_freq": "limit_khz", "cpuinfo_max_freq": "max_khz"}
-CLOCKS = f"grep -sH . /sys/devices/system/cpu/cpu[0-9]*/cpufreq/{{{','.join(_CLOCK_FILES)}}}"
+CLOCK_FILES = {"scaling_max_freq": "limit_khz", "cpuinfo_max_freq": "max_khz"}
 
 
 def parse_getprop(text: str) -> dict[str, str]:
@@ -65,10 +65,23 @@ def parse_thermal(text: str) -> Thermal:
     return Thermal(int(status[1]) if status else None, *(hottest.get(kind) for kind in ("SKIN", "CPU", "BATTERY")))
 
 
-def parse_clocks(text: str) -> dict[str, dict[str, int]]:
-    """Reads the lines of `PATH:KHZ` that `CLOCKS` prints. A core whose limit is hidden is left out."""
-    cores: dict[str, dict[str, int]] = {}
+def cpufreq_command(*files: str) -> str:
+    """Returns a command that prints a line of `PATH:KHZ` for each of these files of each core."""
+    return f"grep -sH . /sys/devices/system/cpu/cpu[0-9]*/cpufreq/{{{','.join(files)}}}"
+
+
+def parse_cpufreq(text: str) -> defaultdict[str, dict[str, int]]:
+    """Reads what `cpufreq_command` prints. Returns for each file the kHz by core."""
+    files: defaultdict[str, dict[str, int]] = defaultdict(dict)
     for core, file, khz in re.findall(r"/(cpu\d+)/cpufreq/(\w+):([1-9]\d{0,9})\b", text):
-        if file in _CLOCK_FILES:
-            cores.setdefault(core, {})[_CLOCK_FILES[file]] = int(khz)
-    return {core: clock for core, clock in cores.items() if "limit_khz" in clock}
+        files[file][core] = int(khz)
+    return files
+
+
+def parse_clocks(text: str) -> dict[str, dict[str, int]]:
+    """Returns the clocks of a device's state. A core whose limit is hidden is left out."""
+    files = parse_cpufreq(text)
+    return {
+        core: {key: files[file][core] for file, key in CLOCK_FILES.items() if core in files[file]}
+        for core in files["scaling_max_freq"]
+    }

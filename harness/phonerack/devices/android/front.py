@@ -6,13 +6,14 @@ from phonerack.devices.remote.link import Link
 from phonerack.errors import NeverInFront
 
 _ACTIVITY = "dev.phonerack.app.FrontActivity"
-_MIUI_OP = 10021
+MIUI_OP = 10021
+"""Xiaomi's permission to start an activity from the background."""
 _MIUI_SETTING = "Display pop-up windows while running in the background"
 
 
 def allow(package: str) -> str:
     """A command that grants Xiaomi's permission. Other phones lack it, and some Xiaomis keep it from the shell."""
-    return f"appops set {package} {_MIUI_OP} allow >/dev/null 2>&1"
+    return f"appops set {package} {MIUI_OP} allow >/dev/null 2>&1"
 
 
 def helped(instrument: str, package: str) -> str:
@@ -28,8 +29,8 @@ def helped(instrument: str, package: str) -> str:
 
 
 def refusal(link: Link, package: str) -> NeverInFront:
-    log, op = link.ask("reading its log", "logcat -d -t 2000", f"appops get {package} {_MIUI_OP} 2>&1")
-    if "MIUILOG- Permission Denied Activity" in log or f"MIUIOP({_MIUI_OP}): ignore" in op:
+    log, op = link.ask("reading its log", "logcat -d -t 2000", f"appops get {package} {MIUI_OP} 2>&1")
+    if "MIUILOG- Permission Denied Activity" in log or f"MIUIOP({MIUI_OP}): ignore" in op:
         fix = (
             f"MIUI denied its activity. In Settings, under Apps, 'phonerack runner' and 'Other permissions', allow"
             f" '{_MIUI_SETTING}'. Turn on the developer option 'USB debugging (Security settings)' too, so that the"

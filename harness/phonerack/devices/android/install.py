@@ -20,6 +20,9 @@ from phonerack.errors import DeviceError, DeviceFault, InstallRefused
 from phonerack.support.cache import file_sha256
 from phonerack.support.progress import Progress
 
+ROOT = "/data/local/tmp/phonerack"
+"""The folder of all our files on a phone."""
+NOTES = f"{ROOT}/installed"
 PACKAGE_PREFIX = "dev.phonerack.runner.h"
 MAX_RUNNERS = 6  # those that were used longest ago make way
 _INSTALL_TIMEOUT_S = 180
@@ -73,8 +76,8 @@ def parse_install(text: str) -> Installation:
 
 def ensure_installed(link: Link, storage: Storage, apk: App, kept: Collection[str], progress: Progress) -> bool:
     """Returns whether it had to be installed. The packages of `kept` hold a job's results, and are left alone."""
-    marker, sha256 = f"{storage.root}/installed/{apk.package}", file_sha256(apk.path)
-    found = link.shell(f"pm path {apk.package}; cat {marker}; touch -c {marker}", "looking for the runner").stdout
+    note, sha256 = f"{NOTES}/{apk.package}", file_sha256(apk.path)
+    found = link.shell(f"pm path {apk.package}; cat {note}; touch -c {note}", "looking for the runner").stdout
     # Our own build's name stands for its content. A prebuilt one can have been changed under its name.
     is_the_same = "package:" in found and (sha256 in found or not apk.is_prebuilt)
     if is_the_same and _DAMAGED not in found.splitlines():
@@ -83,8 +86,8 @@ def ensure_installed(link: Link, storage: Storage, apk: App, kept: Collection[st
         raise DeviceError(f"{link.name}: this APK would replace one whose detached job is not collected. Run its test.")
     progress("installing the runner")
     others = "".join(f" | grep -vx {name}" for name in kept)
-    oldest = f"ls -t {storage.root}/installed | grep ^{PACKAGE_PREFIX} | tail -n +{MAX_RUNNERS}{others}"
-    remove = f"for name in $({oldest}); do pm uninstall $name; rm -f {storage.root}/installed/$name; done"
+    oldest = f"ls -t {NOTES} | grep ^{PACKAGE_PREFIX} | tail -n +{MAX_RUNNERS}{others}"
+    remove = f"for name in $({oldest}); do pm uninstall $name; rm -f {NOTES}/$name; done"
     link.shell(remove, "removing old runners", _INSTALL_TIMEOUT_S)
     remote = f"{storage.root}/partial/{uuid.uuid4().hex}.apk"
     storage.push_verified(apk.path, remote)
@@ -95,8 +98,8 @@ def ensure_installed(link: Link, storage: Storage, apk: App, kept: Collection[st
     outcome = parse_install(said)
     # An install over adb is not compiled ahead, so the runner would begin every launch in the interpreter.
     prepare = f"cmd package compile -m speed -f {apk.package} >/dev/null 2>&1; {front.allow(apk.package)}"
-    note = f"{prepare}; mkdir -p {storage.root}/installed; {{ echo {sha256}; {_checksums(apk.package)}; }} >{marker}"
-    script = f"rm -f {remote}; {note if outcome.ok else 'df -h /data'}"
+    finish = f"{prepare}; mkdir -p {NOTES}; {{ echo {sha256}; {_checksums(apk.package)}; }} >{note}"
+    script = f"rm -f {remote}; {finish if outcome.ok else 'df -h /data'}"
     after = link.shell(script, "tidying up", _INSTALL_TIMEOUT_S).stdout
     if not outcome.ok:
         if refused := _refusal(link.name, said):
@@ -112,21 +115,21 @@ def _install(link: Link, path: str) -> str:
     return link.shell(watched(f"pm install -r {path}"), doing, _INSTALL_TIMEOUT_S).text
 
 
-def is_intact(link: Link, root: str, package: str) -> bool:
+def is_intact(link: Link, package: str) -> bool:
     """Whether the APK, and any libraries that were extracted from it, are as they were when it was installed."""
-    script = f"tail -n +2 {root}/installed/{package}; echo {_DIVIDER}; {_checksums(package)}"
+    script = f"tail -n +2 {NOTES}/{package}; echo {_DIVIDER}; {_checksums(package)}"
     said = link.shell(script, "verifying the runner", _INSTALL_TIMEOUT_S).stdout
     noted, _, found = said.partition(_DIVIDER)
     return "base.apk" in found and noted.split() == found.split()
 
 
-def discard(link: Link, root: str, package: str, kept: Collection[str]) -> None:
+def discard(link: Link, package: str, kept: Collection[str]) -> None:
     """Sees to it that the next test installs this runner again.
 
     An uninstall would take a job's results with it, so a package of `kept` is only marked, to be replaced in place.
     """
-    note = f"{root}/installed/{package}"
-    mark = f"mkdir -p {root}/installed; echo {_DAMAGED} >>{note}"
+    note = f"{NOTES}/{package}"
+    mark = f"mkdir -p {NOTES}; echo {_DAMAGED} >>{note}"
     script = mark if package in kept else f"{mark}; pm uninstall {package} && rm -f {note}"
     link.shell(script, "removing a damaged runner", _INSTALL_TIMEOUT_S)
 
@@ -146,13 +149,13 @@ def uninstall_all(link: Link) -> None:
         )
 
 
-def spare_runners(link: Link, root: str, kept: Collection[str]) -> list[Spare]:
+def spare_runners(link: Link, kept: Collection[str]) -> list[Spare]:
     """Returns the runners that may be uninstalled to make room, with those that were used longest ago first."""
     size = f'{_find_folder("$name")} && echo $name $(du -sk "$folder" 2>/dev/null)'
-    script = f"for name in $(ls -tr {root}/installed); do {size}; done"
+    script = f"for name in $(ls -tr {NOTES}); do {size}; done"
     listing = link.shell(script, "measuring its runners", _INSTALL_TIMEOUT_S).stdout
     return [
-        Spare(kilobytes_to_mb(kilobytes), f"pm uninstall {package}; rm -f {root}/installed/{package}")
+        Spare(kilobytes_to_mb(kilobytes), f"pm uninstall {package}; rm -f {NOTES}/{package}")
         for package, kilobytes in re.findall(rf"^({PACKAGE_PREFIX}\w+) (\d+) ", listing, re.MULTILINE)
         if package not in kept
     ]

@@ -13,7 +13,7 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import asdict, replace
 
-from phonerack.devices.android.install import PACKAGE_PREFIX
+from phonerack.devices.android.install import PACKAGE_PREFIX, ROOT
 from phonerack.devices.base import JOB_FORMAT, Job, Jobs, Marker
 from phonerack.devices.charging import Charger
 from phonerack.devices.remote.lease import Lease
@@ -39,12 +39,10 @@ def poll_s(waited_s: float, finished: int, launches: int) -> float:
 
 
 class PhoneJobs(Jobs):
-    def __init__(
-        self, link: Link, lease: Lease, root: str, api_level: int, charger: Charger | None, progress: Progress
-    ) -> None:
+    def __init__(self, link: Link, lease: Lease, api_level: int, charger: Charger | None, progress: Progress) -> None:
         self._link, self._lease, self._api_level, self._progress = link, lease, api_level, progress
         self._charger = charger
-        self.folder = f"{root}/jobs"
+        self.folder = f"{ROOT}/jobs"
         self.uncollected = {}
         self._has_released_doubted_job = False
 

@@ -6,8 +6,16 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 
 from phonerack.devices.android import rails
-from phonerack.devices.android.dumps import CLOCKS, parse_battery, parse_clocks, parse_getprop, parse_thermal
+from phonerack.devices.android.dumps import (
+    CLOCK_FILES,
+    cpufreq_command,
+    parse_battery,
+    parse_clocks,
+    parse_getprop,
+    parse_thermal,
+)
 from phonerack.devices.android.install import (
+    ROOT,
     App,
     discard,
     each_runner,
@@ -26,8 +34,9 @@ from phonerack.errors import DeviceError, HarnessError
 from phonerack.spec.devices import DevicesFile
 from phonerack.support.progress import Progress
 
-ROOT = "/data/local/tmp/phonerack"
 _SET_PERFORMANCE = "cmd power set-fixed-performance-mode-enabled"
+_FIXED_MARKER = f"{ROOT}/fixed-performance"
+_PUT_BACK = f"[ ! -e {_FIXED_MARKER} ] || {{ {_SET_PERFORMANCE} false; rm -f {_FIXED_MARKER}; }}"
 
 
 class Phone(Remote):
@@ -40,11 +49,11 @@ class Phone(Remote):
         self._charger, self.battery_cells = charger, battery_cells
         self._apps_in_use: set[str] = set()
         self.info = self._read_info()
-        self.jobs: PhoneJobs = PhoneJobs(link, self.lease, ROOT, self.info.api_level or 0, charger, progress)
+        self.jobs: PhoneJobs = PhoneJobs(link, self.lease, self.info.api_level or 0, charger, progress)
 
     @contextmanager
     def leased(self) -> Iterator[None]:
-        with super().leased(), performance_mode(self.link, ROOT, self._file.readiness.fixed_performance):
+        with super().leased(), _performance_mode(self.link, self._file.readiness.fixed_performance):
             yield
 
     def clean(self) -> None:
@@ -53,7 +62,7 @@ class Phone(Remote):
                 f"{self.name} was not cleaned, because it has the results of a detached job: {titles}. Run that test"
                 f" again to collect them, or give them up: adb shell rm -r {self.jobs.folder}"
             )
-        self.link.shell(f"{put_back(ROOT)}; {rails.discard_trace()}", "being cleaned")
+        self.link.shell(f"{_PUT_BACK}; {rails.discard_trace()}", "being cleaned")
         uninstall_all(self.link)
         super().clean()
 
@@ -74,13 +83,13 @@ class Phone(Remote):
     def discard(self, package: str) -> None:
         """Sees to it that the next test installs this app again."""
         self.jobs.doubt(package=package)
-        discard(self.link, ROOT, package, self._packages_with_jobs())
+        discard(self.link, package, self._packages_with_jobs())
 
     def _packages_with_jobs(self) -> set[str]:
         return {marker.package for marker in self.jobs.uncollected.values()}
 
     def _spares(self) -> list[Spare]:
-        return super()._spares() + spare_runners(self.link, ROOT, self._apps_in_use | self._packages_with_jobs())
+        return super()._spares() + spare_runners(self.link, self._apps_in_use | self._packages_with_jobs())
 
     def _await_jobs(self) -> None:
         self.jobs.look()
@@ -112,7 +121,7 @@ class Phone(Remote):
             "dumpsys thermalservice",
             "settings get global low_power",
             "df -k /data/local/tmp",
-            CLOCKS,
+            cpufreq_command(*CLOCK_FILES),
         )
         battery, thermal, saver, space, clocks = self.link.ask("reporting its state", *commands)
         is_saving = {"0": False, "null": False, "1": True}.get(saver.strip())
@@ -134,21 +143,15 @@ class Phone(Remote):
         return self.link.ask("reading its log", f"logcat -d -v threadtime --pid={pid}")[0] if pid else ""
 
 
-def put_back(root: str) -> str:
-    return f"[ ! -e {root}/fixed-performance ] || {{ {_SET_PERFORMANCE} false; rm -f {root}/fixed-performance; }}"
-
-
 @contextmanager
-def performance_mode(link: Link, root: str, is_fixed: bool) -> Iterator[None]:
-    """The marker is written before the change, so that the next run can undo what a killed one did."""
+def _performance_mode(link: Link, is_fixed: bool) -> Iterator[None]:
+    """Fixes a phone's performance for a while. A marker is written first, so the next run can undo a killed one's."""
     if not is_fixed:
-        link.shell(put_back(root), "undoing an earlier run's settings")
+        link.shell(_PUT_BACK, "undoing an earlier run's settings")
         yield
         return
     try:
-        said = link.shell(
-            f"mkdir -p {root} && : >{root}/fixed-performance && {_SET_PERFORMANCE} true", "fixing its performance"
-        )
+        said = link.shell(f"mkdir -p {ROOT} && : >{_FIXED_MARKER} && {_SET_PERFORMANCE} true", "fixing its performance")
         if said.status or said.text:
             raise DeviceError(
                 f"{link.name} has no fixed-performance mode, which needs Android 11 (it said: {said.text[:200]})."
@@ -157,4 +160,4 @@ def performance_mode(link: Link, root: str, is_fixed: bool) -> Iterator[None]:
         yield
     finally:
         with suppress(HarnessError):  # the marker stays for the next run
-            link.shell(put_back(root), "ending fixed-performance mode", PROBE_TIMEOUT_S)
+            link.shell(_PUT_BACK, "ending fixed-performance mode", PROBE_TIMEOUT_S)

@@ -6,8 +6,7 @@ import re
 import time
 from shlex import quote
 
-from phonerack.devices.android.install import discard
-from phonerack.devices.android.phone import ROOT
+from phonerack.devices.android.install import NOTES, discard
 from phonerack.doctor.diagnosis import Diagnosis
 from phonerack.doctor.models import small_cnn
 from phonerack.doctor.probed_device import ProbedDevice
@@ -36,9 +35,9 @@ def _install_anew(probed: ProbedDevice, subject: ModelSubject) -> float:
     runner = install_runner(probed.device, subject.runtime, subject.workload)
     if runner.was_installed:
         return time.monotonic() - started
-    note = f"{ROOT}/installed/{runner.address}"
+    note = f"{NOTES}/{runner.address}"
     before = probed.link.shell(f"cat {note}", "looking for the runner").stdout
-    discard(probed.link, ROOT, runner.address, kept=[runner.address])
+    discard(probed.link, runner.address, kept=[runner.address])
     started = time.monotonic()
     try:
         install_runner(probed.device, subject.runtime, subject.workload)

@@ -6,6 +6,7 @@ import re
 import time
 from contextlib import suppress
 
+from phonerack.devices.android.front import MIUI_OP
 from phonerack.doctor.diagnosis import Diagnosis, blocked
 from phonerack.doctor.models import BULK_BYTES, bulk_negation, is_negation
 from phonerack.doctor.probed_device import BRIEF, ProbedDevice
@@ -17,7 +18,6 @@ from phonerack.subjects.model.protocol.metrics import sample_metrics
 from phonerack.subjects.model.protocol.transcript import LaunchFailed, Samples
 from phonerack.subjects.model.protocol.values import read_values
 
-_MIUI_OP = 10021
 _JOB_NAME = "doctor"
 _JOB_LAUNCHES = 2
 
@@ -59,7 +59,7 @@ def front(probed: ProbedDevice) -> Diagnosis:
     if not probed.has_launched:  # it did not come to the front, and a second try raises the reason here
         probed.first_launch()
         return Diagnosis("fail", "the runner came to the front only at its second launch. Leave its screen alone.")
-    miui_op = probed.ask("being asked", f"appops get {probed.staged.runner.address} {_MIUI_OP}")[0]
+    miui_op = probed.ask("being asked", f"appops get {probed.staged.runner.address} {MIUI_OP}")[0]
     return diagnose_front(probed.first_launch().samples(), miui_op=miui_op)
 
 

@@ -7,11 +7,10 @@ from __future__ import annotations
 
 import re
 import threading
-from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from phonerack.devices.android.dumps import parse_battery, parse_thermal
+from phonerack.devices.android.dumps import cpufreq_command, parse_battery, parse_cpufreq, parse_thermal
 from phonerack.doctor.probed_device import LAUNCH_DEADLINE_S, ProbedDevice
 from phonerack.errors import HarnessError, NotReady
 from phonerack.measure.launch import Monitor
@@ -20,9 +19,9 @@ from phonerack.subjects.model.protocol.request import Phase, RunPlan, Session
 from phonerack.support.json_type import Json
 
 _SAMPLE_MS = 100
-_FILES = "scaling_cur_freq,scaling_max_freq,cpuinfo_max_freq"
+_CLOCKS = cpufreq_command("scaling_cur_freq", "scaling_max_freq", "cpuinfo_max_freq")
 # The shell's own variable, because `date` on Android 7 has no fractions of a second.
-CLOCKS_AND_TIME = f"echo time $EPOCHREALTIME; grep -sH . /sys/devices/system/cpu/cpu[0-9]*/cpufreq/{{{_FILES}}}"
+CLOCKS_AND_TIME = f"echo time $EPOCHREALTIME; {_CLOCKS}"
 
 
 @dataclass(frozen=True)
@@ -73,10 +72,7 @@ def parse_snapshot(text: str, front_unix_s: float) -> Snapshot | None:
     time = re.search(r"^time (\d+(?:\.\d+)?)", text, re.MULTILINE)
     if time is None:
         return None
-    clocks: defaultdict[str, dict[str, int]] = defaultdict(dict)
-    for core, name, khz in re.findall(r"/(cpu\d+)/cpufreq/(\w+):([1-9]\d{0,9})\b", text):
-        clocks[name][core] = int(khz)
-    thermal = parse_thermal(text)
+    clocks, thermal = parse_cpufreq(text), parse_thermal(text)
     return Snapshot(
         float(time[1]) - front_unix_s,
         clocks["scaling_cur_freq"],

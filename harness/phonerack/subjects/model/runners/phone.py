@@ -7,9 +7,9 @@ import json
 import uuid
 
 from phonerack.devices.android import front
-from phonerack.devices.android.install import is_intact
+from phonerack.devices.android.install import ROOT, is_intact
 from phonerack.devices.android.instrument import NOW, parse_instrumentation, why_it_died
-from phonerack.devices.android.phone import ROOT, Phone
+from phonerack.devices.android.phone import Phone
 from phonerack.devices.android.rails import RailRecorder
 from phonerack.devices.base import GRACE_S, Marker
 from phonerack.devices.remote.link import PROBE_TIMEOUT_S
@@ -159,7 +159,7 @@ class PhoneRunner(Runner):
     def _discard_if_damaged(self) -> bool:
         # No checksum covers the code that Android compiles from an APK, so a runner that will not start is renewed too.
         is_stale, self._has_died_at_start = self._has_died_at_start and not self.was_installed, False
-        if not is_stale and is_intact(self._phone.link, ROOT, self.address):
+        if not is_stale and is_intact(self._phone.link, self.address):
             return False
         self._phone.discard(self.address)
         return True
