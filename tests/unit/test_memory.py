@@ -7,7 +7,7 @@ import pytest
 
 from device_apps.linux.runner.memory import Memory
 from phonerack.errors import InputError
-from phonerack.report.paced_calls import MAX_DRAWN_CALLS, paced_calls
+from phonerack.report.views import MAX_DRAWN_CALLS, paced_calls
 from phonerack.subjects.model.launch.sustain import memory_growth_mb
 from tests import models
 from tests.project import word

@@ -7,8 +7,7 @@ import sys
 from argparse import Namespace
 
 from phonerack.cli.common import say, show
-from phonerack.report.export_formats import as_csv, as_github_benchmark, as_openmetrics
-from phonerack.report.export_rows import read_rows
+from phonerack.report.export import as_csv, as_github_benchmark, as_openmetrics, read_rows
 from phonerack.support.paths import absolute
 
 _FORMATS = {"csv": as_csv, "github-benchmark": as_github_benchmark, "openmetrics": as_openmetrics}

@@ -8,10 +8,11 @@ from typing import Any
 from phonerack.report.results_file import Record
 
 Row = dict[str, Any]
-Settings = dict[str, str]
+SettingTexts = dict[str, str]
+"""Values as the grid prints them, by name."""
 
 
-def work_of(record: Record) -> Settings:
+def work_of(record: Record) -> SettingTexts:
     """Returns what decides the work of one call. Results may be ranked only if this is the same."""
     lengths = record.get("generate") or {}
     work = {
@@ -24,7 +25,7 @@ def work_of(record: Record) -> Settings:
     return _as_text(work)
 
 
-def settings_of(record: Record) -> Settings:
+def settings_of(record: Record) -> SettingTexts:
     """Returns how the runtime was told to do the work."""
     session, runtime = record.get("session") or {}, record.get("runtime") or {}
     settings = {
@@ -36,8 +37,8 @@ def settings_of(record: Record) -> Settings:
     return _as_text(settings)
 
 
-def grid(rows: list[Row], works: list[Settings], settings: list[Settings]) -> list[Row]:
-    """The three lists have one entry for each result."""
+def grid(rows: list[Row], works: list[SettingTexts], settings: list[SettingTexts]) -> list[Row]:
+    """Returns the grid's lines. The three lists have one entry for each result."""
     tests: dict[tuple[str, str], list[int]] = {}
     for index, row in enumerate(rows):
         tests.setdefault((row["id"].partition("[")[0], row["model"]), []).append(index)
@@ -73,7 +74,7 @@ def _arrange(cell: list[Row]) -> None:
         min(passed, key=lambda row: row["latency_p50_ms"])["is_best"] = True
 
 
-def _differences(alike: list[Settings]) -> list[str]:
+def _differences(alike: list[SettingTexts]) -> list[str]:
     """Returns for each the settings in which not all of them agree, such as `threads=4`."""
     names = dict.fromkeys(name for one in alike for name in one)
     differing = [name for name in names if len({one.get(name) for one in alike}) > 1]
@@ -83,6 +84,6 @@ def _differences(alike: list[Settings]) -> list[str]:
     ]
 
 
-def _as_text(values: dict[str, Any]) -> Settings:
+def _as_text(values: dict[str, Any]) -> SettingTexts:
     given = {name: value for name, value in values.items() if value not in (None, "")}
     return {name: f"{value:g}" if isinstance(value, float) else str(value) for name, value in given.items()}

@@ -5,8 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping, Sequence
 
-from phonerack.report.notices import notices, waivers_first
-from phonerack.report.problems import Problem, counts_text, problems
+from phonerack.report.notices import ProblemGroup, counts_text, notices, problems, waivers_first
 from phonerack.report.results_file import Record
 from phonerack.report.serials import SerialHider
 from phonerack.report.standing import NEEDS_ATTENTION, short_names, standing, standing_message, was_rerun
@@ -76,7 +75,7 @@ def _bullets(lines: list[str], room: int) -> str:
     return _fitting([f"- {escaped(line[:_MAX_MESSAGE_CHARACTERS])}" for line in lines], room)
 
 
-def _problem(problem: Problem) -> str:
+def _problem(problem: ProblemGroup) -> str:
     lines = [f"- **{escaped(problem.heading)}.** {escaped(problem.reason)}".rstrip()]
     return "\n".join([*lines, *(f"  - In {escaped(place)}" for place in problem.places[:_MAX_PLACES])]) + (
         "\n  - In more tests, which report.html lists" if len(problem.places) > _MAX_PLACES else ""

@@ -9,8 +9,15 @@ from pathlib import Path
 from phonerack.errors import InputError
 from phonerack.report import markdown
 from phonerack.report.notices import notices, waivers_first
-from phonerack.report.reproduce import reproduce_files
-from phonerack.report.results_file import PAGE_NAME, RUN_NAME, SUMMARY_NAME, Record, read_records, require_ours
+from phonerack.report.results_file import (
+    PAGE_NAME,
+    RUN_NAME,
+    SUMMARY_NAME,
+    Record,
+    read_records,
+    reproduce_files,
+    require_ours,
+)
 from phonerack.report.standing import was_rerun
 from phonerack.report.terminal import notes
 from phonerack.report.trace import trace, trace_name

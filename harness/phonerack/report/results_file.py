@@ -1,4 +1,4 @@
-"""results.jsonl: one line per result, written as each test ends."""
+"""A run's results folder: the names of its files, and results.jsonl, which gets a line as each test ends."""
 
 from __future__ import annotations
 
@@ -79,9 +79,22 @@ class ResultsFile:
 
 
 def file_stem(record: Record) -> str:
-    """The digest tells apart ids that differ only in what a file's name cannot have."""
+    """Names a result's files. A digest tells apart ids that differ only in what a file's name cannot have."""
     words = re.sub(r"[^A-Za-z0-9_]+", "-", record["id"].rpartition("::")[2]).strip("-")[:80]
     return f"{words}-{digest(record['id'])[:8]}"
+
+
+def reproduce_files(record: Record) -> dict[str, str]:
+    """Returns the files with which a person repeats a launch that failed, by their path in the results folder."""
+    launch = record.get("reproduce")
+    if not launch:
+        return {}
+    folder = f"{REPRODUCE}/{file_stem(record)}"
+    return {
+        f"{folder}/repeat.sh": f'{launch["command"]} <"$(dirname "$0")/request.json"\n',
+        f"{folder}/request.json": json.dumps(launch["request"]) + "\n",
+        f"{folder}/log.txt": f"{record['message']}\n\n{launch['log']}\n",
+    }
 
 
 def require_ours(path: Path) -> None:
@@ -123,7 +136,7 @@ def _append_whole(path: Path, line: bytes) -> None:
 
 
 def read_records(folder: Path, progress: Progress) -> Iterator[tuple[str, Record]]:
-    """Each with its place in the file."""
+    """Yields each result of a run, after its place in the file."""
     path = folder / FILE_NAME
     if not path.is_file():
         raise InputError(f"{shown(folder)} has no {FILE_NAME}. Name the folder of one run, as its summary prints it.")

@@ -15,15 +15,15 @@ from phonerack.verdict.numbers import beside, change_text, number_text
 
 
 @dataclass(frozen=True)
-class Row:
+class TableRow:
     test: str
     device: str
-    subject: str
+    label: str
     """The metric, or in the table of results the verdict with its causes."""
     figures: tuple[str, ...]
     verdict: str
     """It is empty if nothing judged the row."""
-    ease: tuple[float, float]
+    margin: tuple[float, float]
     """Lower is closer to failing. The second part orders rows that nothing judged, with the worst value first."""
     bound: str = ""
 
@@ -35,17 +35,18 @@ class Row:
 @dataclass(frozen=True)
 class Table:
     title: str
-    subject: str
+    label: str
+    """The heading of its rows' labels."""
     figures: tuple[str, ...]
-    rows: list[Row]
+    rows: list[TableRow]
 
     @property
     def left(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(("test", "device", self.subject, "verdict")))
+        return tuple(dict.fromkeys(("test", "device", self.label, "verdict")))
 
-    def left_cells(self, row: Row) -> tuple[str, ...]:
+    def left_cells(self, row: TableRow) -> tuple[str, ...]:
         """The last cell is the verdict."""
-        return (row.test, row.device, row.subject, row.verdict or "-")[: len(self.left)]
+        return (row.test, row.device, row.label, row.verdict or "-")[: len(self.left)]
 
 
 def tables(records: list[Record], names: dict[str, str]) -> list[Table]:
@@ -71,33 +72,33 @@ def shortened(table: Table, most_rows: int) -> tuple[Table, int]:
     if sum(not row.is_problem for row in table.rows) <= most_rows:
         return table, 0
     calm = [row for row in merged(table).rows if not row.is_problem]
-    kept = calm if len(calm) <= most_rows else sorted(calm, key=lambda row: row.ease)[:most_rows]
+    kept = calm if len(calm) <= most_rows else sorted(calm, key=lambda row: row.margin)[:most_rows]
     return replace(table, rows=[row for row in table.rows if row.is_problem] + kept), len(calm) - len(kept)
 
 
 def merged(table: Table) -> Table:
     """Returns the table with one row, the worst, for all the devices on which a test had no problem."""
-    alike: dict[tuple[str, str, str, str], list[Row]] = {}
+    alike: dict[tuple[str, str, str, str], list[TableRow]] = {}
     for row in table.rows:
         if not row.is_problem:
-            alike.setdefault((row.test, row.subject, row.bound, row.verdict), []).append(row)
+            alike.setdefault((row.test, row.label, row.bound, row.verdict), []).append(row)
     return replace(table, rows=[*(row for row in table.rows if row.is_problem), *map(_worst_of, alike.values())])
 
 
-def _worst_of(rows: list[Row]) -> Row:
-    worst = min(rows, key=lambda row: row.ease)
+def _worst_of(rows: list[TableRow]) -> TableRow:
+    worst = min(rows, key=lambda row: row.margin)
     return replace(worst, device=f"{worst.device} (worst of {len(rows)})") if len(rows) > 1 else worst
 
 
-def _problems_first(row: Row) -> int:
+def _problems_first(row: TableRow) -> int:
     return WORST_FIRST.index(row.verdict or "pass")
 
 
-def _result_row(name: str, record: Record, columns: list[Metric]) -> Row:
+def _result_row(name: str, record: Record, columns: list[Metric]) -> TableRow:
     metrics = record["metrics"]
     figures = tuple(number_text(metrics[one.name]) if one.name in metrics else "-" for one in columns)
-    ease = (0, -metrics.get("latency_p50_ms", 0))
-    return Row(name, device_label(record), standing_text(record), figures, standing(record), ease)
+    margin = (0, -metrics.get("latency_p50_ms", 0))
+    return TableRow(name, device_label(record), standing_text(record), figures, standing(record), margin)
 
 
 def _requested(record: Record) -> list[str]:
@@ -107,7 +108,7 @@ def _requested(record: Record) -> list[str]:
     return [name for name, metric in METRICS.items() if metric.needs in keys and name in known]
 
 
-def _metric_rows(name: str, record: Record) -> Iterator[Row]:
+def _metric_rows(name: str, record: Record) -> Iterator[TableRow]:
     limits, device, table = record.get("limits", ()), device_label(record), metrics_of([record])
     for limit in limits:
         side = "min" if "min" in limit else "max"
@@ -115,13 +116,13 @@ def _metric_rows(name: str, record: Record) -> Iterator[Row]:
         has_vote = limit["metric"] in table and table[limit["metric"]].sampling is Sampling.PER_LAUNCH
         votes = f"{limit['over']} of {limit['launches']}" if has_vote else "-"
         figures = (beside(limit["value"], limit[side]), f"{side} {limit[side]:.15g}", headroom, votes)
-        yield Row(name, device, limit["metric"], figures, limit["verdict"], (share, 0), side)
+        yield TableRow(name, device, limit["metric"], figures, limit["verdict"], (share, 0), side)
     for metric in _requested(record):
         if all(limit["metric"] != metric for limit in limits):
             value = record["metrics"].get(metric)
             goodness = -math.inf if value is None else value if METRICS[metric].higher_is_better else -value
             figures = ("unavailable" if value is None else number_text(value), "-", "-", "-")
-            yield Row(name, device, metric, figures, "", (math.inf, goodness))
+            yield TableRow(name, device, metric, figures, "", (math.inf, goodness))
 
 
 def headroom_of(metric: Metric | None, value: float, limit: float, is_minimum: bool) -> tuple[str, float]:
@@ -137,7 +138,7 @@ def headroom_of(metric: Metric | None, value: float, limit: float, is_minimum: b
     return f"{100 * share:+.{1 if abs(share) < 0.1 else 0}f} %", share
 
 
-def _comparison_rows(name: str, record: Record, source: str) -> Iterator[Row]:
+def _comparison_rows(name: str, record: Record, source: str) -> Iterator[TableRow]:
     asked = {"latency_p50_ms", *_requested(record), *(limit["metric"] for limit in record.get("limits", ()))}
     for one in record.get("comparisons", ()):
         if one["source"] != source or not (one["verdict"] or one["metric"] in asked):
@@ -151,5 +152,5 @@ def _comparison_rows(name: str, record: Record, source: str) -> Iterator[Row]:
         figures = (number_text(one["old"]), number_text(one["new"]), change_cell, could_miss)
         metric = metrics_of([record]).get(one["metric"])
         worsening = -change if metric and metric.higher_is_better else change
-        ease = (0 if one["verdict"] else math.inf, -worsening)
-        yield Row(name, device_label(record), one["metric"], figures, one["verdict"] or "", ease)
+        margin = (0 if one["verdict"] else math.inf, -worsening)
+        yield TableRow(name, device_label(record), one["metric"], figures, one["verdict"] or "", margin)

@@ -6,8 +6,7 @@ import io
 import textwrap
 from collections.abc import Iterable, Mapping, Sequence
 
-from phonerack.report.notices import notices, slow_phones, some, waivers_first
-from phonerack.report.problems import Problem, counts_text, problems
+from phonerack.report.notices import ProblemGroup, counts_text, notices, problems, slow_phones, some, waivers_first
 from phonerack.report.results_file import Record
 from phonerack.report.standing import short_name, short_names, verdict_text, was_rerun
 from phonerack.report.tables import Table, shortened, tables
@@ -86,7 +85,7 @@ def summary(records: list[Record], colour: bool, is_verbose: bool = False) -> li
     return [line for block in blocks if block for line in (*block, "")]
 
 
-def _problem_lines(problem: Problem, colour: bool) -> list[str]:
+def _problem_lines(problem: ProblemGroup, colour: bool) -> list[str]:
     heading = printable(problem.heading)
     if colour:
         heading = f"\x1b[1;{33 if problem.standing == 'inconclusive' else 31}m{heading}\x1b[0m"

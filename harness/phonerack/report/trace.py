@@ -11,12 +11,12 @@ _DETAILS = ("op", "provider", "time_ms", "time_is", "calls", "input_shapes", "ou
 
 
 def trace_name(record: Record) -> str:
-    """Within the results folder."""
+    """Returns the path of a result's trace within the results folder."""
     return TRACES.replace("*", file_stem(record))
 
 
 def timed_entries(record: Record) -> list[Record]:
-    """Its profile, with what an entry may leave out. Nodes without spans are laid end to end."""
+    """Returns a result's profile, with what an entry may leave out. Nodes without spans are laid end to end."""
     entries, at_ms = [], 0.0
     for entry in record.get("profile") or ():
         plain = {"phase": "inference", "time_is": "wall", "calls": 1, "input_shapes": [], "output_shapes": []}
@@ -26,7 +26,7 @@ def timed_entries(record: Record) -> list[Record]:
 
 
 def trace(record: Record) -> dict[str, Any]:
-    """A track for each phase, and one more for its kernels, whose starts are not known."""
+    """Returns a trace with a track for each phase, and one more for its kernels, whose starts are not known."""
     tracks: dict[str, int] = {}
     events: list[Record] = [{"ph": "M", "pid": 1, "name": "process_name", "args": {"name": record["id"]}}]
     for entry in timed_entries(record):

@@ -4,23 +4,25 @@ from __future__ import annotations
 
 import base64
 import json
+import math
 import zlib
 from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
-from phonerack.report.grid import Settings, settings_of, work_of
+from phonerack.report.grid import SettingTexts, settings_of, work_of
 from phonerack.report.launch_votes import launch_votes
-from phonerack.report.paced_calls import paced_calls
 from phonerack.report.results_file import Record
 from phonerack.report.standing import standing, standing_message, standing_text, whose_fault
 from phonerack.report.tables import headroom_of
 from phonerack.report.terminal import change_cell, could_miss_cell
 from phonerack.report.trace import timed_entries, trace, trace_name
 from phonerack.spec.metrics import Metric, metrics_of
+from phonerack.subjects.model.protocol.metrics import dropped_after, period_ns
 from phonerack.verdict.numbers import beside, change_text
 from phonerack.verdict.ranks import percentile
 
+MAX_DRAWN_CALLS = 2000
 _BINS = 48
 _TAIL_SPREADS = 10
 _SHORT_PROFILE = 20
@@ -42,8 +44,8 @@ class View:
     short_profile: str
     trace: str
     """The trace's file, compressed and in base64, so that the page can give it out by itself."""
-    work: Settings
-    settings: Settings
+    work: SettingTexts
+    settings: SettingTexts
     commit: str | None
     readings: list[tuple[Any, ...]]
     """For each launch: when it ended, the battery's and the skin's temperature, the charge, and the test's power."""
@@ -169,3 +171,37 @@ def _reading(launch: Record, record: Record) -> tuple[Any, ...]:
     temperatures_c = thermal["battery_c"] or battery["temperature_c"], thermal["skin_c"] or thermal["cpu_c"]
     at = launch.get("ended") or record.get("started")
     return at, *temperatures_c, battery["level_percent"], record["metrics"].get("power_mw")
+
+
+def paced_calls(record: Record) -> list[Record]:
+    """Returns the calls of the test's own model and of each one alongside, leaving out those without a pace."""
+    launches = [launch for launch in record.get("launches") or () if not launch.get("left_out")]
+    entries = [_paced_entry(None, record.get("period_ms"), launches)]
+    for index, other in enumerate(record.get("alongside") or ()):
+        own = [launch["alongside"][index] for launch in launches if launch.get("alongside")]
+        entries.append(_paced_entry(index, other["period_ms"], own))
+    return [entry for entry in entries if entry]
+
+
+def _paced_entry(other: int | None, period_ms: float | None, launches: list[Record]) -> Record | None:
+    """Of too many calls, the one that ended last in each group is kept, so that lateness is never thinned away."""
+    paced = (launch for launch in launches if launch.get("lags_ns"))
+    calls = [call for launch in paced for call in zip(launch["lags_ns"], launch["latencies_ns"], strict=True)]
+    if not (period_ms and calls):
+        return None
+    dropped = [dropped_after(*call, period_ns(period_ms)) for call in calls]
+    group = math.ceil(len(calls) / MAX_DRAWN_CALLS)
+    groups = (range(first, min(first + group, len(calls))) for first in range(0, len(calls), group))
+    drawn = [max(indexes, key=lambda index: sum(calls[index])) for indexes in groups]
+    return {
+        "other": other,
+        "period_ms": period_ms,
+        "made": len(calls),
+        "late": sum(map(bool, dropped)),
+        "dropped": sum(dropped),
+        "group": group,
+        "calls": [
+            [index + 1, round(calls[index][0] / 1e6, 4), round(sum(calls[index]) / 1e6, 4), dropped[index]]
+            for index in drawn
+        ],
+    }

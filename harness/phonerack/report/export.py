@@ -1,18 +1,31 @@
-"""The formats of `phonerack export`: CSV, OpenMetrics 1.0, and the JSON of github-action-benchmark."""
+"""A run or a history as CSV, OpenMetrics 1.0, or the JSON of github-action-benchmark."""
 
 from __future__ import annotations
 
 import csv
 import io
 import json
+import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
 
-from phonerack.errors import Unavailable
-from phonerack.report.export_rows import TEXT_COLUMNS, Row
-from phonerack.spec.metrics import ACCURACY, AGREEMENT, DROP, METRICS, Sampling
+from phonerack.errors import InputError, Unavailable
+from phonerack.history import store
+from phonerack.report import results_file
+from phonerack.report.results_file import Record
+from phonerack.report.standing import standing, was_rerun
+from phonerack.spec.metrics import ACCURACY, AGREEMENT, DROP, METRICS, Metric, Sampling, metrics_of
+from phonerack.support.paths import shown
 from phonerack.support.printable import printable
+from phonerack.support.progress import Progress
 
+TEXT_COLUMNS = (
+    *("id", "case", "device", "provider", "serial", "started", "verdict", "causes", "waived"),
+    *("soc", "os_build", "runtime_version", "commit", "branch", "dirty"),
+)
 _OPENMETRICS_UNITS = ("ms", "mb", "mj", "mw", "percent", "points")
 _LABELS = ("id", "case", "device", "provider")
 _UNITS = {"ms": "ms", "mb": "MB", "mj": "mJ", "mw": "mW", "percent": "%", "hour": "%/h", "factor": "ratio"}
@@ -20,7 +33,60 @@ _COMPLEMENTS = {ACCURACY: "error_percent", AGREEMENT: "disagreement_percent"}
 _EXTRA = ("verdict", "causes", "waived", "soc", "os_build", "runtime_version", "commit")
 
 
-def as_csv(rows: Sequence[Row]) -> str:
+@dataclass(frozen=True)
+class ExportRow:
+    """One result, as every format takes it."""
+
+    texts: dict[str, str]
+    """What describes the result, by the name of its column. What is not known is empty."""
+    metrics: dict[str, float]
+    """Only those that were measured."""
+    table: dict[str, Metric]
+    night_unix_s: float | None
+    """When a night of a history began. The results of a single run have none."""
+
+
+def read_rows(folder: Path, progress: Progress) -> list[ExportRow]:
+    """Reads a run's folder or a history's. A test's nights come oldest first."""
+    if (folder / results_file.FILE_NAME).is_file():
+        records = results_file.read_records(folder, progress)
+        return [_row(where, record) for where, record in records if not was_rerun(record)]
+    if (folder / store.FILE_NAME).is_file():
+        history = store.History(folder, progress=progress)
+        nights = (night for test in history.tests() for night in history.nights(test))
+        return [_row(f"night {night.id} of {night.test}", night.result, night.at) for night in nights]
+    raise InputError(
+        f"{shown(folder)} has neither {results_file.FILE_NAME} nor {store.FILE_NAME}. Name the folder of one run, as"
+        " its summary prints it, or the one given to --slo-history."
+    )
+
+
+def _row(where: str, record: Record, night_at: str | None = None) -> ExportRow:
+    try:
+        found = record | (record.get("device_info") or {}) | (record.get("git") or {})
+        found |= {"id": record["id"], "verdict": standing(record), "started": night_at or record.get("started")}
+        found["runtime_version"] = (record.get("runtime") or {}).get("version")
+        table = metrics_of([record])
+        measured = {name: record["metrics"].get(name) for name in table}
+        return ExportRow(
+            {column: _text(found.get(column)) for column in TEXT_COLUMNS},
+            {name: value for name, value in measured.items() if value is not None and math.isfinite(value)},
+            table,
+            datetime.fromisoformat(night_at).timestamp() if night_at else None,
+        )
+    except (KeyError, TypeError, ValueError, AttributeError) as error:
+        raise InputError(f"{where}: this result is damaged ({error}). Restore it, or delete it.") from None
+
+
+def _text(value: object) -> str:
+    if isinstance(value, list):
+        return " ".join(value)
+    if isinstance(value, bool):
+        return str(value).lower()
+    return "" if value is None else str(value)
+
+
+def as_csv(rows: Sequence[ExportRow]) -> str:
     out = io.StringIO()
     writer = csv.DictWriter(out, [*TEXT_COLUMNS, *_names(rows)], lineterminator="\n")
     writer.writerow({column: _as_text(column) for column in writer.fieldnames})
@@ -35,7 +101,7 @@ def _as_text(text: str) -> str:
     return printable(f"'{text}" if is_like_formula else text)
 
 
-def as_openmetrics(rows: Sequence[Row]) -> str:
+def as_openmetrics(rows: Sequence[ExportRow]) -> str:
     lines: list[str] = []
     for name in _names(rows):
         measured = [(row, row.metrics[name]) for row in rows if name in row.metrics]
@@ -49,9 +115,9 @@ def as_openmetrics(rows: Sequence[Row]) -> str:
 
 
 def _family(
-    name: str, help_text: str, values: Iterable[tuple[Row, float]], more_labels: Sequence[str] = ()
+    name: str, help_text: str, values: Iterable[tuple[ExportRow, float]], more_labels: Sequence[str] = ()
 ) -> Iterator[str]:
-    """The points of one series must stand together, and in the order of their times."""
+    """Yields one gauge's lines. The points of a series must stand together, and in the order of their times."""
     name = re.sub(r"\W", "_", name, flags=re.ASCII)
     series: dict[str, dict[float | None, float]] = {}
     for row, value in values:
@@ -72,7 +138,7 @@ def _escaped(text: str) -> str:
     return printable(text).replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n")
 
 
-def as_github_benchmark(rows: Sequence[Row]) -> str:
+def as_github_benchmark(rows: Sequence[ExportRow]) -> str:
     """Returns what the action reads with `tool: customSmallerIsBetter`. It takes one direction for a whole file.
 
     A file stands for one commit, so of a history it has each test's latest night.
@@ -88,7 +154,7 @@ def as_github_benchmark(rows: Sequence[Row]) -> str:
     return json.dumps(entries, indent=2)
 
 
-def _smaller_is_better(row: Row) -> Iterator[tuple[str, float]]:
+def _smaller_is_better(row: ExportRow) -> Iterator[tuple[str, float]]:
     for name, value in row.metrics.items():
         can_be_negative = name == DROP or row.table[name].sampling is Sampling.PER_TEST
         if name in _COMPLEMENTS:
@@ -99,6 +165,6 @@ def _smaller_is_better(row: Row) -> Iterator[tuple[str, float]]:
             yield name, value
 
 
-def _names(rows: Sequence[Row]) -> list[str]:
+def _names(rows: Sequence[ExportRow]) -> list[str]:
     """Returns the metrics of our own table, and then those that the results define."""
     return list(dict.fromkeys([*METRICS, *(name for row in rows for name in row.table)]))
