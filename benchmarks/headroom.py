@@ -11,7 +11,7 @@ import numpy as np
 import phonerack
 from benchmarks import Figure
 from benchmarks.noise import SimulatedTest, iteration_terms
-from phonerack.cli.suggested_limits import Measured
+from phonerack.cli.limits import Measured
 from phonerack.spec.metrics import METRICS
 from phonerack.verdict.headroom import DEFAULT_HEADROOM_PERCENT
 

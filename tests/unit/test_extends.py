@@ -15,7 +15,7 @@ from phonerack.subjects.model.keys.test import ModelKeys
 from phonerack.subjects.model.keys.work import Generate
 from phonerack.tune import summary
 from phonerack.tune.settings import goal_of, settings_of
-from phonerack.tune.trial import tune_on
+from phonerack.tune.tuner import tune_on
 from tests import models
 from tests.unit.test_limits_command import maxima, run
 

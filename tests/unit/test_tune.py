@@ -17,7 +17,7 @@ from phonerack.spec.runtime import Runtime
 from phonerack.tune import summary
 from phonerack.tune.race import Dropped, Goal, Race, Standings, best_everywhere
 from phonerack.tune.settings import goal_of, settings_of
-from phonerack.tune.trial import tune_on
+from phonerack.tune.tuner import tune_on
 from tests import models
 from tests.classifiers import classifier, dataset
 from tests.scripted import faults

@@ -1,4 +1,8 @@
-"""The `phonerack` command: its arguments. Each subcommand's work is in the module of its name."""
+"""The `phonerack` command: its arguments.
+
+The command NAME is the function `run_NAME`, in the module of that name unless it shares one. Only that module is
+imported, so that `--help` and the light commands start quickly.
+"""
 
 from __future__ import annotations
 
@@ -12,6 +16,8 @@ from collections.abc import Callable, Sequence
 from phonerack.cli.common import say
 from phonerack.errors import HarnessError, InputError, as_harness_error
 from phonerack.support.signals import interruptible
+
+_SHARED_MODULES = {"bench": "ranking", "tune": "ranking", "report": "results", "export": "results"}
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -173,8 +179,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = _parser().parse_args(argv)
     try:
         with interruptible():
-            module = importlib.import_module(f"phonerack.cli.{args.command.replace('-', '_')}")
-            return int(module.run(args))
+            name = args.command.replace("-", "_")
+            module = importlib.import_module(f"phonerack.cli.{_SHARED_MODULES.get(name, name)}")
+            return int(getattr(module, f"run_{name}")(args))
     except Exception as error:
         message = str(as_harness_error(error))
         say(f"phonerack: {message if isinstance(error, HarnessError) else ' '.join(message.split())}")

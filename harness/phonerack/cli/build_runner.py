@@ -7,8 +7,8 @@ import shutil
 from argparse import Namespace
 
 from phonerack.cli.common import say, show
+from phonerack.cli.inspect import archive_text
 from phonerack.errors import InputError
-from phonerack.report.inspection import archive_text
 from phonerack.spec.backends import row_for_runtime_key
 from phonerack.spec.runtime import APK_LABEL, QNN_PLUGINS, default_runtime
 from phonerack.subjects.model.apk.runner_apk import runner_apk
@@ -21,7 +21,7 @@ from phonerack.support.paths import absolute, shown
 _RUNNER_SIGNATURE = rb"(?s)PK\x01\x02.{42}" + re.escape(APK_LABEL).encode()  # a zip file that lists our label
 
 
-def run(args: Namespace) -> int:
+def run_build_runner(args: Namespace) -> int:
     settings = [f"plugins={name}" for name in (*args.plugin, *(QNN_PLUGINS if args.qnn else ()))]
     settings += [] if args.aar is None else [f"aar={args.aar}"]
     if args.litert is not None and settings:

@@ -1,18 +1,24 @@
 """What several subcommands of `phonerack` share."""
 
+from __future__ import annotations
+
 import errno
 import os
 import re
 import sys
 from pathlib import Path
-from typing import Any, TextIO
+from typing import TYPE_CHECKING, Any, TextIO
 
 from phonerack.errors import InputError, MachineError
 from phonerack.support.printable import printable
 
+if TYPE_CHECKING:
+    from phonerack.devices.inventory import Inventory
+    from phonerack.devices.targets import Target
+
 
 def say(message: str) -> None:
-    """Progress goes to stderr, so that stdout can be piped."""
+    """Prints progress. It goes to stderr, so that stdout can be piped."""
     _write_line(message, sys.stderr)
 
 
@@ -33,7 +39,7 @@ def _write_line(text: str, stream: TextIO) -> None:
 
 
 def parse_shapes(settings: list[str], where: str) -> dict[str, Any]:
-    """Words such as `frames=98` and `image=1x3x224x224`, as an SLO file's `shapes`."""
+    """Reads words such as `frames=98` and `image=1x3x224x224`, as an SLO file's `shapes`."""
     shapes = {}
     for setting in settings:
         name, _, size = setting.rpartition("=")
@@ -41,3 +47,14 @@ def parse_shapes(settings: list[str], where: str) -> dict[str, Any]:
             raise InputError(f"{where}: write NAME=SIZE, such as sequence_length=128, not '{setting}'.")
         shapes[name] = re.split("[x,]", size) if re.search("[x,]", size) else size
     return shapes
+
+
+def chosen_targets(inventory: Inventory, selector: str | None, only_host_message: str) -> list[Target]:
+    """Returns the devices of `--devices`. Without that flag they are all, or this machine if there is no other."""
+    if selector is None and not any(target.is_in_all for target in inventory.everything()):
+        say(only_host_message)
+        selector = "host"
+    targets = inventory.select("all" if selector is None else selector)
+    for note in inventory.notes:
+        say(f"note: {note}")
+    return targets

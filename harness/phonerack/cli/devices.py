@@ -95,7 +95,7 @@ def _unused(inventory: Inventory, target: Target) -> Health:
     return health
 
 
-def run(args: Namespace) -> int:
+def run_devices(args: Namespace) -> int:
     inventory = Inventory.open(args.devices_file, say)
     units = [(target, unit) for target in inventory.everything() for unit in target.units]
     with ThreadPool(16) as pool:  # its threads are daemons, so Ctrl-C does not wait for a silent phone

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from argparse import Namespace
 
-from phonerack.cli.common import say, show
+from phonerack.cli.common import chosen_targets, say, show
 from phonerack.devices.inventory import Inventory
 from phonerack.doctor.bundle import require_writable, write_bundle
 from phonerack.doctor.diagnosis import render
@@ -14,22 +14,17 @@ from phonerack.spec.runtime import default_runtime
 from phonerack.support.own_files import checked_output
 from phonerack.support.paths import absolute, shown
 
+_ONLY_HOST = "no phone was found, so this machine is examined. A phone needs a data cable and USB debugging."
 _BUNDLE_SIGNATURE = rb"(?s)\APK\x03\x04.{26}doctor\.json"  # a zip file whose first member has this name
 
 
-def run(args: Namespace) -> int:
+def run_doctor(args: Namespace) -> int:
     bundle = None if args.output is None else absolute(args.output)
     if bundle:
         require_writable(bundle)
         bundle = checked_output(bundle, _BUNDLE_SIGNATURE)
     runtime, inventory = default_runtime(), Inventory.open(args.devices_file, say)
-    selector = args.devices
-    if selector is None and not any(target.is_in_all for target in inventory.everything()):
-        say("no phone was found, so this machine is examined. A phone needs a data cable and USB debugging.")
-        selector = "host"
-    targets = inventory.select("all" if selector is None else selector)
-    for note in inventory.notes:
-        say(f"note: {note}")
+    targets = chosen_targets(inventory, args.devices, _ONLY_HOST)
     reports = examine(inventory, targets, runtime, progress=say)
     show(
         json.dumps([report.record() for report in reports], indent=2) if args.json else render(reports, inventory.file)

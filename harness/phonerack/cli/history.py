@@ -17,7 +17,7 @@ from phonerack.support.paths import absolute
 from phonerack.verdict.numbers import number_text
 
 
-def run(args: Namespace) -> int:
+def run_history(args: Namespace) -> int:
     actions = {"show": _trend, "accept": _accept, "export": _export, "prune": _prune, "forget": _forget}
     return actions[args.action](History(absolute(args.folder), progress=say), args)
 

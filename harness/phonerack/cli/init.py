@@ -58,7 +58,7 @@ generate:
 _WHISPERS_SIZES = {"feature_size": "80", "encoder_sequence_length": "3000"}
 
 
-def run(args: Namespace) -> int:
+def run_init(args: Namespace) -> int:
     model = with_signature(find_model(args.model, "init", progress=say), args.signature, "--signature")
     target = absolute(args.output or model.path.stem + SLO_SUFFIXES[0])
     if not target.name.endswith(SLO_SUFFIXES):

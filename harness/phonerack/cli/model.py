@@ -23,7 +23,7 @@ dataset: eval.npz
 max: {{accuracy_drop_points: 1}}"""
 
 
-def run(args: Namespace) -> int:
+def run_model(args: Namespace) -> int:
     files = args.model, args.output
     written = {
         "keep-outputs": lambda: edits.keep_outputs(*files, args.names),

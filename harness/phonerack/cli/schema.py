@@ -32,7 +32,7 @@ _WHOLE_NUMBER = r"^\s*[-+]?\d[\d_]*(\.0+)?\s*$"
 _BOUNDS = {"ge": "minimum", "gt": "exclusiveMinimum", "le": "maximum"}
 
 
-def run(args: Namespace) -> int:
+def run_schema(args: Namespace) -> int:
     show(schema_text(args.kind))
     return 0
 

@@ -10,7 +10,7 @@ from phonerack.spec.metrics import METRICS
 from phonerack.support.json_type import Json
 from phonerack.tune.race import Goal, best_everywhere
 from phonerack.tune.settings import Setting
-from phonerack.tune.trial import Tuned
+from phonerack.tune.tuner import Tuned
 from phonerack.verdict.evidence import Decision
 from phonerack.verdict.numbers import change_text, number_text
 

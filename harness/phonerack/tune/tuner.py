@@ -46,15 +46,17 @@ def tune_on(
     tuned = Tuned(target.name)
 
     with closing(Gate(lab, target, options, progress)) as gate:
-        trials = gate.connection.until_judged(
-            lambda connect: _Trial(gate, goal, tuned).run(settings, connect), target.units
+        attempts = gate.connection.until_judged(
+            lambda connect: _Tuner(gate, goal, tuned).run(settings, connect), target.units
         )
-    if fault := trials.outcome.fault:
+    if fault := attempts.outcome.fault:
         tuned.errors[None] = _error(fault.cause, str(fault))
     return tuned
 
 
-class _Trial:
+class _Tuner:
+    """One attempt to test and race every setting on a device."""
+
     def __init__(self, gate: Gate, goal: Goal, tuned: Tuned) -> None:
         self.fault: HarnessError | None = None
         self._gate, self._goal, self._tuned, self._progress = gate, goal, tuned, gate.connection.progress
@@ -63,7 +65,7 @@ class _Trial:
         self._raced: dict[Setting, Series] = {}
         self._launches: Counter[Setting] = Counter()
 
-    def run(self, settings: Sequence[Setting], connect: Connect) -> _Trial:
+    def run(self, settings: Sequence[Setting], connect: Connect) -> _Tuner:
         own, tuned = settings[0], self._tuned
         tuned.errors.clear()
         try:
