@@ -46,7 +46,8 @@ def thermal(text, raw):
 
 def cpuinfo(text, raw):
     read = parse_cpuinfo(text)
-    assert (read.cores, read.parts, read.hardware) == (raw["processors"], raw["parts"], raw["hardware"])
+    assert read.cores == raw["processors"]
+    assert read.hardware == raw["hardware"]
     assert LISTED_FEATURES & set(read.features) == set(raw["features"])
 
 

@@ -15,7 +15,7 @@ from phonerack.devices.targets import Target, parse_selector
 from phonerack.errors import InputError, Unavailable
 from phonerack.kinds import all_keys, kind_of, load_cases
 from phonerack.report.launch_votes import launch_values
-from phonerack.report.results_file import Record, read_records
+from phonerack.report.results_file import Record, read_records, refusing_damage
 from phonerack.report.standing import device_label, verdict_text, was_rerun
 from phonerack.report.terminal import render_table
 from phonerack.spec.devices import find_devices_file, load_devices_file
@@ -138,12 +138,10 @@ def _percent(text: str) -> float:
 def _read_cases(folder: Path, progress: Progress) -> list[CaseResults]:
     cases: dict[tuple[str, str], CaseResults] = {}
     for where, record in read_records(folder, progress):
-        try:
+        with refusing_damage(where):
             key = record["id"].partition("::")[0], record["case"]
             if not was_rerun(record):
                 _add(cases.setdefault(key, CaseResults(*key)), record, progress)
-        except (KeyError, TypeError, ValueError, AttributeError, ArithmeticError, IndexError) as error:
-            raise InputError(f"{where}: this result is damaged ({error}). Restore it, or delete it.") from None
     return list(cases.values())
 
 
@@ -213,16 +211,9 @@ def _write(cases: list[CaseResults], targets: list[Target], headroom_percent: fl
     heirs = {base.resolve(): name for (name, _), case in loaded.items() for base in case.origin.bases}
     for results in (results for results in cases if results.file in paths):
         label, case = f"{results.file}::{results.name}", loaded.get((results.file, results.name))
-        if case is None or results.unknown or not results.usable:
-            lines.append(f"not written: {label}: {_obstacle(results, case)}")
-            status = 1
-            continue
-        if change := _change_since(results, case):
-            lines.append(f"not written: {label}: {change}")
-            status = 1
-            continue
-        if heir := heirs.get(paths[results.file].resolve()):
-            lines.append(f"not written: {label}: {heir} extends this file, and would get its limits. Copy them by hand")
+        obstacle = _obstacle(results, case, heirs.get(paths[results.file].resolve()))
+        if obstacle or case is None:
+            lines.append(f"not written: {label}: {obstacle}")
             status = 1
             continue
         if absent := _absent_devices(case, results, targets):
@@ -243,7 +234,7 @@ def _write(cases: list[CaseResults], targets: list[Target], headroom_percent: fl
 
 
 def _find(name: str) -> Path:
-    """A result names its file from the project's root, which is here or above."""
+    """Returns an SLO file. A result names it from the project's root, which is here or above."""
     for folder in Path.cwd(), *Path.cwd().parents:
         if (folder / name).is_file() and stable_name(folder / name) == name:
             return folder / name
@@ -253,12 +244,17 @@ def _find(name: str) -> Path:
     )
 
 
-def _obstacle(results: CaseResults, case: Case | None) -> str:
+def _obstacle(results: CaseResults, case: Case | None, heir: str | None) -> str | None:
+    """Says why a case's limits cannot be written, if they cannot. `heir` is a file that extends its own."""
     if case is None:
         return "the file no longer has this case. Run the tests again"
     if results.unknown:
         return f"its worst device is not known, because {', '.join(results.unknown)} was left out. Run it again"
-    return "none of its results can set a limit. Mend it, and run it again"
+    if not results.usable:
+        return "none of its results can set a limit. Mend it, and run it again"
+    if change := _change_since(results, case):
+        return change
+    return f"{heir} extends this file, and would get its limits. Copy them by hand" if heir else None
 
 
 def _change_since(results: CaseResults, case: Case) -> str | None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from dataclasses import dataclass, field
 
 AUTO_BLOCKER = "On a Samsung, turn off Auto Blocker, under 'Security and privacy'."
@@ -90,7 +89,6 @@ def state_problem(state: str) -> ReadinessProblem | None:
 @dataclass(frozen=True)
 class CpuInfo:
     cores: int
-    parts: dict[str, int]
     hardware: str | None
     model_name: str | None
     features: tuple[str, ...]
@@ -106,7 +104,6 @@ def parse_cpuinfo(text: str) -> CpuInfo:
     lists = [line.split() for line in fields.get("Features") or fields.get("flags") or [""]]
     return CpuInfo(
         cores=len(fields.get("processor", [])),
-        parts=dict(Counter(fields.get("CPU part", []))),
         hardware=fields.get("Hardware", [""])[0] or None,
         model_name=fields.get("model name", [""])[0] or None,
         features=tuple(name for name in lists[0] if all(name in other for other in lists)),

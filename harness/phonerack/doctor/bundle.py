@@ -13,11 +13,11 @@ import zipfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from phonerack.devices.android.dumps import parse_getprop
 from phonerack.doctor.diagnosis import DeviceReport
 from phonerack.errors import InputError
+from phonerack.report.serials import with_each_text
 from phonerack.spec.devices import DevicesFile
 from phonerack.support.cache import replacing
 from phonerack.support.json_type import Json
@@ -69,7 +69,7 @@ def write_bundle(path: Path, reports: Sequence[DeviceReport], file: DevicesFile)
         checks = [check | {"message": redactor.text(check["message"])} for check in report.record()["checks"]]
         devices.append({"device": name, "kind": report.target.kind, "checks": checks})
         for check, raw in report.answers.items():
-            answers[f"{name}/{check}.json"] = redactor.data(list(map(_without_private_properties, raw)))
+            answers[f"{name}/{check}.json"] = with_each_text(list(map(_without_private_properties, raw)), redactor.text)
     summary = {
         "format": BUNDLE_FORMAT,
         "phonerack": importlib.metadata.version("pytest-phonerack"),
@@ -127,14 +127,6 @@ class Redactor:
         for pattern in _PATTERNS:
             text = pattern.sub(rf"\1{REMOVED}", text)
         return self._secrets.sub(REMOVED, text)
-
-    def data(self, value: Any) -> Any:
-        """Returns a copy of JSON data in which every text is redacted."""
-        if isinstance(value, dict):
-            return {key: self.data(one) for key, one in value.items()}
-        if isinstance(value, list | tuple):
-            return list(map(self.data, value))
-        return self.text(value) if isinstance(value, str) else value
 
 
 def _pattern_of(secret: str) -> str:

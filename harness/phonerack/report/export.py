@@ -15,7 +15,7 @@ from pathlib import Path
 from phonerack.errors import InputError, Unavailable
 from phonerack.history import store
 from phonerack.report import results_file
-from phonerack.report.results_file import Record
+from phonerack.report.results_file import Record, refusing_damage
 from phonerack.report.standing import standing, was_rerun
 from phonerack.spec.metrics import ACCURACY, AGREEMENT, DROP, METRICS, Metric, Sampling, metrics_of
 from phonerack.support.paths import shown
@@ -62,7 +62,7 @@ def read_rows(folder: Path, progress: Progress) -> list[ExportRow]:
 
 
 def _row(where: str, record: Record, night_at: str | None = None) -> ExportRow:
-    try:
+    with refusing_damage(where):
         found = record | (record.get("device_info") or {}) | (record.get("git") or {})
         found |= {"id": record["id"], "verdict": standing(record), "started": night_at or record.get("started")}
         found["runtime_version"] = (record.get("runtime") or {}).get("version")
@@ -74,8 +74,6 @@ def _row(where: str, record: Record, night_at: str | None = None) -> ExportRow:
             table,
             datetime.fromisoformat(night_at).timestamp() if night_at else None,
         )
-    except (KeyError, TypeError, ValueError, AttributeError) as error:
-        raise InputError(f"{where}: this result is damaged ({error}). Restore it, or delete it.") from None
 
 
 def _text(value: object) -> str:

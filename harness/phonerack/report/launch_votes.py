@@ -27,14 +27,19 @@ def launch_votes(record: Record) -> list[Record]:
     return votes
 
 
+def counted(launches: list[Record] | None) -> list[Record]:
+    """Returns the launches that were not left out."""
+    return [launch for launch in launches or () if not launch.get("left_out")]
+
+
 def launch_values(record: Record) -> list[dict[str, float]]:
     """Returns the metrics of each launch that counted."""
-    counted = enumerate(launch for launch in record.get("launches") or () if not launch.get("left_out"))
-    return [launch["metrics"] if "metrics" in launch else _from_samples(launch, at, record) for at, launch in counted]
+    launches = enumerate(counted(record.get("launches")))
+    return [launch["metrics"] if "metrics" in launch else _from_samples(launch, at, record) for at, launch in launches]
 
 
 def _agree(values: list[float], limit: Record) -> bool:
-    """Lateness may be higher than its votes, because it is the sustained launch's if that is worse."""
+    """Whether the values give the limit's own. Lateness may be higher, if the sustained launch's was worse."""
     median = statistics.median(values)
     is_sustained = limit["metric"] == LATE and limit["launches"] > 1 and median < limit["value"]
     return is_sustained or math.isclose(median, limit["value"], rel_tol=1e-6)
@@ -45,7 +50,7 @@ def _is_voted_on(metric: Metric | None) -> bool:
 
 
 def _from_samples(launch: Record, index: int, record: Record) -> dict[str, float]:
-    """A result that was stored without its launches' metrics is a model's, and has their samples."""
+    """Computes a launch's metrics. A result that was stored without them is a model's, and has its samples."""
     samples = Samples.of(launch)
     values = sample_metrics(samples)
     if launch.get("cached"):

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 
 from phonerack.report.notices import ProblemGroup, counts_text, notices, problems, waivers_first
 from phonerack.report.results_file import Record
-from phonerack.report.serials import SerialHider
+from phonerack.report.serials import SerialHider, with_each_text
 from phonerack.report.standing import NEEDS_ATTENTION, short_names, standing, standing_message, was_rerun
 from phonerack.report.tables import Table, merged, tables
 from phonerack.report.terminal import notes_beside_problems
@@ -99,7 +99,8 @@ def summary(
     names_by_serial: Mapping[str, str] | None = None,
 ) -> str:
     """`names_by_serial` has the phones that a message may name, though no result is theirs."""
-    records, run_remarks = SerialHider(records, names_by_serial or {}).hidden([records, list(run_remarks)])
+    hider = SerialHider(records, names_by_serial or {})
+    records, run_remarks = with_each_text([records, list(run_remarks)], hider.hidden)
     counted = [record for record in records if not was_rerun(record)]
     ordered = sorted(counted, key=lambda record: (WORST_FIRST.index(standing(record)), record["id"]))
     names = short_names(ordered)

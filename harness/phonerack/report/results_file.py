@@ -6,7 +6,7 @@ import json
 import os
 import re
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -150,6 +150,15 @@ def read_records(folder: Path, progress: Progress) -> Iterator[tuple[str, Record
                 if line.endswith(b"\n"):
                     raise InputError(f"{where}: this is not a result. Restore the file, or delete the line.") from None
                 progress(f"note: {where} is cut short, as a killed run leaves it, and is left out")
+
+
+@contextmanager
+def refusing_damage(where: str) -> Iterator[None]:
+    """Turns an error in reading a stored result into an InputError that names its place."""
+    try:
+        yield
+    except (KeyError, TypeError, ValueError, AttributeError, ArithmeticError, IndexError) as error:
+        raise InputError(f"{where}: this result is damaged ({error}). Restore it, or delete it.") from None
 
 
 def _completed(record: Record, where: str) -> Record:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from phonerack.report.results_file import Record
@@ -41,15 +41,17 @@ class SerialHider:
         known = (rf"(?<![A-Za-z0-9]){re.escape(text)}(?![A-Za-z0-9])" for text in longest_first)
         self._pattern = re.compile("|".join([*known, _UNKNOWN_SERIAL]))
 
-    def hidden(self, data: Any) -> Any:
-        """Returns a copy of JSON data with no serial in any of its texts."""
-        if isinstance(data, dict):
-            return {key: self.hidden(value) for key, value in data.items()}
-        if isinstance(data, list | tuple):
-            return list(map(self.hidden, data))
-        if isinstance(data, str):
-            return self._pattern.sub(lambda found: self._aliases.get(found[0], "..."), data)
-        return data
+    def hidden(self, text: str) -> str:
+        return self._pattern.sub(lambda found: self._aliases.get(found[0], "..."), text)
+
+
+def with_each_text(data: Any, change: Callable[[str], str]) -> Any:
+    """Returns a copy of JSON data in which every text is changed."""
+    if isinstance(data, dict):
+        return {key: with_each_text(value, change) for key, value in data.items()}
+    if isinstance(data, list | tuple):
+        return [with_each_text(value, change) for value in data]
+    return change(data) if isinstance(data, str) else data
 
 
 def _as_name(text: str) -> str:

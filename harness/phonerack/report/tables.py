@@ -12,6 +12,7 @@ from phonerack.spec.metrics import METRICS, Metric, Sampling, Topic, metrics_of
 from phonerack.spec.policy import OLD_SIDE_NAMES
 from phonerack.verdict.evidence import WORST_FIRST
 from phonerack.verdict.numbers import beside, change_text, number_text
+from phonerack.verdict.regression import worsening
 
 
 @dataclass(frozen=True)
@@ -139,6 +140,7 @@ def headroom_of(metric: Metric | None, value: float, limit: float, is_minimum: b
 
 
 def _comparison_rows(name: str, record: Record, source: str) -> Iterator[TableRow]:
+    table = metrics_of([record])
     asked = {"latency_p50_ms", *_requested(record), *(limit["metric"] for limit in record.get("limits", ()))}
     for one in record.get("comparisons", ()):
         if one["source"] != source or not (one["verdict"] or one["metric"] in asked):
@@ -150,7 +152,7 @@ def _comparison_rows(name: str, record: Record, source: str) -> Iterator[TableRo
             could_miss = "any" if missable is None else f"{missable:.1f} {one.get('unit', '%')}"
         change_cell = change_text(change, one["interval_percent"], one.get("unit"))
         figures = (number_text(one["old"]), number_text(one["new"]), change_cell, could_miss)
-        metric = metrics_of([record]).get(one["metric"])
-        worsening = -change if metric and metric.higher_is_better else change
-        margin = (0 if one["verdict"] else math.inf, -worsening)
+        metric = table.get(one["metric"])
+        worse = worsening(change, metric.higher_is_better, bool(metric.difference_unit)) if metric else change
+        margin = (0 if one["verdict"] else math.inf, -worse)
         yield TableRow(name, device_label(record), one["metric"], figures, one["verdict"] or "", margin)

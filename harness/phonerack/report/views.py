@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from phonerack.report.grid import SettingTexts, settings_of, work_of
-from phonerack.report.launch_votes import launch_votes
+from phonerack.report.launch_votes import counted, launch_votes
 from phonerack.report.results_file import Record
 from phonerack.report.standing import standing, standing_message, standing_text, whose_fault
 from phonerack.report.tables import headroom_of
@@ -54,7 +54,7 @@ class View:
 def view_of(record: Record) -> View:
     launches, entries = record.get("launches") or [], timed_entries(record)
     table = metrics_of([record])
-    counted = [sorted(one["latencies_ns"]) for one in launches if one.get("latencies_ns") and not one.get("left_out")]
+    calls_ns = _sorted_calls_ns(launches)
     row = {name: str(record[name] or "") for name in ("id", "case", "device", "provider")}
     summary = {
         "model": str((record.get("model") or {}).get("name") or record["case"]),
@@ -70,11 +70,11 @@ def view_of(record: Record) -> View:
     detail = {name: record[name] for name in _AS_THEY_ARE if record.get(name)} | {
         "message": standing_message(record),
         "about": _about(record),
-        "histogram": _histogram(counted),
+        "histogram": _histogram(calls_ns),
         "limits": [_limit(limit, table.get(limit["metric"])) for limit in record.get("limits") or ()],
         "comparisons": list(map(_comparison, record.get("comparisons") or ())),
         "votes": launch_votes(record),
-        "launch_medians_ms": [_rank_ms(one, 50) for one in counted],
+        "launch_medians_ms": [_median_ms(one) for one in calls_ns],
         "paced": paced_calls(record),
         "old_sides": list(map(_old_side, record.get("old_sides") or ())),
         "trace": entries and trace_name(record),
@@ -130,8 +130,13 @@ def _about(record: Record) -> str:
     return ", ".join(filter(None, (info.get("model"), info.get("soc"), record.get("serial"), library, _commit(record))))
 
 
-def _rank_ms(ordered_ns: list[int], rank: int) -> float:
-    return round(percentile(ordered_ns, rank) / 1e6, 5)
+def _sorted_calls_ns(launches: list[Record] | None) -> list[list[int]]:
+    """Returns the latencies of each launch that counted. Only a model's launches have any."""
+    return [sorted(launch["latencies_ns"]) for launch in counted(launches) if launch.get("latencies_ns")]
+
+
+def _median_ms(ordered_ns: list[int]) -> float:
+    return round(percentile(ordered_ns, 50) / 1e6, 5)
 
 
 def _histogram(launches_ns: list[list[int]]) -> Record | None:
@@ -155,7 +160,7 @@ def _histogram(launches_ns: list[list[int]]) -> Record | None:
 
 def _old_side(side: Record) -> Record:
     medians_ms = {
-        name: [_rank_ms(sorted(one["latencies_ns"]), 50) for one in side.get(key, ()) if not one.get("left_out")]
+        name: [_median_ms(one) for one in _sorted_calls_ns(side.get(key))]
         for name, key in {"old": "launches", "new": "new_launches"}.items()
     }
     return {
@@ -175,7 +180,7 @@ def _reading(launch: Record, record: Record) -> tuple[Any, ...]:
 
 def paced_calls(record: Record) -> list[Record]:
     """Returns the calls of the test's own model and of each one alongside, leaving out those without a pace."""
-    launches = [launch for launch in record.get("launches") or () if not launch.get("left_out")]
+    launches = counted(record.get("launches"))
     entries = [_paced_entry(None, record.get("period_ms"), launches)]
     for index, other in enumerate(record.get("alongside") or ()):
         own = [launch["alongside"][index] for launch in launches if launch.get("alongside")]

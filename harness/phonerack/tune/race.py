@@ -10,7 +10,7 @@ from typing import Generic, TypeVar
 
 from phonerack.spec.metrics import DEFAULT_THRESHOLD_PERCENT, DEFAULT_THRESHOLD_POINTS, METRICS
 from phonerack.spec.policy import Threshold
-from phonerack.verdict.regression import GLARING_PERCENT, RegressionJudgement
+from phonerack.verdict.regression import GLARING_PERCENT, RegressionJudgement, worsening
 from phonerack.verdict.votes import InTurn
 
 FIRST_LAUNCHES, FINALISTS, FINALIST_LAUNCHES = 3, 4, 8
@@ -39,15 +39,21 @@ class Goal:
         return Threshold(row, 0 if row.is_exact else gap)
 
     def cost(self, value: float) -> float:
-        """Lower is better, whichever way the metric goes."""
+        """Returns a key by which to sort values, with the best first."""
         return -value if METRICS[self.metric].higher_is_better else value
+
+    def worsening(self, change: float) -> float:
+        """Returns how much worse a change in the metric is, in the threshold's unit."""
+        row = METRICS[self.metric]
+        return worsening(change, row.higher_is_better, bool(row.difference_unit))
 
     def is_behind(self, values: Sequence[float], best: Sequence[float]) -> bool:
         """Whether a setting's launches are worse than those of the best, by more than a tie and more than noise."""
         own, leading = (METRICS[self.metric].amount(statistics.median(side)) for side in (values, best))
-        gap = self.cost(own) - self.cost(leading)
-        if not METRICS[self.metric].difference_unit:
-            gap = 100 * gap / max(min(own, leading), 1e-12)
+        if METRICS[self.metric].difference_unit:
+            gap = self.worsening(own - leading)
+        else:
+            gap = self.worsening(100 * ((own - leading) / max(leading, 1e-12)))
             if gap > GLARING_PERCENT:
                 return True
         losses = sum(self.cost(one) > self.cost(other) for one in values for other in best)
@@ -56,6 +62,8 @@ class Goal:
 
 @dataclass(frozen=True)
 class Standings(Generic[S]):
+    """The outcome of a race."""
+
     values: Mapping[S, Sequence[float]]
     """The race's launches of each setting that was not dropped. The leader comes first."""
     best: S | None
@@ -70,6 +78,8 @@ class Standings(Generic[S]):
 
 
 class Race(Generic[S]):
+    """Launches every setting a few times, and the finalists some more."""
+
     def __init__(self, settings: Sequence[S], launch: Callable[[S], float], goal: Goal, chance: random.Random) -> None:
         self._launch, self._goal, self._chance = launch, goal, chance
         self._values: dict[S, list[float]] = {setting: [] for setting in settings}
@@ -111,11 +121,11 @@ class Race(Generic[S]):
         return next(turns.judge([self._goal.threshold], MAX_PAIRS))[1]
 
     def _after_ab(self, own: S, winner: S, judged: RegressionJudgement) -> Standings[S]:
-        """The two are ranked by the A/B alone."""
+        """Ranks the file's own setting and the winner by their A/B alone."""
         goal, may_stay = self._goal, own in self._values
-        own_gap, threshold = goal.cost(judged.change_percent), goal.threshold.percent
+        own_gap, threshold = goal.worsening(judged.change_percent), goal.threshold.percent
         standings = self._standings(own if may_stay and own_gap < _STAYS_WITHIN * threshold else winner)
-        has_winner_lost = -own_gap >= threshold and max(map(goal.cost, judged.interval_percent or (0,))) < 0
+        has_winner_lost = -own_gap >= threshold and max(map(goal.worsening, judged.interval_percent or (0,))) < 0
         ties = [one for one in standings.ties if one not in (own, winner)]
         if may_stay and judged.verdict != "fail" and not has_winner_lost:
             ties.insert(0, winner if standings.best == own else own)

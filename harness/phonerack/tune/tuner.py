@@ -42,7 +42,7 @@ class Tuned:
 def tune_on(
     lab: Lab, target: Target, settings: Sequence[Setting], goal: Goal, options: Options, progress: Progress = silent
 ) -> Tuned:
-    """The first setting is the file's own. After a lab fault the race starts again, so it is all on one phone."""
+    """Tunes on one device, with the file's own setting first. After a lab fault the race starts again, on one phone."""
     tuned = Tuned(target.name)
 
     with closing(Gate(lab, target, options, progress)) as gate:

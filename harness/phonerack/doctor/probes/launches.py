@@ -97,17 +97,16 @@ def diagnose_front(samples: Samples, is_from_dark: bool = False, miui_op: str = 
             f"{when}the runner is in front, but in the cpuset {cpuset} and not /top-app, so it may lack the biggest"
             " cores. Turn off the phone's power saving for the app 'phonerack runner'.",
         )
-    focus_ns = samples.as_sent.get("focus_ns")
-    took = "" if focus_ns is None else f" in {focus_ns / 1e9:.2f} s"
+    took = f"in {samples.as_sent['focus_ns'] / 1e9:.2f} s"
     if re.search(r"MIUIOP\(\d+\): ignore", miui_op):
         return Diagnosis(
             "warn",
-            f"MIUI denied the activity, so the shell had to start it, and it came to the front{took}. Tests still run."
+            f"MIUI denied the activity, so the shell had to start it, and it came to the front {took}. Tests still run."
             " To save that wait, turn on the developer option 'USB debugging (Security settings)', and run again.",
         )
-    facts = {"cpuset": cpuset, "cores": samples.cpus_allowed or None, "priority": samples.as_sent.get("priority")}
+    facts = {"cpuset": cpuset, "cores": samples.cpus_allowed or None, "priority": samples.as_sent["priority"]}
     known = ", ".join(f"{name} {value}" for name, value in facts.items() if value is not None)
-    return Diagnosis("ok", f"{when}the runner came to the front{took}{f' ({known})' if known else ''}.")
+    return Diagnosis("ok", f"{when}the runner came to the front {took} ({known}).")
 
 
 def memory(probed: ProbedDevice) -> Diagnosis:
