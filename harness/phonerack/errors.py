@@ -27,6 +27,10 @@ class NotFetched(InputError):
     """A file that git or a hub should have could not be had. That does not show that the file is absent."""
 
 
+class FreeDimensions(InputError):
+    """A model has free dimensions that were given no size."""
+
+
 class DeviceError(HarnessError):
     cause = "device"
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from phonerack.cli.common import chosen_targets, parse_shapes, say, show
 from phonerack.devices.inventory import Inventory
 from phonerack.devices.targets import Target, narrowed
-from phonerack.errors import InputError, suggest
+from phonerack.errors import FreeDimensions, InputError, suggest
 from phonerack.gate.at_once import at_once
 from phonerack.gate.gate import Gate
 from phonerack.gate.lab import Lab
@@ -62,9 +62,8 @@ def _bench_case(args: Namespace) -> ModelCase:
     case = make_case(Path(args.model).stem, keys, Origin("bench", Path.cwd()))
     try:
         prepare(case, say)
-    except InputError as error:
-        hint = "\nHere, give each as --shape NAME=SIZE." if "shapes: {" in str(error) else ""
-        raise InputError(f"{error}{hint}") from None
+    except FreeDimensions as error:
+        raise InputError(f"{error}\nHere, give each as --shape NAME=SIZE.") from None
     return case
 
 

@@ -10,7 +10,7 @@ from phonerack.report.results_file import Record
 from phonerack.report.serials import SerialHider, with_each_text
 from phonerack.report.standing import NEEDS_ATTENTION, short_names, standing, standing_message, was_rerun
 from phonerack.report.tables import Table, merged, tables
-from phonerack.report.terminal import notes_beside_problems
+from phonerack.report.terminal import notes
 from phonerack.support.printable import printable
 from phonerack.verdict.evidence import WORST_FIRST
 
@@ -19,7 +19,7 @@ _MAX_PLACES, _MAX_MESSAGE_CHARACTERS = 10, 1200
 
 
 def escaped(text: str) -> str:
-    """Safe in a table cell. A zero-width space keeps a name from becoming a mention or a link."""
+    """Makes text safe in a table cell. A zero-width space keeps a name from becoming a mention or a link."""
     one_line = " ".join(printable(text).split()).replace("@", "@\u200b").replace("#", "#\u200b")
     return re.sub(r"[\\`*_\[\]<>|&~$!]", r"\\\g<0>", one_line)
 
@@ -29,7 +29,8 @@ def _fenced(text: str) -> str:
     return f"{fence}text\n{printable(text)}\n{fence}"
 
 
-def _table(table: Table, room: int) -> str:
+def _table(table: Table, room: int) -> tuple[str, int]:
+    """Returns as much of a table as fits, and how many rows were left out."""
     headers = (name if name[1].isdigit() else name[0].upper() + name[1:] for name in (*table.left, *table.figures))
     lines = [
         f"**{table.title}**\n",
@@ -39,9 +40,9 @@ def _table(table: Table, room: int) -> str:
     for shown, row in enumerate(table.rows):
         line = f"| {' | '.join(map(escaped, (*table.left_cells(row), *row.figures)))} |"
         if (room := room - _size(line) - 1) < 0:
-            return "\n".join(lines) + f"\n\n{len(table.rows) - shown} more are in results.jsonl."
+            return "\n".join(lines), len(table.rows) - shown
         lines.append(line)
-    return "\n".join(lines)
+    return "\n".join(lines), 0
 
 
 def _tables(found: list[Table], room: int) -> list[str]:
@@ -49,10 +50,10 @@ def _tables(found: list[Table], room: int) -> list[str]:
     parts: list[str] = []
     for index, table in enumerate(found):
         share = (room - sum(map(_size, parts))) // (len(found) - index)
-        text = _table(table, share)
-        if text.endswith("results.jsonl."):
-            text = _table(merged(table), share)
-        parts.append(text)
+        text, rows_left_out = _table(table, share)
+        if rows_left_out:
+            text, rows_left_out = _table(merged(table), share)
+        parts.append(f"{text}\n\n{rows_left_out} more are in results.jsonl." if rows_left_out else text)
     return parts
 
 
@@ -98,7 +99,7 @@ def summary(
     run_remarks: Sequence[str] = (),
     names_by_serial: Mapping[str, str] | None = None,
 ) -> str:
-    """`names_by_serial` has the phones that a message may name, though no result is theirs."""
+    """Returns summary.md. `names_by_serial` has the phones that a message may name, though no result is theirs."""
     hider = SerialHider(records, names_by_serial or {})
     records, run_remarks = with_each_text([records, list(run_remarks)], hider.hidden)
     counted = [record for record in records if not was_rerun(record)]
@@ -118,7 +119,7 @@ def summary(
     parts += _tables(tables(attention, names), MAX_BYTES // 5)
     if messages := _messages(attention):
         parts.append(_folded("Full messages", _fitting(messages, MAX_BYTES // 4, "\n\n")))
-    remarks = notes_beside_problems(records)
+    remarks = notes(records, with_close_calls=False)
     last = [_folded(f"Notes ({len(remarks)})", _bullets(remarks, MAX_BYTES // 10))] if remarks else []
     if passed := [record for record in ordered if standing(record) == "pass"]:
         body = "\n\n".join(_tables(tables(passed, names), MAX_BYTES - sum(map(_size, parts + last))))

@@ -81,7 +81,7 @@ def summary(records: list[Record], colour: bool, is_verbose: bool = False) -> li
     waivers, others = waivers_first([printable(line) for line in notices(ordered)])
     blocks += [waivers, *(_problem_lines(problem, colour) for problem in problems(counted)), others]
     blocks += [_table_lines(table, colour, is_verbose) for table in tables(counted, short_names(counted))]
-    blocks.append([printable(line) for line in notes_beside_problems(ordered)])
+    blocks.append([printable(line) for line in notes(ordered, with_close_calls=False)])
     return [line for block in blocks if block for line in (*block, "")]
 
 
@@ -108,13 +108,8 @@ def _table_lines(whole: Table, colour: bool, is_verbose: bool) -> list[str]:
     return lines
 
 
-def notes_beside_problems(records: list[Record]) -> list[str]:
-    """Returns the notes without the close calls, which the list of problems has already."""
-    return [line for line in notes(records) if not line.startswith("inconclusive (")]
-
-
-def notes(records: list[Record]) -> list[str]:
-    """Skips, close calls and warnings, each said once however many tests it is about."""
+def notes(records: list[Record], with_close_calls: bool = True) -> list[str]:
+    """Returns skips, warnings and close calls, each said once. A list of problems has the close calls already."""
     cases: dict[tuple[str, str], dict[str, None]] = {}
     for record in records:
         noticed = [*record.get("changed_outputs", ()), *record.get("loosened", ())]
@@ -125,7 +120,7 @@ def notes(records: list[Record]) -> list[str]:
             texts = [("rerun", f"on {record['device']}, an earlier attempt was {verdict_text(record)}")]
         elif record["verdict"] == "skip":
             texts.append(("skipped", record["message"]))
-        elif record["verdict"] == "inconclusive":
+        elif record["verdict"] == "inconclusive" and with_close_calls:
             place = " with ".join(filter(None, (record["device"], record["provider"])))
             texts.append(("inconclusive", f"on {place}, {record['message']}"))
         for text in texts:

@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from phonerack.errors import InputError, suggest
+from phonerack.errors import FreeDimensions, InputError, suggest
 from phonerack.spec.yaml_file import Origin
 from phonerack.subjects.model.files.facts import Facts
 from phonerack.subjects.model.protocol.types import Dimension, shape_text
@@ -68,7 +68,7 @@ def resolve_shapes(
     if lacking := _lacking(filled, "N"):
         entries = {name: shape_text(size) if isinstance(size, tuple) else size for name, size in asked.items()}
         line = ", ".join(f"{yaml_key(name)}: {size}" for name, size in (entries | lacking).items())
-        raise InputError(
+        raise FreeDimensions(
             f"{origin.where('shapes' if asked else 'model')}: the model has free dimensions, and its speed"
             f" depends on them. Add this, with the sizes that your app uses for N:\n  shapes: {{{line}}}"
         )

@@ -45,7 +45,7 @@ class SingleInference(Workload):
         except InputError as error:
             if keys.inputs or keys.dataset or keys.shapes or keys.values or not is_decoder(model):
                 raise
-            raise InputError(f"{error}\nThat times one step. {_OR_GENERATE}") from None
+            raise type(error)(f"{error}\nThat times one step. {_OR_GENERATE}") from None
         if keys.expected and feeds.seeded:
             raise InputError(
                 f"{where('expected')}: 'expected' needs the inputs that give it, and '{feeds.seeded[0]}' is seeded."
