@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
+import tests.toy_kind  # noqa: F401 - it registers itself
 from phonerack.cli import main
 from tests import models
 from tests.browser import chromium, opened
@@ -117,7 +118,8 @@ def test_the_votes_that_are_drawn_are_those_that_decided_each_limit(lab, show):
     assert len(record["limits"]) == len(limits)
     for limit in record["limits"]:
         values = heights(page, f"votes-{limit['metric']}")["launches"]
-        assert (len(values), sum(value > limit["max"] for value in values)) == (limit["launches"], limit["over"])
+        assert len(values) == limit["launches"]
+        assert sum(value > limit["max"] for value in values) == limit["over"]
         assert statistics.median(values) == pytest.approx(limit["value"])
 
 
@@ -214,7 +216,8 @@ def test_a_far_limit_and_a_long_tail_leave_the_histogram_readable(lab, show):
     lab.phone.script = lambda launch: with_long_tail
     page = show([lab.check(runs=100, launches=2, max={"latency_p50_ms": 9}).as_dict()])
     bars = heights(page, "distribution")
-    assert (sum(bars["calls"]), sum(map(bool, bars["calls"])) > 30) == (192, True)
+    assert sum(bars["calls"]) == 192
+    assert sum(map(bool, bars["calls"])) > 30
     assert [counts for name, counts in bars.items() if name.startswith("8 slower, up to")] == [[8]]
     assert axis_length(page, "distribution", "xaxis") < 0.5
     (limit,) = cells(page, "limits")
@@ -232,7 +235,8 @@ def test_sixty_nightly_runs_are_readable_beside_a_far_limit_and_one_wild_run(lab
     page = show([record])
     index = list(record["trend"]["metrics"]).index("latency_p50_ms")
     trend = series(page, f"trend-{index}")["latency_p50_ms"]
-    assert (len(trend["y"]), trend["y"][-1]) == (61, record["metrics"]["latency_p50_ms"])
+    assert len(trend["y"]) == 61
+    assert trend["y"][-1] == record["metrics"]["latency_p50_ms"]
     assert [run for run, symbol in enumerate(trend["marker"]["symbol"]) if symbol != "circle"] == [20]
     assert axis_length(page, f"trend-{index}", "yaxis") < 0.3
     assert "Off the chart: limit 500." in page.inner_text(f"#trend-{index}")
@@ -252,7 +256,9 @@ def test_the_grid_tells_calls_with_different_settings_apart(lab, show):
     page = show([result.as_dict() for result in lab.results])
     (unpaced, both), (paced, alone) = cells(page, "grid")
     assert re.findall(r"cpu \((.*?)\)", both) == ["threads=1", "threads=4"]
-    assert ("period_ms" in unpaced, "period_ms=50" in paced, "threads" in alone) == (False, True, False)
+    assert "period_ms" not in unpaced
+    assert "period_ms=50" in paced
+    assert "threads" not in alone
 
 
 def test_a_comparison_shows_both_values_and_what_it_could_miss(lab, project, show):
@@ -310,12 +316,37 @@ def test_paced_calls_the_models_alongside_and_memory_are_drawn(lab, project, sho
     result = lab.check(period_ms=200, runs=20, launches=2, alongside=others, sustain_s=10)
     page = show([result.as_dict()])
     own = heights(page, "deadlines")
-    assert (len(own["ended in time"]), own["ended late"], own["deadline 200"]) == (39, [450.1], [200, 200])
+    assert len(own["ended in time"]) == 39
+    assert own["ended late"] == [450.1]
+    assert own["deadline 200"] == [200, 200]
     assert "Calls: 1 of 40 ended late, and 2 more were dropped" in page.inner_text("#result")
-    assert (heights(page, "deadlines-1")["ended in time"], page.locator("#deadlines-0").count()) == ([], 0)
+    assert heights(page, "deadlines-1")["ended in time"] == []
+    assert page.locator("#deadlines-0").count() == 0
     unpaced, paced = (row.split("\t") for row in page.locator("#alongside tbody tr").all_inner_texts())
-    assert (unpaced[0], unpaced[6], paced[0], paced[6]) == ("m.onnx", "", f"{HOSTILE}.onnx", "100")
+    assert unpaced[0] == "m.onnx"
+    assert unpaced[6] == ""
+    assert paced[0] == f"{HOSTILE}.onnx"
+    assert paced[6] == "100"
     assert float(paced[3]) == pytest.approx(result.as_dict()["alongside"][1]["metrics"]["latency_p50_ms"], rel=0.01)
     memory_mb = [value for value in heights(page, "sustained")["resident memory"] if value]
-    assert (len(memory_mb), memory_mb[-1] - memory_mb[5]) == (11, pytest.approx(result.memory_growth_mb))
+    assert len(memory_mb) == 11
+    assert memory_mb[-1] - memory_mb[5] == pytest.approx(result.memory_growth_mb)
     assert page.locator("img").count() == 0
+
+
+def test_a_result_that_is_no_models_shows_its_own_metrics_and_no_empty_chart(lab, project, show):
+    project.write("game.json", json.dumps({"frame_ms": 10, "frames_per_s": 100}))
+    project.write("old.json", json.dumps({"frame_ms": 10, "frames_per_s": 100.1}))
+    (result,) = lab.run_file("scores: game.json\nmax: {frame_ms: 20}\nbaseline: {scores: old.json}").values()
+    page = show([result.as_dict()])
+    assert cells(page, "grid") == [["game.json m", "frame_ms 10 · pass"]]
+    assert heights(page, "votes-frame_ms")["launches"] == pytest.approx([10] * 3, rel=0.01)
+    charts = page.locator("#result .charts > div").evaluate_all("charts => charts.map((chart) => chart.id)")
+    assert charts == ["votes-frame_ms", "comparisons"]
+    headings = page.locator("#all th").all_inner_texts()
+    assert headings == ["Test", "Subject", "Device", "Verdict", "frame_ms", "frames_per_s", "Change", "Could miss"]
+    assert not re.search("None|null|undefined|NaN|latency", page.inner_text("body"))
+
+    beside_a_model = show([result.as_dict(), lab.check().as_dict()])
+    assert "frame_ms 10 · pass" in beside_a_model.inner_text("#grid")
+    assert not re.search("None|null|undefined|NaN", beside_a_model.inner_text("body"))

@@ -3,11 +3,13 @@
 import csv
 import io
 import json
+import re
 
 import pytest
 
 import tests.toy_kind  # noqa: F401 - it registers itself
 from phonerack.cli import main
+from phonerack.report import markdown, terminal
 from tests.project import word
 
 SLO = "scores: game.json\n"
@@ -107,3 +109,44 @@ def test_a_pools_second_phone_must_agree(lab, scores):
     assert word(run(lab, "max: {frame_ms: 20}", "pool")) == "inconclusive/noise"
     lab.pool[1].slowdown = 3
     assert word(run(lab, "max: {frame_ms: 20}", "pool")) == "fail/slo"
+
+
+def test_its_tables_have_its_own_columns_and_none_of_a_models(lab, scores):
+    scores(**{"x": 1, "[b]a|b": 2})
+    records = [run(lab, "max: {frame_ms: 5}").as_dict()]
+    shown = terminal.summary(records, colour=False)
+    header = shown[shown.index("Results:") + 1]
+    assert header.split() == ["test", "device", "verdict", "[b]a|b", "frame_ms", "frames_per_s", "x"]
+    summary = markdown.summary(records)
+    assert r"| Test | Device | Verdict | \[b\]a\|b | frame\_ms | frames\_per\_s | X |" in summary
+    assert not re.search("None|null", "\n".join([*shown, summary]))
+
+
+def test_beside_a_model_each_result_fills_its_own_columns(lab, scores):
+    shown = terminal.summary([run(lab).as_dict(), lab.check().as_dict()], colour=False)
+    header = shown[shown.index("Results:") + 1]
+    assert "p50 ms" in header
+    assert "frame_ms" in header
+
+
+def test_of_many_passing_devices_the_worst_by_its_first_column_is_shown(lab, scores):
+    record = run(lab).as_dict()
+    records = [record | {"id": f"m[d{n}]", "device": f"d{n}", "metrics": {"frame_ms": n}} for n in range(1, 21)]
+    assert "d20 (worst of 20)" in "\n".join(terminal.summary(records, colour=False))
+
+
+def test_each_export_has_its_metrics(lab, project, scores, capsys):
+    result = run(lab)
+    project.write("out/results.jsonl", json.dumps(result.as_dict()) + "\n")
+
+    def exported(name):
+        assert main(["export", "out", "--format", name]) == 0
+        return capsys.readouterr().out
+
+    (row,) = csv.DictReader(io.StringIO(exported("csv")))
+    assert row["provider"] == ""
+    assert list(row)[-4:] == ["dirty", "battery_temperature_c", "frame_ms", "frames_per_s"]
+    labels = 'id="m.slo.yaml::m[phone]",case="m",device="phone",provider=""'
+    assert f"phonerack_frames_per_s{{{labels}}} {result.frames_per_s}\n" in exported("openmetrics")
+    entries = {one["name"].split()[-1]: one["value"] for one in json.loads(exported("github-benchmark"))}
+    assert entries == {"frame_ms": result.frame_ms, "frames_per_s_inverse": 1 / result.frames_per_s}

@@ -28,7 +28,16 @@ TEXT_COLUMNS = (
 )
 _OPENMETRICS_UNITS = ("ms", "mb", "mj", "mw", "percent", "points")
 _LABELS = ("id", "case", "device", "provider")
-_UNITS = {"ms": "ms", "mb": "MB", "mj": "mJ", "mw": "mW", "percent": "%", "hour": "%/h", "factor": "ratio"}
+_UNITS = {
+    "ms": "ms",
+    "mb": "MB",
+    "mj": "mJ",
+    "mw": "mW",
+    "percent": "%",
+    "hour": "%/h",
+    "factor": "ratio",
+    "inverse": "inverse",
+}
 _COMPLEMENTS = {ACCURACY: "error_percent", AGREEMENT: "disagreement_percent"}
 _EXTRA = ("verdict", "causes", "waived", "soc", "os_build", "runtime_version", "commit")
 
@@ -159,10 +168,17 @@ def _smaller_is_better(row: ExportRow) -> Iterator[tuple[str, float]]:
             yield _COMPLEMENTS[name], round(100 - value, 10)
         elif name == "tokens_per_s" and value > 0:
             yield "per_token_ms", 1000 / value
-        elif not (row.table[name].higher_is_better or can_be_negative):
+        elif can_be_negative:
+            continue
+        elif not row.table[name].higher_is_better:
             yield name, value
+        elif value > 0:
+            yield f"{name}_inverse", 1 / value
 
 
 def _names(rows: Sequence[ExportRow]) -> list[str]:
-    """Returns the metrics of our own table, and then those that the results define."""
-    return list(dict.fromkeys([*METRICS, *(name for row in rows for name in row.table)]))
+    """Returns our metrics, and then those that the results define. If no result is a model's, only those measured."""
+    names = list(dict.fromkeys([*METRICS, *(name for row in rows for name in row.table)]))
+    if not rows or any(row.texts["provider"] for row in rows):
+        return names
+    return [name for name in names if any(name in row.metrics for row in rows)]

@@ -29,9 +29,14 @@ def _fenced(text: str) -> str:
     return f"{fence}text\n{printable(text)}\n{fence}"
 
 
+def _heading(label: str) -> str:
+    """Capitalises a label that begins with a word, and leaves one such as `p50 ms` or `frame_ms` as it is."""
+    return escaped(label[0].upper() + label[1:] if label.partition(" ")[0].isalpha() else label)
+
+
 def _table(table: Table, room: int) -> tuple[str, int]:
     """Returns as much of a table as fits, and how many rows were left out."""
-    headers = (name if name[1].isdigit() else name[0].upper() + name[1:] for name in (*table.left, *table.figures))
+    headers = map(_heading, (*table.left, *table.figures))
     lines = [
         f"**{table.title}**\n",
         f"| {' | '.join(headers)} |",

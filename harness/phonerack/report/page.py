@@ -54,6 +54,7 @@ def page(views: list[View], remarks: list[str], caveat: str | None, notices: lis
         notes=[remark for remark in remarks if not remark.startswith("warning")],
         attention=_problems_by_fault(rows, views),
         devices=sorted({row["device"] for row in rows}),
+        has_models=not rows or any(row["provider"] for row in rows),
         grid=grid(rows, [view.work for view in views], [view.settings for view in views]),
         style=_part("page.css"),
         # Without a "<", nothing in it can end its element.

@@ -59,10 +59,18 @@ def tables(records: list[Record], names: dict[str, str]) -> list[Table]:
     for source, old_side in OLD_SIDE_NAMES.items():
         rows = [row for name, record in measured for row in _comparison_rows(name, record, source)]
         found.append(Table(f"Compared with {old_side}", "metric", ("old", "new", "change", "could miss"), rows))
-    columns = [metric for metric in metrics_of(records).values() if metric.has_column and not metric.needs]
+    columns = result_columns(records)
     results = [_result_row(name, record, columns) for name, record in measured]
     found.append(Table("Results", "verdict", tuple(metric.label for metric in columns), results))
     return [replace(table, rows=sorted(table.rows, key=_problems_first)) for table in found if table.rows]
+
+
+def result_columns(records: list[Record]) -> list[Metric]:
+    """Returns the metrics of the table of results. Where no result is a model's, they are only those measured."""
+    columns = [metric for metric in metrics_of(records).values() if metric.has_column and not metric.needs]
+    if any(record["provider"] for record in records):
+        return columns
+    return [metric for metric in columns if any(metric.name in record["metrics"] for record in records)]
 
 
 def shortened(table: Table, most_rows: int) -> tuple[Table, int]:
@@ -98,8 +106,12 @@ def _problems_first(row: TableRow) -> int:
 def _result_row(name: str, record: Record, columns: list[Metric]) -> TableRow:
     metrics = record["metrics"]
     figures = tuple(number_text(metrics[one.name]) if one.name in metrics else "-" for one in columns)
-    margin = (0, -metrics.get("latency_p50_ms", 0))
+    margin = (0, next((_goodness(one, metrics[one.name]) for one in columns if one.name in metrics), 0))
     return TableRow(name, device_label(record), standing_text(record), figures, standing(record), margin)
+
+
+def _goodness(metric: Metric, value: float) -> float:
+    return value if metric.higher_is_better else -value
 
 
 def _requested(record: Record) -> list[str]:
@@ -121,7 +133,7 @@ def _metric_rows(name: str, record: Record) -> Iterator[TableRow]:
     for metric in _requested(record):
         if all(limit["metric"] != metric for limit in limits):
             value = record["metrics"].get(metric)
-            goodness = -math.inf if value is None else value if METRICS[metric].higher_is_better else -value
+            goodness = -math.inf if value is None else _goodness(METRICS[metric], value)
             figures = ("unavailable" if value is None else number_text(value), "-", "-", "-")
             yield TableRow(name, device, metric, figures, "", (math.inf, goodness))
 

@@ -30,7 +30,7 @@ def render_table(
 
     table = Grid(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0), safe_box=True)
     for header in (*left, *right):
-        table.add_column(header, justify="left" if header in left else "right", no_wrap=True)
+        table.add_column(Text(printable(header)), justify="left" if header in left else "right", no_wrap=True)
     for row in rows:
         cells = ((cell, "") if isinstance(cell, str) else cell for cell in row)
         table.add_row(*(Text.assemble((printable(text), style)) for text, style in cells))  # never markup

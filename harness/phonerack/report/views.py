@@ -14,12 +14,12 @@ from phonerack.report.grid import SettingTexts, settings_of, work_of
 from phonerack.report.launch_votes import counted, launch_votes
 from phonerack.report.results_file import Record
 from phonerack.report.standing import standing, standing_message, standing_text, whose_fault
-from phonerack.report.tables import headroom_of
+from phonerack.report.tables import headroom_of, result_columns
 from phonerack.report.terminal import change_cell, could_miss_cell
 from phonerack.report.trace import timed_entries, trace, trace_name
 from phonerack.spec.metrics import Metric, metrics_of
 from phonerack.subjects.model.protocol.metrics import dropped_after, period_ns
-from phonerack.verdict.numbers import beside, change_text
+from phonerack.verdict.numbers import beside, change_text, number_text
 from phonerack.verdict.ranks import percentile
 
 MAX_DRAWN_CALLS = 2000
@@ -67,6 +67,8 @@ def view_of(record: Record) -> View:
         "started": record.get("started"),
         **{name: record["metrics"].get(name) for name, metric in table.items() if metric.has_column},
     }
+    if not record["provider"]:
+        summary["headline"] = _headline(record)
     detail = {name: record[name] for name in _AS_THEY_ARE if record.get(name)} | {
         "message": standing_message(record),
         "about": _about(record),
@@ -91,6 +93,12 @@ def view_of(record: Record) -> View:
         commit=_commit(record),
         readings=[_reading(launch, record) for launch in launches if launch.get("after")],
     )
+
+
+def _headline(record: Record) -> str:
+    """Returns the figure for the badge of a result that is no model's, such as `frame_ms 10`."""
+    figures = (f"{one.label} {number_text(record['metrics'][one.name])}" for one in result_columns([record]))
+    return next(figures, "")
 
 
 def _operators(entries: list[Record]) -> list[Record]:

@@ -48,10 +48,12 @@ function showAllResults() {
     value: (row) => (row[name] === "-" ? null : Number.isNaN(parseFloat(row[name])) ? Infinity : parseFloat(row[name])),
     text: (row) => (row[name] === "-" ? "" : row[name]),
   });
+  const hasModels = !data.rows.length || data.rows.some((row) => row.provider);
   const isCompared = data.rows.some((row) => row.change !== "-");
   const columns = [
     { ...field("Test", "id"), cell: (row) => element("a", { href: row.link }, row.id) },
-    field("Model", "model"), field("Device", "device"), field("Provider", "provider"),
+    field(hasModels ? "Model" : "Subject", "model"), field("Device", "device"),
+    ...(hasModels ? [field("Provider", "provider")] : []),
     { ...field("Verdict", "verdict"), cell: (row) => badge(row.standing, row.verdict) },
     ...Object.entries(data.columns).map(([name, label]) => field(label, name)),
     ...(isCompared ? [figure("Change", "change"), figure("Could miss", "could_miss")] : []),

@@ -86,10 +86,11 @@ function showResult(section, index) {
   if (detail.limits.length) showLimits(section, detail.limits);
   if (detail.comparisons.length) showComparisons(section, detail.comparisons);
   const charts = section.appendChild(element("div", { className: "charts" }));
-  if (detail.histogram) [distribution, launches].forEach((draw) => draw(charts, detail));
+  if (detail.histogram) distribution(charts, detail);
+  if (detail.histogram || detail.votes.length) launches(charts, detail);
   for (const paced of detail.paced) deadlines(charts, paced, detail.alongside);
   if (detail.comparisons.length) comparisons(charts, detail);
-  if (detail.old_sides.length) bothSides(charts, detail.old_sides);
+  if (detail.old_sides.some((side) => side.old.length || side.new.length)) bothSides(charts, detail.old_sides);
   if (detail.trend) trends(charts, detail, row);
   if (detail.sustained) sustained(charts, detail.sustained);
   if (metrics.length) section.append(element("h3", {}, "All metrics"), element("dl", { className: "metrics" }, ...metrics));
