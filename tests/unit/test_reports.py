@@ -12,6 +12,7 @@ from phonerack.plugin.gone_devices import gone_devices
 from phonerack.report import terminal
 from phonerack.report.progress_lines import progress_lines
 from phonerack.support.printable import printable
+from phonerack.support.progress import Routine
 
 HOSTILE = "n\x1b[2J\x07\r\x9b\u202e\n  ::error::forged ##[error]too"
 
@@ -103,3 +104,11 @@ def test_a_device_that_the_history_knows_is_named_unless_it_was_left_out_on_purp
     ):
         history.add(night, {"files": {}}, {}, True, True, None)
     assert [device.name for device in gone_devices(history, lab.inventory, selector)] == named
+
+
+def test_a_short_tests_launches_are_not_counted_aloud():
+    lines = []
+    progress = progress_lines("p", lines.append)
+    progress(Routine("m.onnx: launch 1"))
+    progress("installing the runner")
+    assert lines == ["[p] installing the runner"]

@@ -16,6 +16,7 @@ from phonerack.measure.launcher import L, NoMoreLaunches
 from phonerack.measure.rail_power import MAY_LACK_RAILS, may_lack_rails
 from phonerack.measure.readiness import not_ready
 from phonerack.spec.metrics import METRICS, Metric
+from phonerack.support.progress import Routine
 from phonerack.verdict.result import Details
 
 MAX_TRIES = 4  # in a row, for one launch that counts
@@ -146,7 +147,7 @@ class Series(Generic[L]):
 
     def _launch(self, plan: Plan) -> Launch:
         if self.launcher.is_live:
-            self.leased.progress(f"{self.launcher.label}: launch {len(self.launches) + 1}")
+            self.leased.progress(Routine(f"{self.launcher.label}: launch {len(self.launches) + 1}"))
         try:
             self.launches.append(self.launcher.launch(plan))
         except NoMoreLaunches:

@@ -3,23 +3,22 @@
 from __future__ import annotations
 
 import contextlib
-import re
 import time
 from collections.abc import Callable
 
 from phonerack.support.printable import printable
-from phonerack.support.progress import Progress
+from phonerack.support.progress import Progress, Routine
 
 _QUIET_S = 10.0
 
 
 def progress_lines(device: str, write: Callable[[str], object]) -> Progress:
-    """Launches are counted aloud only in a long test. Anything else is rare and slow, so it is said at once."""
+    """Returns a device's progress. It counts launches aloud only in a long test, and says anything else at once."""
     last_at = time.monotonic()
 
     def progress(message: str) -> None:
         nonlocal last_at
-        if not re.search(r"launch \d+$", message) or time.monotonic() - last_at >= _QUIET_S:
+        if not isinstance(message, Routine) or time.monotonic() - last_at >= _QUIET_S:
             last_at = time.monotonic()
             with contextlib.suppress(OSError):  # a closed terminal must not change a verdict
                 write(printable(f"[{device}] {message}"))

@@ -6,6 +6,10 @@ from typing import Protocol
 Progress = Callable[[str], None]
 
 
+class Routine(str):
+    """A message that comes so often that it is worth showing only when nothing else has been said for a while."""
+
+
 def silent(message: str) -> None:
     """The default for library use."""
 
