@@ -25,6 +25,8 @@ _NOT_LISTED = ReadinessProblem(
 
 @dataclass
 class Health:
+    """What is known of one machine, as a line of the listing."""
+
     target: Target
     unit: Unit
     adb_state: str = "device"
@@ -88,7 +90,7 @@ def _examine(inventory: Inventory, target: Target, unit: Unit, clean: bool) -> H
 
 
 def _unused(inventory: Inventory, target: Target) -> Health:
-    """It may be somebody's own phone, so only adb's word on it is shown, and it is never cleaned."""
+    """Returns only adb's word on a phone that no test uses. It may be somebody's own, so it is never cleaned."""
     health = Health(target, target.units[0], "unknown", problems=[_NOT_LISTED])
     with suppress(HarnessError):
         health.adb_state = inventory.locate(target, health.unit)[0]

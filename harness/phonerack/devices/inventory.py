@@ -87,7 +87,7 @@ class Inventory:
         return [target for target in found if target.serials]
 
     def names_by_serial(self) -> dict[str, str]:
-        """Of the devices that are known so far. adb is not asked."""
+        """Returns the names of the devices that are known so far. adb is not asked."""
         return {serial: target.name for target in self._listed + (self._discovered or []) for serial in target.serials}
 
     def terms(self, texts: Iterable[str], where: str) -> list[Term]:
@@ -148,7 +148,7 @@ class Inventory:
         return Host(progress=progress)
 
     def look_at(self, target: Target, unit: Unit, progress: Progress = silent) -> Host | Remote:
-        """For reading a device's facts and state, which needs no lease."""
+        """Returns the device without a lease, which is enough for reading its facts and state."""
         link, keys = self.link(target, unit), self.file.devices.get(target.name)
         if link is None:
             return Host(target.name, progress)

@@ -12,7 +12,7 @@ Term = frozenset[str]
 
 
 def parse_selector(texts: Iterable[str], where: str) -> list[Term]:
-    """A device is selected when it has every word of any one term."""
+    """Returns a selector's terms. A device is selected when it has every word of any one term."""
     terms = []
     for text in texts:
         for term in text.split(","):
@@ -39,6 +39,8 @@ class Unit:
 
 @dataclass(frozen=True)
 class Target:
+    """A device as tests name it. It is one machine, or a pool of like phones."""
+
     name: str
     kind: str
     units: tuple[Unit, ...] = (Unit(),)
@@ -62,14 +64,14 @@ class Target:
         return replace(self, units=self.units[turn:] + self.units[:turn])
 
     def chosen_by(self, terms: list[Term]) -> Target | None:
-        """A term that has a serial means only that phone of a pool."""
+        """Returns what the terms select of this device. A term with a serial means only that phone of a pool."""
         serials = [term & self.serials for term in terms if term <= self.words]
         units = tuple(unit for unit in self.units if any(not some or unit.serial in some for some in serials))
         return replace(self, units=units) if units else None
 
 
 def narrowed(targets: Iterable[Target], terms: list[Term]) -> list[Target]:
-    """By a case's own selector, in which `all` means whatever the run selected."""
+    """Returns the targets that a case's own selector keeps. In it, `all` means whatever the run selected."""
     return list(filter(None, (target.chosen_by([term - {"all"} for term in terms]) for target in targets)))
 
 

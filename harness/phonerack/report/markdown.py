@@ -51,7 +51,7 @@ def _table(table: Table, room: int) -> tuple[str, int]:
 
 
 def _tables(found: list[Table], room: int) -> list[str]:
-    """Each table has an equal share of the room, and the room that it leaves goes to those after it."""
+    """Renders the tables. Each has an equal share of the room, and what it leaves goes to those after it."""
     parts: list[str] = []
     for index, table in enumerate(found):
         share = (room - sum(map(_size, parts))) // (len(found) - index)

@@ -197,7 +197,7 @@ def paced_calls(record: Record) -> list[Record]:
 
 
 def _paced_entry(other: int | None, period_ms: float | None, launches: list[Record]) -> Record | None:
-    """Of too many calls, the one that ended last in each group is kept, so that lateness is never thinned away."""
+    """Returns one model's calls. Of too many, each group's last to end is kept, so that no lateness is lost."""
     paced = (launch for launch in launches if launch.get("lags_ns"))
     calls = [call for launch in paced for call in zip(launch["lags_ns"], launch["latencies_ns"], strict=True)]
     if not (period_ms and calls):

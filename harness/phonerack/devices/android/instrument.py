@@ -139,7 +139,7 @@ def since(started: str, log: str, exit_info: str) -> tuple[str, str]:
 
 
 def why_it_died(link: Link, pid: int | None, package: str, said: str, started: str = "") -> Crash:
-    """Without a pid, only the time at which the launch `started` tells its crash from an older one."""
+    """Finds why a runner died. Without a pid, only the time it `started` tells its crash from an older one."""
     for wait_s in 0, 1:  # the system files its record a moment after `am` returns
         time.sleep(wait_s)
         crash_log, exit_info, main_log = link.ask(

@@ -33,7 +33,7 @@ _KEPT_COLLECTED = 10  # for the launcher's list
 
 
 def poll_s(waited_s: float, finished: int, launches: int) -> float:
-    """Each look runs programs beside the timed runs, so the next comes when half the rest of the job should be over."""
+    """Returns the time to the next look: half of what the job has left, because a look disturbs the timed runs."""
     launch_s = waited_s / (finished + 1)
     return min(max(launch_s * (launches - finished) / 2, _POLL_S), _MAX_POLL_S)
 

@@ -99,7 +99,7 @@ class Servers:
         return [pair for at, pair in enumerate(ordered) if not identities[at] or identities[at] not in identities[:at]]
 
     def _identity(self, server: str, phone: AdbEntry) -> list[str]:
-        """Is empty if the phone does not say. Cheap phones share a serial number, so the id of its boot is in it."""
+        """Returns a phone's serial number and, as cheap phones share one, its boot's id. A silent phone gives []."""
         if phone.state != "device":
             return []
         link = AdbLink(phone.serial, self._servers[server], phone, by_id=phone.transport_id is not None)
@@ -138,7 +138,7 @@ class Servers:
             answer.set_exception(error)
 
     def _attached(self, server: Server) -> list[AdbEntry]:
-        """A server that was slow to fail is left alone for a while, or every test of every phone would wait for it."""
+        """Lists a server's phones. One that was slow to fail is left alone for a while, or every test would wait."""
         error, until = self._silent.get(server, (None, 0.0))
         if error and time.monotonic() < until:
             raise error

@@ -24,6 +24,8 @@ _MAX_BATCH_MB = 256
 
 
 class Remote(Device):
+    """A device that is reached over a link."""
+
     def __init__(self, link: Link, root: str, file: DevicesFile, token: str, progress: Progress) -> None:
         self.name, self.serial = link.name, link.address
         self.link, self._file, self.progress = link, file, progress

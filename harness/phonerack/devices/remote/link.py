@@ -39,7 +39,7 @@ class Link(ABC):
         """Returns what a person would type on this machine to run `script` there."""
 
     def ask(self, doing: str, *commands: str) -> list[str]:
-        """Each command's output, in one round trip."""
+        """Returns each command's output, in one round trip."""
         output = self.shell(f"; echo; echo {_DIVIDER}; ".join(commands), doing).stdout
         parts = re.split(rf"^{_DIVIDER}\r?\n", output, flags=re.MULTILINE)
         return (parts + [""] * len(commands))[: len(commands)]

@@ -24,7 +24,7 @@ _SPARE_MB = 500  # Android refuses installs well before its disk is full
 
 
 def parse_free_mb(df: str) -> float | None:
-    """From `df -k`, whose row may wrap after a long device name."""
+    """Reads the free space from `df -k`, whose row may wrap after a long device name."""
     found = re.search(r"\s\d+\s+\d+\s+(\d+)\s+\d+%", df)
     return round(int(found[1]) * 1024 / BYTES_PER_MB, 1) if found else None
 
@@ -110,7 +110,7 @@ class Storage:
         return size_bytes
 
     def push_verified(self, source: Path, target: str) -> None:
-        """A push that is cut off leaves half a file, so the name is given only to one that was read back whole."""
+        """Pushes a file, and names it only once it was read back whole, because a broken push leaves half a file."""
         link, size_bytes = self._link, source.stat().st_size
         if size_bytes > _ANNOUNCED_BYTES:
             self._progress(f"pushing {source.name} ({size_bytes / BYTES_PER_MB:.0f} MB)")

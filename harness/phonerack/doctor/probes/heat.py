@@ -74,7 +74,7 @@ def is_capped_at_end(snapshots: Sequence[Snapshot]) -> bool:
 
 
 def _lifts_while_as_warm(snapshots: Sequence[Snapshot], first_at_rest: int, onset_c: float | None) -> bool:
-    """A cap that follows the skin lifts only once the skin is cooler than when the cap began."""
+    """Whether the cap lifted with no cooling. One that follows the skin lifts only once the skin is cooler."""
     at_rest = list(zip(snapshots, _limit_shares(snapshots), strict=True))[first_at_rest:]
     lifted = next((one for one, share in at_rest if one.limit_khz and share >= _CUT), None)
     return lifted is not None and (onset_c is None or (lifted.temperature_c or 0) >= onset_c)
