@@ -10,10 +10,9 @@ from multiprocessing.pool import ThreadPool
 from typing import Any
 
 from phonerack.cli.common import say, show
-from phonerack.devices.android.listing import state_problem
 from phonerack.devices.inventory import Inventory
 from phonerack.devices.remote.device import Remote
-from phonerack.devices.state import Info, ReadinessProblem, State
+from phonerack.devices.state import Info, ReadinessProblem, State, state_problem
 from phonerack.devices.targets import Target, Unit
 from phonerack.errors import HarnessError
 from phonerack.measure.readiness import problems_before
@@ -26,6 +25,8 @@ _NOT_LISTED = ReadinessProblem(
 
 @dataclass
 class Health:
+    """What is known of one machine, as a line of the listing."""
+
     target: Target
     unit: Unit
     adb_state: str = "device"
@@ -89,14 +90,14 @@ def _examine(inventory: Inventory, target: Target, unit: Unit, clean: bool) -> H
 
 
 def _unused(inventory: Inventory, target: Target) -> Health:
-    """It may be somebody's own phone, so only adb's word on it is shown, and it is never cleaned."""
+    """Returns only adb's word on a phone that no test uses. It may be somebody's own, so it is never cleaned."""
     health = Health(target, target.units[0], "unknown", problems=[_NOT_LISTED])
     with suppress(HarnessError):
         health.adb_state = inventory.locate(target, health.unit)[0]
     return health
 
 
-def run(args: Namespace) -> int:
+def run_devices(args: Namespace) -> int:
     inventory = Inventory.open(args.devices_file, say)
     units = [(target, unit) for target in inventory.everything() for unit in target.units]
     with ThreadPool(16) as pool:  # its threads are daemons, so Ctrl-C does not wait for a silent phone

@@ -6,8 +6,7 @@ import io
 import textwrap
 from collections.abc import Iterable, Mapping, Sequence
 
-from phonerack.report.notices import notices, slow_phones, some, waivers_first
-from phonerack.report.problems import Problem, counts_text, problems
+from phonerack.report.notices import ProblemGroup, counts_text, notices, problems, slow_phones, some, waivers_first
 from phonerack.report.results_file import Record
 from phonerack.report.standing import short_name, short_names, verdict_text, was_rerun
 from phonerack.report.tables import Table, shortened, tables
@@ -31,7 +30,7 @@ def render_table(
 
     table = Grid(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0), safe_box=True)
     for header in (*left, *right):
-        table.add_column(header, justify="left" if header in left else "right", no_wrap=True)
+        table.add_column(Text(printable(header)), justify="left" if header in left else "right", no_wrap=True)
     for row in rows:
         cells = ((cell, "") if isinstance(cell, str) else cell for cell in row)
         table.add_row(*(Text.assemble((printable(text), style)) for text, style in cells))  # never markup
@@ -82,11 +81,11 @@ def summary(records: list[Record], colour: bool, is_verbose: bool = False) -> li
     waivers, others = waivers_first([printable(line) for line in notices(ordered)])
     blocks += [waivers, *(_problem_lines(problem, colour) for problem in problems(counted)), others]
     blocks += [_table_lines(table, colour, is_verbose) for table in tables(counted, short_names(counted))]
-    blocks.append([printable(line) for line in notes_beside_problems(ordered)])
+    blocks.append([printable(line) for line in notes(ordered, with_close_calls=False)])
     return [line for block in blocks if block for line in (*block, "")]
 
 
-def _problem_lines(problem: Problem, colour: bool) -> list[str]:
+def _problem_lines(problem: ProblemGroup, colour: bool) -> list[str]:
     heading = printable(problem.heading)
     if colour:
         heading = f"\x1b[1;{33 if problem.standing == 'inconclusive' else 31}m{heading}\x1b[0m"
@@ -109,13 +108,8 @@ def _table_lines(whole: Table, colour: bool, is_verbose: bool) -> list[str]:
     return lines
 
 
-def notes_beside_problems(records: list[Record]) -> list[str]:
-    """Returns the notes without the close calls, which the list of problems has already."""
-    return [line for line in notes(records) if not line.startswith("inconclusive (")]
-
-
-def notes(records: list[Record]) -> list[str]:
-    """Skips, close calls and warnings, each said once however many tests it is about."""
+def notes(records: list[Record], with_close_calls: bool = True) -> list[str]:
+    """Returns skips, warnings and close calls, each said once. A list of problems has the close calls already."""
     cases: dict[tuple[str, str], dict[str, None]] = {}
     for record in records:
         noticed = [*record.get("changed_outputs", ()), *record.get("loosened", ())]
@@ -126,7 +120,7 @@ def notes(records: list[Record]) -> list[str]:
             texts = [("rerun", f"on {record['device']}, an earlier attempt was {verdict_text(record)}")]
         elif record["verdict"] == "skip":
             texts.append(("skipped", record["message"]))
-        elif record["verdict"] == "inconclusive":
+        elif record["verdict"] == "inconclusive" and with_close_calls:
             place = " with ".join(filter(None, (record["device"], record["provider"])))
             texts.append(("inconclusive", f"on {place}, {record['message']}"))
         for text in texts:

@@ -4,23 +4,25 @@ from __future__ import annotations
 
 import base64
 import json
+import math
 import zlib
 from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
-from phonerack.report.grid import Settings, settings_of, work_of
-from phonerack.report.launch_votes import launch_votes
-from phonerack.report.paced_calls import paced_calls
+from phonerack.report.grid import SettingTexts, settings_of, work_of
+from phonerack.report.launch_votes import counted, launch_votes
 from phonerack.report.results_file import Record
 from phonerack.report.standing import standing, standing_message, standing_text, whose_fault
-from phonerack.report.tables import headroom_of
+from phonerack.report.tables import headroom_of, result_columns
 from phonerack.report.terminal import change_cell, could_miss_cell
 from phonerack.report.trace import timed_entries, trace, trace_name
 from phonerack.spec.metrics import Metric, metrics_of
-from phonerack.verdict.numbers import beside, change_text
+from phonerack.subjects.model.protocol.metrics import dropped_after, period_ns
+from phonerack.verdict.numbers import beside, change_text, number_text
 from phonerack.verdict.ranks import percentile
 
+MAX_DRAWN_CALLS = 2000
 _BINS = 48
 _TAIL_SPREADS = 10
 _SHORT_PROFILE = 20
@@ -42,8 +44,8 @@ class View:
     short_profile: str
     trace: str
     """The trace's file, compressed and in base64, so that the page can give it out by itself."""
-    work: Settings
-    settings: Settings
+    work: SettingTexts
+    settings: SettingTexts
     commit: str | None
     readings: list[tuple[Any, ...]]
     """For each launch: when it ended, the battery's and the skin's temperature, the charge, and the test's power."""
@@ -52,7 +54,7 @@ class View:
 def view_of(record: Record) -> View:
     launches, entries = record.get("launches") or [], timed_entries(record)
     table = metrics_of([record])
-    counted = [sorted(one["latencies_ns"]) for one in launches if one.get("latencies_ns") and not one.get("left_out")]
+    calls_ns = _sorted_calls_ns(launches)
     row = {name: str(record[name] or "") for name in ("id", "case", "device", "provider")}
     summary = {
         "model": str((record.get("model") or {}).get("name") or record["case"]),
@@ -65,14 +67,16 @@ def view_of(record: Record) -> View:
         "started": record.get("started"),
         **{name: record["metrics"].get(name) for name, metric in table.items() if metric.has_column},
     }
+    if not record["provider"]:
+        summary["headline"] = _headline(record)
     detail = {name: record[name] for name in _AS_THEY_ARE if record.get(name)} | {
         "message": standing_message(record),
         "about": _about(record),
-        "histogram": _histogram(counted),
+        "histogram": _histogram(calls_ns),
         "limits": [_limit(limit, table.get(limit["metric"])) for limit in record.get("limits") or ()],
         "comparisons": list(map(_comparison, record.get("comparisons") or ())),
         "votes": launch_votes(record),
-        "launch_medians_ms": [_rank_ms(one, 50) for one in counted],
+        "launch_medians_ms": [_median_ms(one) for one in calls_ns],
         "paced": paced_calls(record),
         "old_sides": list(map(_old_side, record.get("old_sides") or ())),
         "trace": entries and trace_name(record),
@@ -89,6 +93,12 @@ def view_of(record: Record) -> View:
         commit=_commit(record),
         readings=[_reading(launch, record) for launch in launches if launch.get("after")],
     )
+
+
+def _headline(record: Record) -> str:
+    """Returns the figure for the badge of a result that is no model's, such as `frame_ms 10`."""
+    figures = (f"{one.label} {number_text(record['metrics'][one.name])}" for one in result_columns([record]))
+    return next(figures, "")
 
 
 def _operators(entries: list[Record]) -> list[Record]:
@@ -128,8 +138,13 @@ def _about(record: Record) -> str:
     return ", ".join(filter(None, (info.get("model"), info.get("soc"), record.get("serial"), library, _commit(record))))
 
 
-def _rank_ms(ordered_ns: list[int], rank: int) -> float:
-    return round(percentile(ordered_ns, rank) / 1e6, 5)
+def _sorted_calls_ns(launches: list[Record] | None) -> list[list[int]]:
+    """Returns the latencies of each launch that counted. Only a model's launches have any."""
+    return [sorted(launch["latencies_ns"]) for launch in counted(launches) if launch.get("latencies_ns")]
+
+
+def _median_ms(ordered_ns: list[int]) -> float:
+    return round(percentile(ordered_ns, 50) / 1e6, 5)
 
 
 def _histogram(launches_ns: list[list[int]]) -> Record | None:
@@ -153,7 +168,7 @@ def _histogram(launches_ns: list[list[int]]) -> Record | None:
 
 def _old_side(side: Record) -> Record:
     medians_ms = {
-        name: [_rank_ms(sorted(one["latencies_ns"]), 50) for one in side.get(key, ()) if not one.get("left_out")]
+        name: [_median_ms(one) for one in _sorted_calls_ns(side.get(key))]
         for name, key in {"old": "launches", "new": "new_launches"}.items()
     }
     return {
@@ -169,3 +184,37 @@ def _reading(launch: Record, record: Record) -> tuple[Any, ...]:
     temperatures_c = thermal["battery_c"] or battery["temperature_c"], thermal["skin_c"] or thermal["cpu_c"]
     at = launch.get("ended") or record.get("started")
     return at, *temperatures_c, battery["level_percent"], record["metrics"].get("power_mw")
+
+
+def paced_calls(record: Record) -> list[Record]:
+    """Returns the calls of the test's own model and of each one alongside, leaving out those without a pace."""
+    launches = counted(record.get("launches"))
+    entries = [_paced_entry(None, record.get("period_ms"), launches)]
+    for index, other in enumerate(record.get("alongside") or ()):
+        own = [launch["alongside"][index] for launch in launches if launch.get("alongside")]
+        entries.append(_paced_entry(index, other["period_ms"], own))
+    return [entry for entry in entries if entry]
+
+
+def _paced_entry(other: int | None, period_ms: float | None, launches: list[Record]) -> Record | None:
+    """Returns one model's calls. Of too many, each group's last to end is kept, so that no lateness is lost."""
+    paced = (launch for launch in launches if launch.get("lags_ns"))
+    calls = [call for launch in paced for call in zip(launch["lags_ns"], launch["latencies_ns"], strict=True)]
+    if not (period_ms and calls):
+        return None
+    dropped = [dropped_after(*call, period_ns(period_ms)) for call in calls]
+    group = math.ceil(len(calls) / MAX_DRAWN_CALLS)
+    groups = (range(first, min(first + group, len(calls))) for first in range(0, len(calls), group))
+    drawn = [max(indexes, key=lambda index: sum(calls[index])) for indexes in groups]
+    return {
+        "other": other,
+        "period_ms": period_ms,
+        "made": len(calls),
+        "late": sum(map(bool, dropped)),
+        "dropped": sum(dropped),
+        "group": group,
+        "calls": [
+            [index + 1, round(calls[index][0] / 1e6, 4), round(sum(calls[index]) / 1e6, 4), dropped[index]]
+            for index in drawn
+        ],
+    }

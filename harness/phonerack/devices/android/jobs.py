@@ -13,9 +13,9 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import asdict, replace
 
-from phonerack.devices.android.install import PACKAGE_PREFIX
+from phonerack.devices.android.install import PACKAGE_PREFIX, ROOT
+from phonerack.devices.base import JOB_FORMAT, Job, Jobs, Marker
 from phonerack.devices.charging import Charger
-from phonerack.devices.jobs import JOB_FORMAT, Job, Jobs, Marker
 from phonerack.devices.remote.lease import Lease
 from phonerack.devices.remote.link import Link
 from phonerack.errors import DeviceError, DeviceFault, DeviceTimeout, JobAway
@@ -33,18 +33,16 @@ _KEPT_COLLECTED = 10  # for the launcher's list
 
 
 def poll_s(waited_s: float, finished: int, launches: int) -> float:
-    """Each look runs programs beside the timed runs, so the next comes when half the rest of the job should be over."""
+    """Returns the time to the next look: half of what the job has left, because a look disturbs the timed runs."""
     launch_s = waited_s / (finished + 1)
     return min(max(launch_s * (launches - finished) / 2, _POLL_S), _MAX_POLL_S)
 
 
 class PhoneJobs(Jobs):
-    def __init__(
-        self, link: Link, lease: Lease, root: str, api_level: int, charger: Charger | None, progress: Progress
-    ) -> None:
+    def __init__(self, link: Link, lease: Lease, api_level: int, charger: Charger | None, progress: Progress) -> None:
         self._link, self._lease, self._api_level, self._progress = link, lease, api_level, progress
         self._charger = charger
-        self.folder = f"{root}/jobs"
+        self.folder = f"{ROOT}/jobs"
         self.uncollected = {}
         self._has_released_doubted_job = False
 

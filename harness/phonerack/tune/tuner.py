@@ -42,19 +42,21 @@ class Tuned:
 def tune_on(
     lab: Lab, target: Target, settings: Sequence[Setting], goal: Goal, options: Options, progress: Progress = silent
 ) -> Tuned:
-    """The first setting is the file's own. After a lab fault the race starts again, so it is all on one phone."""
+    """Tunes on one device, with the file's own setting first. After a lab fault the race starts again, on one phone."""
     tuned = Tuned(target.name)
 
     with closing(Gate(lab, target, options, progress)) as gate:
-        trials = gate.connection.until_judged(
-            lambda connect: _Trial(gate, goal, tuned).run(settings, connect), target.units
+        attempts = gate.connection.until_judged(
+            lambda connect: _Tuner(gate, goal, tuned).run(settings, connect), target.units
         )
-    if fault := trials.outcome.fault:
+    if fault := attempts.outcome.fault:
         tuned.errors[None] = _error(fault.cause, str(fault))
     return tuned
 
 
-class _Trial:
+class _Tuner:
+    """One attempt to test and race every setting on a device."""
+
     def __init__(self, gate: Gate, goal: Goal, tuned: Tuned) -> None:
         self.fault: HarnessError | None = None
         self._gate, self._goal, self._tuned, self._progress = gate, goal, tuned, gate.connection.progress
@@ -63,7 +65,7 @@ class _Trial:
         self._raced: dict[Setting, Series] = {}
         self._launches: Counter[Setting] = Counter()
 
-    def run(self, settings: Sequence[Setting], connect: Connect) -> _Trial:
+    def run(self, settings: Sequence[Setting], connect: Connect) -> _Tuner:
         own, tuned = settings[0], self._tuned
         tuned.errors.clear()
         try:
