@@ -15,7 +15,7 @@ from device_apps.linux.runner.workloads import workload_for
 from phonerack.spec.yaml_file import Origin
 from phonerack.subjects.model.keys.test import make_case
 from phonerack.subjects.model.protocol.request import Phase, RunPlan, Session, StagedPaths, make_request
-from phonerack.subjects.model.workloads.kinds import prepare
+from phonerack.subjects.model.subject import prepare
 from phonerack.support.json_type import Json
 from tests.slo.make_models import mobilenet
 

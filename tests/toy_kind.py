@@ -16,8 +16,7 @@ from typing import Annotated
 from phonerack import kinds
 from phonerack.devices.base import StoredFile
 from phonerack.history.sides import Description
-from phonerack.interfaces.checks import Check
-from phonerack.interfaces.subjects import Kind, Subject
+from phonerack.interfaces.kind import Check, Kind, Subject
 from phonerack.measure.launch import Reading
 from phonerack.measure.launcher import EarlyVerdict, Launcher
 from phonerack.spec.declaration import Key, Names, always
@@ -30,9 +29,9 @@ from phonerack.verdict.evidence import Finding
 
 
 class ToyKeys(SloKeys):
-    main_key = "scores"
+    main_key, example = "scores", "scores: game.json"
 
-    scores: Annotated[Text, Key("A JSON file of the numbers to report.", Names.MODEL, always)]
+    scores: Annotated[Text | None, Key("A JSON file of the numbers to report.", Names.MODEL, always)] = None
 
     def metric(self, name):
         return Metric(name, name, higher_is_better=name.endswith("_per_s"), has_column=True)
@@ -76,14 +75,11 @@ class IsPositive(Check):
 
     names = ("the check of the signs",)
 
-    def __init__(self, draft):
-        self._draft = draft
-
     @contextlib.contextmanager
     def around(self, main):
         yield
         negative = [name for name, value in main.metrics().items() if value < 0]
-        self._draft.add(self.names[0], [Finding("fail", "output", f"{name} is negative") for name in negative])
+        self.draft.add(self.names[0], [Finding("fail", "output", f"{name} is negative") for name in negative])
 
 
 class ToyKind(Kind):
@@ -99,7 +95,7 @@ class ToyKind(Kind):
         return ToyLauncher(subject, leased, effort)
 
     def checks(self, test, subject, draft):
-        return [IsPositive(draft)]
+        return [IsPositive(test, draft)]
 
 
 kinds.register(ToyKeys, ToyKind)

@@ -11,7 +11,7 @@ from phonerack.spec.slo_keys import SloKeys
 from phonerack.subjects.model.keys.test import ModelKeys
 
 if TYPE_CHECKING:
-    from phonerack.interfaces.subjects import AnyKind
+    from phonerack.interfaces.kind import AnyKind
 
 
 def _model() -> AnyKind:

@@ -200,9 +200,9 @@ def test_a_test_that_names_no_library_does_not_import_the_elf_reader(project):
     assert "1 passed" in run.stdout, run
 
 
-def test_a_warm_test_that_compares_no_outputs_loads_neither_numpy_nor_onnx(project):
+def test_a_warm_test_loads_neither_numpy_nor_onnx(project):
     project.write("conftest.py", "import atexit, sys; atexit.register(lambda: print('loaded:', *sorted(sys.modules)))")
-    project.write("m.slo.yaml", "model: m.onnx\nlaunches: 1\nwarmup: 1\nruns: 5\ncheck_outputs: false")
+    project.write("m.slo.yaml", "model: m.onnx\nlaunches: 1\nwarmup: 1\nruns: 5")
     project.pytest("--devices=host")
     run = project.pytest("--devices=host")
     assert "1 passed" in run.stdout, run

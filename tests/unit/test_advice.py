@@ -12,8 +12,8 @@ from phonerack.subjects.model.backends.models import explain_load, find_model
 from phonerack.subjects.model.files.arrays import to_array, to_tensor
 from phonerack.subjects.model.keys.test import make_case
 from phonerack.subjects.model.protocol.values import decode, encode
+from phonerack.subjects.model.subject import prepare
 from phonerack.subjects.model.workloads.generate.decoder import is_decoder
-from phonerack.subjects.model.workloads.kinds import prepare
 from tests import models, tflite_models
 from tests.decoders import decoder
 from tests.models import INT64, node, value

@@ -15,7 +15,7 @@ from phonerack.errors import InputError, Unavailable
 from phonerack.subjects.model.files.arrays import BLOCK_ELEMENTS, to_array
 from phonerack.subjects.model.keys.test import make_case
 from phonerack.subjects.model.protocol.values import read_values
-from phonerack.subjects.model.workloads.kinds import prepare
+from phonerack.subjects.model.subject import prepare
 from tests import models, tflite_models
 from tests.project import BRIEF, word
 

@@ -9,10 +9,10 @@ from phonerack.api import script_origin
 from phonerack.errors import InputError
 from phonerack.subjects.model.backends.models import facts_of
 from phonerack.subjects.model.files.arrays import to_array
-from phonerack.subjects.model.files.deciders import BRANCH, LOOP, SHAPE
+from phonerack.subjects.model.files.input_roles import BRANCH, LOOP, SHAPE
 from phonerack.subjects.model.keys.test import make_case
 from phonerack.subjects.model.protocol.values import read_values
-from phonerack.subjects.model.workloads.kinds import prepare
+from phonerack.subjects.model.subject import prepare
 from tests import models, tflite_models
 from tests.models import INT64, node, value
 from tests.project import word

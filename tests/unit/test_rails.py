@@ -7,8 +7,7 @@ from hypothesis import strategies as st
 from perfetto.protos.perfetto.trace.perfetto_trace_pb2 import Trace, TraceConfig
 
 from phonerack.devices.android.rails import BadTrace, rails_during, read_rails, trace_config
-from phonerack.measure.power import NoReading
-from phonerack.measure.rail_power import TraceFailed, from_rails
+from phonerack.measure.power import NoReading, TraceFailed, from_rails
 from tests.scripted.battery import LOAD_MW, ORIGIN_BOOTTIME_MS, RAILS, rail_trace
 
 WHOLE = rail_trace(3000, 6000)

@@ -10,9 +10,8 @@ from phonerack.cli import main
 from phonerack.history.store import History
 from phonerack.plugin.gone_devices import gone_devices
 from phonerack.report import terminal
-from phonerack.report.progress_lines import progress_lines
 from phonerack.support.printable import printable
-from phonerack.support.progress import Routine
+from phonerack.support.progress import Routine, progress_lines
 
 HOSTILE = "n\x1b[2J\x07\r\x9b\u202e\n  ::error::forged ##[error]too"
 

@@ -158,3 +158,8 @@ def test_each_export_has_its_metrics(lab, project, scores, capsys):
     assert f"phonerack_frames_per_s{{{labels}}} {result.frames_per_s}\n" in exported("openmetrics")
     entries = {one["name"].split()[-1]: one["value"] for one in json.loads(exported("github-benchmark"))}
     assert entries == {"frame_ms": result.frame_ms, "frames_per_s_inverse": 1 / result.frames_per_s}
+
+
+def test_its_cases_take_the_keys_of_the_files_top(lab, scores):
+    results = lab.run_file(SLO + "cases: {tight: {max: {frame_ms: 5}}, loose: {max: {frame_ms: 50}}}")
+    assert {name: word(result) for name, result in results.items()} == {"tight": "fail/slo", "loose": "pass"}

@@ -11,7 +11,7 @@ from phonerack.api import script_origin
 from phonerack.spec.policy import Effort
 from phonerack.subjects.model.keys.test import make_case
 from phonerack.subjects.model.launch.plan import adapted, first_plan, longer_warmup
-from phonerack.subjects.model.workloads.kinds import prepare
+from phonerack.subjects.model.subject import prepare
 from phonerack.verdict.limits import dissent_allowed
 from phonerack.verdict.numbers import beside
 from phonerack.verdict.ranks import percentile

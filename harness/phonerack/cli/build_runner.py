@@ -16,7 +16,7 @@ from phonerack.subjects.model.apk.runner_apk import runner_apk
 from phonerack.subjects.model.backends.models import backend_for
 from phonerack.subjects.model.backends.onnxruntime.qnn import QNN_PLUGINS
 from phonerack.support.cache import replacing
-from phonerack.support.own_files import checked_output
+from phonerack.support.files import checked_output
 from phonerack.support.paths import absolute, shown
 
 _RUNNER_SIGNATURE = rb"(?s)PK\x01\x02.{42}" + re.escape(APK_LABEL).encode()  # a zip file that lists our label

@@ -11,7 +11,7 @@ from phonerack.doctor.bundle import require_writable, write_bundle
 from phonerack.doctor.diagnosis import render
 from phonerack.doctor.examine import examine
 from phonerack.spec.runtime import default_runtime
-from phonerack.support.own_files import checked_output
+from phonerack.support.files import checked_output
 from phonerack.support.paths import absolute, shown
 
 _ONLY_HOST = "no phone was found, so this machine is examined. A phone needs a data cable and USB debugging."

@@ -15,18 +15,17 @@ from phonerack.gate.at_once import at_once
 from phonerack.gate.gate import Gate
 from phonerack.gate.lab import Lab
 from phonerack.interfaces.options import Options, allowed_problems
-from phonerack.report.progress_lines import progress_lines
 from phonerack.report.terminal import columns_for, metric_cells, render_table
 from phonerack.spec.runtime import default_runtime
 from phonerack.spec.slo import read_slo_file
 from phonerack.spec.yaml_file import Origin
 from phonerack.subjects.model.keys.test import ModelCase, ModelKeys, make_case
 from phonerack.subjects.model.kind import ModelKind
-from phonerack.subjects.model.workloads.kinds import prepare
+from phonerack.subjects.model.subject import prepare
 from phonerack.support.cache import replacing
-from phonerack.support.own_files import checked_output
+from phonerack.support.files import checked_output
 from phonerack.support.paths import absolute, shown
-from phonerack.support.progress import Progress
+from phonerack.support.progress import Progress, progress_lines
 from phonerack.tune import summary
 from phonerack.tune.settings import goal_of, settings_of
 from phonerack.tune.tuner import tune_on

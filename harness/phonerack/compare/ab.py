@@ -9,8 +9,7 @@ from dataclasses import replace
 from typing import TypeVar
 
 from phonerack.errors import DeviceError, InputError
-from phonerack.interfaces.checks import OldSideUnfit
-from phonerack.interfaces.subjects import DeviceTest, Subject
+from phonerack.interfaces.kind import DeviceTest, OldSideUnfit, Subject
 from phonerack.measure.launch import Launch
 from phonerack.measure.launcher import EarlyVerdict
 from phonerack.measure.series import Series

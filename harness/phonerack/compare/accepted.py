@@ -9,8 +9,7 @@ from pathlib import Path
 from phonerack.errors import Unavailable
 from phonerack.history.sides import StoredFiles, StoredSide
 from phonerack.history.store import Accepted, DamagedHistory, History
-from phonerack.interfaces.checks import OutputChanges
-from phonerack.interfaces.subjects import DeviceTest, Subject
+from phonerack.interfaces.kind import DeviceTest, OutputChanges, Subject
 from phonerack.measure.series import Series
 from phonerack.spec.metrics import ACCURACY, METRICS, Topic
 from phonerack.spec.policy import Threshold

@@ -9,14 +9,22 @@ from typing import Any, ClassVar
 
 from phonerack.compare.ab import AB, OLD_SIDE_TRIES, OldSideFailed
 from phonerack.errors import InputError, Unavailable
-from phonerack.interfaces.checks import Check, ComparingCheck, Draft, OldSideUnfit, OutputChanges, OutputsCheck, Sides
-from phonerack.interfaces.subjects import DeviceTest, Subject
+from phonerack.interfaces.kind import (
+    Check,
+    ComparingCheck,
+    DeviceTest,
+    Draft,
+    OldSideUnfit,
+    OutputChanges,
+    OutputsCheck,
+    Sides,
+    Subject,
+)
 from phonerack.measure.series import Series
 from phonerack.measure.voting import Voting
-from phonerack.spec.doubts import NEW_OUTPUTS
+from phonerack.spec.doubts import NEW_OUTPUTS, Warn
 from phonerack.spec.metrics import Metric
 from phonerack.spec.policy import OLD_SIDE_NAMES, Threshold
-from phonerack.spec.warnings import Warn
 from phonerack.verdict.accuracy import Estimate
 from phonerack.verdict.changes import Change
 from phonerack.verdict.evidence import CouldNotCheck, Finding, NotApplicable
@@ -27,7 +35,7 @@ class Comparison:
 
     source: ClassVar[str]
 
-    def __init__(self, test: DeviceTest, subject: Subject, checks: Sequence[Check[Any]], draft: Draft) -> None:
+    def __init__(self, test: DeviceTest, subject: Subject, checks: Sequence[Check[Any, Any]], draft: Draft) -> None:
         """`checks` are the subject's own."""
         self.test, self.subject, self.draft = test, subject, draft
         self.old_name = OLD_SIDE_NAMES[self.source]

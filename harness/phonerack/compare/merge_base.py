@@ -20,11 +20,11 @@ from phonerack.compare.with_history import WithHistory
 from phonerack.errors import InputError, NotFetched
 from phonerack.history.git import MergeBase
 from phonerack.interfaces.digest import case_digest
-from phonerack.interfaces.subjects import DeviceTest, Subject
+from phonerack.interfaces.kind import DeviceTest, Subject
 from phonerack.spec.declaration import Names
+from phonerack.spec.doubts import Warn
 from phonerack.spec.runtime import Runtime, default_runtime
 from phonerack.spec.slo import Case, NamedFile
-from phonerack.spec.warnings import Warn
 from phonerack.support.paths import absolute, shown
 from phonerack.verdict.evidence import Finding
 

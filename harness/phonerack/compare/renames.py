@@ -11,7 +11,7 @@ from phonerack.compare.old_cases import has_same_subject
 from phonerack.errors import HarnessError, InputError
 from phonerack.history.git import merge_base
 from phonerack.history.store import History, Night
-from phonerack.interfaces.subjects import DeviceTest, Subject
+from phonerack.interfaces.kind import DeviceTest, Subject
 from phonerack.spec.file_names import SLO_SUFFIXES
 from phonerack.spec.slo import read_slo_file
 from phonerack.support.paths import project_root

@@ -16,9 +16,8 @@ from phonerack.errors import DeviceError, DeviceTimeout, FilesChanged, HarnessEr
 from phonerack.gate.checks import Doubts, LimitsAndComparisons, Proof, find_old_sides
 from phonerack.gate.connection import Connect
 from phonerack.gate.lab import Lab
-from phonerack.interfaces.checks import Draft
 from phonerack.interfaces.digest import shortened
-from phonerack.interfaces.subjects import DeviceTest, Subject
+from phonerack.interfaces.kind import DeviceTest, Draft, Subject
 from phonerack.measure.launcher import EarlyVerdict, LastLaunches, LeasedDevice
 from phonerack.measure.readiness import ReadinessWatch
 from phonerack.measure.series import Series

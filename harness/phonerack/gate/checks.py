@@ -9,14 +9,12 @@ from phonerack.compare.comparison import Comparison, WithBaseline
 from phonerack.compare.merge_base import WithMergeBase
 from phonerack.compare.with_history import WithHistory
 from phonerack.errors import InputError, Unavailable
-from phonerack.interfaces.checks import Check, Draft
-from phonerack.interfaces.subjects import DeviceTest, Subject
+from phonerack.interfaces.kind import Check, DeviceTest, Draft, Subject
 from phonerack.measure.launcher import EarlyVerdict
 from phonerack.measure.series import Series
 from phonerack.measure.voting import Voting
-from phonerack.spec.doubts import MADE_UP_INPUTS
+from phonerack.spec.doubts import MADE_UP_INPUTS, Warn
 from phonerack.spec.policy import Limit
-from phonerack.spec.warnings import Warn
 from phonerack.verdict.evidence import LAUNCHES, PROVIDER, CouldNotCheck, Finding
 from phonerack.verdict.limits import JudgedLimit, on_one_value
 
@@ -26,13 +24,10 @@ class Doubts(Check):
 
     names = ("the weighing of the doubts",)
 
-    def __init__(self, test: DeviceTest, draft: Draft) -> None:
-        self._test, self._draft = test, draft
-
     @contextlib.contextmanager
     def around(self, main: Series) -> Iterator[None]:
         yield
-        test, draft, findings = self._test, self._draft, []
+        test, draft, findings = self.test, self.draft, []
         judged = {*(limit.metric.name for limit in test.limits), *draft.compared_metrics, test.raced_metric}
         for doubt in *draft.doubts, *main.energy.doubts(main.metrics(), test.limits):
             matters = doubt.metrics is None or not doubt.metrics.isdisjoint(judged)
@@ -49,17 +44,18 @@ class Proof(Check):
     names = (PROVIDER,)
 
     def __init__(self, test: DeviceTest, comparisons: Sequence[Comparison], draft: Draft) -> None:
-        self._test, self._comparisons, self._draft = test, comparisons, draft
+        super().__init__(test, draft)
+        self._comparisons = comparisons
 
     @contextlib.contextmanager
     def around(self, main: Series) -> Iterator[None]:
         try:
             main.launcher.prove()
         except EarlyVerdict as end:
-            if not (end.refusal and self._test.is_optional):
+            if not (end.refusal and self.test.is_optional):
                 raise
             raise EarlyVerdict(self._refused(end.refusal, main), check=PROVIDER) from None
-        self._draft.add(PROVIDER)
+        self.draft.add(PROVIDER)
         yield
 
     def _refused(self, refusal: str, main: Series) -> Finding:
@@ -75,16 +71,17 @@ class LimitsAndComparisons(Check):
     """Makes the timed launches. An A/B comes first where it can, so that its launches vote on the limits too."""
 
     def __init__(self, test: DeviceTest, comparisons: Sequence[Comparison], draft: Draft) -> None:
-        self._test, self._comparisons, self._draft = test, comparisons, draft
+        super().__init__(test, draft)
+        self._comparisons = comparisons
         self.names = [*(limit.check_name for limit in test.limits), LAUNCHES]
 
     @contextlib.contextmanager
     def around(self, main: Series) -> Iterator[None]:
         # What is known already is judged at once, so that it stands even if the timed launches never end.
-        known = on_one_value(self._test.limits, main.metrics())
+        known = on_one_value(self.test.limits, main.metrics())
         for judged in known:
             self._keep(judged)
-        limits = [limit for limit in self._test.limits if limit not in (judged.limit for judged in known)]
+        limits = [limit for limit in self.test.limits if limit not in (judged.limit for judged in known)]
         with main.energy.ready():
             voting = Voting(main, limits, self._keep, max([1, *(one.launches_needed for one in self._comparisons)]))
             if not voting.can_share_launches:
@@ -111,12 +108,12 @@ class LimitsAndComparisons(Check):
         for limit in limits:
             if reason := reasons.get(limit.metric.name):
                 message = f"{limit.metric} has a limit, but is unavailable on {device}: {reason}"
-                self._draft.evidence.append((limit.check_name, CouldNotCheck("unavailable", message)))
-        self._draft.add(LAUNCHES)
+                self.draft.evidence.append((limit.check_name, CouldNotCheck("unavailable", message)))
+        self.draft.add(LAUNCHES)
 
     def _keep(self, judged: JudgedLimit) -> None:
-        self._draft.limits.append(judged)
-        self._draft.evidence.append((judged.limit.check_name, judged.evidence()))
+        self.draft.limits.append(judged)
+        self.draft.evidence.append((judged.limit.check_name, judged.evidence()))
 
 
 def find_old_sides(

@@ -16,8 +16,8 @@ from phonerack.gate.connection import Connect, Connection, LastTry
 from phonerack.gate.lab import Lab
 from phonerack.gate.nights import PendingNight
 from phonerack.gate.pool import with_second_phone
+from phonerack.interfaces.kind import AnyKind, DeviceTest
 from phonerack.interfaces.options import Options
-from phonerack.interfaces.subjects import AnyKind, DeviceTest
 from phonerack.spec.slo import Case
 from phonerack.support.json_type import Json
 from phonerack.support.progress import Progress, silent

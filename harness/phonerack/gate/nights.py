@@ -9,8 +9,7 @@ from phonerack.compare.accepted import stored_side
 from phonerack.gate.attempt import Attempt
 from phonerack.history.sides import StoredSide
 from phonerack.history.store import History
-from phonerack.spec.doubts import NEW_OUTPUTS, READINESS_IDS
-from phonerack.spec.warnings import Warn
+from phonerack.spec.doubts import NEW_OUTPUTS, READINESS_IDS, Warn
 from phonerack.verdict.evidence import Decision
 from phonerack.verdict.result import Result
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from phonerack.gate.attempt import Attempt
-from phonerack.interfaces.subjects import DeviceTest
+from phonerack.interfaces.kind import DeviceTest
 from phonerack.spec.metrics import Topic
 from phonerack.verdict.evidence import Decision, Finding
 from phonerack.verdict.result import Result

@@ -16,8 +16,8 @@ from typing import Any
 from phonerack.errors import InputError, Unavailable, refuse_if_full
 from phonerack.history.database import Database
 from phonerack.history.sides import Objects
+from phonerack.support.files import not_ours
 from phonerack.support.json_type import Json
-from phonerack.support.own_files import not_ours
 from phonerack.support.paths import shown
 from phonerack.support.progress import Clock, Progress, silent
 from phonerack.verdict.regression import LEVEL_NIGHTS, accepted_level

@@ -11,12 +11,10 @@ from dataclasses import asdict
 from phonerack.devices.base import Device
 from phonerack.measure.launch import Monitor
 from phonerack.measure.launcher import Launcher
-from phonerack.measure.power import NoReading, Power, WindowTooShort, from_counters, from_gauge
-from phonerack.measure.rail_power import TraceFailed, from_rails
-from phonerack.spec.doubts import NO_ENERGY, Doubt
+from phonerack.measure.power import NoReading, Power, TraceFailed, WindowTooShort, from_counters, from_gauge, from_rails
+from phonerack.spec.doubts import NO_ENERGY, Doubt, Warn, Warned
 from phonerack.spec.metrics import metrics_needing, power_metrics
 from phonerack.spec.policy import Limit
-from phonerack.spec.warnings import Warn, Warned
 from phonerack.support.json_type import Json
 from phonerack.verdict.result import Details
 

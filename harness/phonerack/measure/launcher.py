@@ -17,8 +17,8 @@ from phonerack.devices.files import DeviceFiles
 from phonerack.devices.state import State
 from phonerack.measure.launch import Launch, Plan, Reading
 from phonerack.measure.readiness import ReadinessWatch
+from phonerack.spec.doubts import Warned
 from phonerack.spec.policy import Effort
-from phonerack.spec.warnings import Warned
 from phonerack.support.json_type import Json
 from phonerack.support.process import Crash
 from phonerack.support.progress import Progress

@@ -13,7 +13,7 @@ from phonerack.measure.clocks import Cap, cap_against_top, deepest
 from phonerack.measure.energy import EnergyMeter, RepeatLaunch
 from phonerack.measure.launch import Launch, Plan
 from phonerack.measure.launcher import L, NoMoreLaunches
-from phonerack.measure.rail_power import MAY_LACK_RAILS, may_lack_rails
+from phonerack.measure.power import MAY_LACK_RAILS, may_lack_rails
 from phonerack.measure.readiness import not_ready
 from phonerack.spec.metrics import METRICS, Metric
 from phonerack.support.progress import Routine

@@ -89,14 +89,14 @@ def pytest_configure(config: pytest.Config) -> None:
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
     if not file_path.name.endswith(SLO_SUFFIXES):
         return None
-    from phonerack.plugin.slo_file import SloFile
+    from phonerack.plugin.items import SloFile
 
     return SloFile.from_parent(parent, path=file_path)
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     if "on_device" in metafunc.fixturenames:
-        from phonerack.plugin.matrix import parametrize_by_device
+        from phonerack.plugin.items import parametrize_by_device
 
         parametrize_by_device(metafunc, metafunc.config.stash.get(RUN, None))
 

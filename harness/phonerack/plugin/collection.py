@@ -16,8 +16,8 @@ from phonerack.plugin.run import Run
 from phonerack.plugin.stash import TEST
 from phonerack.plugin.workers import GROUP_PREFIX
 from phonerack.spec.devices import find_devices_file
+from phonerack.spec.doubts import Warn
 from phonerack.spec.file_names import has_key, misnamed_slo_file, unread_devices_file
-from phonerack.spec.warnings import Warn
 from phonerack.support.paths import shown
 from phonerack.support.printable import printable
 

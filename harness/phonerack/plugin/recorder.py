@@ -24,7 +24,7 @@ from phonerack.report.reports import Reports
 from phonerack.report.results_file import PAGE_NAME, REPRODUCE, Record, ResultsFile
 from phonerack.report.serials import names_by_serial
 from phonerack.report.terminal import summary
-from phonerack.spec.warnings import Warn
+from phonerack.spec.doubts import Warn
 from phonerack.support.paths import absolute, shown
 from phonerack.support.printable import printable
 

@@ -25,12 +25,11 @@ from phonerack.plugin.flags import ACCEPT, RUNTIME
 from phonerack.plugin.gone_devices import GoneDevice, gone_devices
 from phonerack.plugin.pull_request import with_old_runtime
 from phonerack.plugin.workers import GROUP_PREFIX, Spool
-from phonerack.report.progress_lines import progress_lines
+from phonerack.spec.doubts import Warn
 from phonerack.spec.runtime import Runtime, default_runtime, parse_runtime
-from phonerack.spec.warnings import Warn
 from phonerack.support.paths import absolute
 from phonerack.support.printable import printable
-from phonerack.support.progress import Progress, silent
+from phonerack.support.progress import Progress, progress_lines, silent
 
 
 @dataclass(eq=False)

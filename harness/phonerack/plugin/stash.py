@@ -6,8 +6,6 @@ from typing import TYPE_CHECKING
 
 import pytest
 
-from phonerack.gate.gate import Gate
-
 if TYPE_CHECKING:
     from phonerack.gate.gate import Gate
     from phonerack.plugin.run import Run

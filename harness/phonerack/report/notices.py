@@ -18,8 +18,8 @@ from phonerack.report.standing import (
     was_caught,
     whose_fault,
 )
+from phonerack.spec.doubts import Warn
 from phonerack.spec.policy import OLD_SIDE_NAMES
-from phonerack.spec.warnings import Warn
 from phonerack.verdict.evidence import WORST_FIRST
 
 _WAIVED = "loosened by a waiver"

@@ -6,7 +6,6 @@ import contextlib
 import json
 from pathlib import Path
 
-from phonerack.errors import InputError
 from phonerack.report import markdown
 from phonerack.report.notices import notices, waivers_first
 from phonerack.report.results_file import (
@@ -15,6 +14,7 @@ from phonerack.report.results_file import (
     SUMMARY_NAME,
     Record,
     read_records,
+    refusing_damage,
     reproduce_files,
     require_ours,
 )
@@ -54,12 +54,10 @@ class Reports:
             reports.remarks = [str(remark) for remark in run.get("remarks", ())]
             reports.names_by_serial = {serial: str(name) for serial, name in dict(run.get("serials", {})).items()}
         for where, record in read_records(folder, progress):
-            try:
+            with refusing_damage(where):
                 WORST_FIRST.index(record["verdict"])
                 markdown.summary([record])
                 reports.add(record, folder)
-            except (KeyError, TypeError, ValueError, AttributeError) as error:
-                raise InputError(f"{where}: this result is damaged ({error}). Restore it, or delete it.") from None
         return reports
 
     def add(self, record: Record, folder: Path | None) -> None:

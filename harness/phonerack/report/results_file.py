@@ -13,7 +13,7 @@ from typing import Any
 
 from phonerack.errors import InputError, MachineError
 from phonerack.support.cache import digest
-from phonerack.support.own_files import is_replaceable, not_ours, require_replaceable, require_room
+from phonerack.support.files import is_replaceable, not_ours, require_replaceable, require_room
 from phonerack.support.paths import shown
 from phonerack.support.progress import Progress
 from phonerack.verdict.result import RESULTS_FORMAT

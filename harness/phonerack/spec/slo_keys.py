@@ -56,7 +56,12 @@ class SloKeys(Keys):
     """Each kind of subject has a subclass, which adds its own keys and overrides what it must of the methods."""
 
     main_key: ClassVar[str]
-    """The key that names the subject, such as `model`. A test that has it is of this kind."""
+    """The key that names the subject, such as `model`. A test that has it is of this kind.
+
+    Like every key, it has a default, because a base file or a case may leave it to another.
+    """
+    example: ClassVar[str]
+    """A line with that key, for a test that lacks it."""
     ab_keys: ClassVar[set[str]] = {"regression"}
     """The keys that an A/B depends on, besides the subject's. A history makes it again when one of them changes."""
 
@@ -178,6 +183,8 @@ class SloKeys(Keys):
 
     def check(self, origin: Origin) -> None:
         """Raises InputError if the keys do not fit together."""
+        if not self.subject_name:
+            raise InputError(f"{origin.where()}: no {self.main_key} is named. Add a line such as '{self.example}'.")
         for key in "max", "min", "regression":
             for name in getattr(self, key):
                 try:

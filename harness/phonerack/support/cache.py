@@ -5,20 +5,30 @@ from __future__ import annotations
 import functools
 import hashlib
 import json
+import os
+import time
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 import platformdirs
 
-from phonerack.errors import Unavailable
-from phonerack.support.eviction import evict_if_due
+from phonerack.errors import InputError, Unavailable
 from phonerack.support.files import writing_in
 from phonerack.support.locks import is_held_here, locked
 from phonerack.support.progress import Progress, silent
 
 PACKAGE_DIR = Path(__file__).parents[1]
+VARIABLE = "PHONERACK_CACHE_MB"
+DEFAULT_CAP_MB = 10_000
+IN_USE_S = 3600
+"""An entry that was used this recently stays, because a test that is running may need it."""
+_NEVER_EVICTED = ("locks", "seals", "artifacts")  # artifacts are downloads, which a rack may not be able to repeat
+_SCRATCH = ("work/tmp*/**/*", "calls/tmp*/**/*")  # what a killed run leaves of its temporary folders
+_CHECK_EVERY_S = 600
+_LARGE_BYTES = 50_000_000
 
 
 def cache_dir(name: str) -> Path:
@@ -106,7 +116,7 @@ def made_once(path: Path, make: Callable[[Path], object], progress: Progress = s
             with replacing(path) as partial:
                 make(partial)
             put_seal(path)
-            evict_if_due(seal.parent.parent, _seal_of, path.stat().st_size)
+            _evict_if_due(seal.parent.parent, path.stat().st_size)
     return path
 
 
@@ -131,3 +141,55 @@ def _is_intact(path: Path, seal: Path) -> bool:
                 seal.touch()
             return True
     return False
+
+
+@dataclass(frozen=True, order=True)
+class _Entry:
+    used_at_s: float
+    size_bytes: float
+    path: Path
+
+
+def _evict_if_due(root: Path, added_bytes: int) -> None:
+    """Walking the cache takes a while, so that is done only after a large entry, or every few minutes."""
+    stamp = root / "locks" / "evicted"
+    if added_bytes < _LARGE_BYTES and time.time() - _modified_s(stamp) < _CHECK_EVERY_S:
+        return
+    cap_bytes = _cap_mb() * 1e6
+    stamp.touch()
+    entries = sorted(_entries(root))
+    excess_bytes = sum(entry.size_bytes for entry in entries) - cap_bytes
+    for entry in entries:
+        if excess_bytes <= 0 or time.time() - entry.used_at_s < IN_USE_S:
+            break
+        seal = _seal_of(entry.path)
+        with suppress(OSError):  # another process may have removed it, or Windows may have it open
+            for path in entry.path, seal, root / "locks" / f"{seal.name}.lock":
+                path.unlink(missing_ok=True)
+            excess_bytes -= entry.size_bytes
+
+
+def _cap_mb() -> int:
+    text = os.environ.get(VARIABLE, "").strip() or str(DEFAULT_CAP_MB)
+    if not text.isdecimal():
+        raise InputError(f"{VARIABLE} is '{text}'. Give a whole number of megabytes, such as {DEFAULT_CAP_MB}.")
+    return int(text)
+
+
+def _entries(root: Path) -> Iterator[_Entry]:
+    """Yields only files that are ours: those that have a seal, and those in our temporary folders."""
+    scratch = {path for pattern in _SCRATCH for path in root.glob(pattern)}
+    for folder in root.iterdir():
+        for path in () if folder.name in _NEVER_EVICTED else folder.rglob("*"):
+            with suppress(FileNotFoundError):
+                if path.is_file() and (path in scratch or _seal_of(path).exists()):
+                    stat = path.stat()
+                    # Hard links share their bytes.
+                    yield _Entry(_modified_s(_seal_of(path)) or stat.st_mtime, stat.st_size / stat.st_nlink, path)
+
+
+def _modified_s(path: Path) -> float:
+    try:
+        return path.stat().st_mtime
+    except FileNotFoundError:
+        return 0

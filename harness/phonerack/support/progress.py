@@ -1,9 +1,14 @@
 """How slow steps wait, and tell the user what they are doing."""
 
+import contextlib
+import time
 from collections.abc import Callable
 from typing import Protocol
 
+from phonerack.support.printable import printable
+
 Progress = Callable[[str], None]
+_QUIET_S = 10.0
 
 
 class Routine(str):
@@ -22,3 +27,17 @@ class Clock(Protocol):
     def monotonic(self) -> float: ...
 
     def sleep(self, seconds: float, /) -> None: ...
+
+
+def progress_lines(device: str, write: Callable[[str], object]) -> Progress:
+    """Returns a device's progress. It counts launches aloud only in a long test, and says anything else at once."""
+    last_at = time.monotonic()
+
+    def progress(message: str) -> None:
+        nonlocal last_at
+        if not isinstance(message, Routine) or time.monotonic() - last_at >= _QUIET_S:
+            last_at = time.monotonic()
+            with contextlib.suppress(OSError):  # a closed terminal must not change a verdict
+                write(printable(f"[{device}] {message}"))
+
+    return progress

@@ -7,8 +7,8 @@ from dataclasses import asdict, dataclass, field
 from typing import TypedDict, cast
 
 from phonerack.errors import HarnessError, MetricUnavailable, suggest
+from phonerack.spec.doubts import Warned
 from phonerack.spec.metrics import METRICS
-from phonerack.spec.warnings import Warned
 from phonerack.support.json_type import Json
 from phonerack.verdict.changes import ChangeRecord
 from phonerack.verdict.evidence import Decision, Finding

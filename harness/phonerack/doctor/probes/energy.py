@@ -10,14 +10,17 @@ from phonerack.doctor.probed_device import BRIEF, ProbedDevice
 from phonerack.errors import DeviceFault
 from phonerack.measure.launch import Monitor
 from phonerack.measure.power import (
+    MAY_LACK_RAILS,
     NOMINAL_VOLTAGE_V,
     NoReading,
+    TraceFailed,
     WindowTooShort,
     from_counters,
     from_gauge,
+    from_rails,
+    may_lack_rails,
     milliamps_per_unit,
 )
-from phonerack.measure.rail_power import MAY_LACK_RAILS, TraceFailed, from_rails, may_lack_rails
 from phonerack.support.json_type import Json
 
 _SAMPLE_MS = 100

@@ -7,16 +7,16 @@ import statistics
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 
-from phonerack.interfaces.checks import Check, Draft
+from phonerack.interfaces.kind import Check, DeviceTest, Draft
 from phonerack.measure.launch import Launch
 from phonerack.measure.launcher import EarlyVerdict
 from phonerack.measure.series import Series
+from phonerack.spec.doubts import Warn, Warned, about
 from phonerack.spec.metrics import LATE
-from phonerack.spec.warnings import Warn, Warned, about
 from phonerack.subjects.model.backends.models import model_warnings
 from phonerack.subjects.model.backends.profile import Placement
 from phonerack.subjects.model.details import ModelDetails
-from phonerack.subjects.model.keys.test import ModelCase, cases_alongside
+from phonerack.subjects.model.keys.test import ModelKeys, cases_alongside
 from phonerack.subjects.model.keys.work import Tolerance
 from phonerack.subjects.model.launch.failures import blaming
 from phonerack.subjects.model.launch.launcher import Feature, ModelLauncher
@@ -116,28 +116,28 @@ class Alongside(Feature):
         return found
 
 
-class AlongsideCheck(Check[ModelLauncher]):
+class AlongsideCheck(Check[ModelKeys, ModelLauncher]):
     """Fails a test if a model alongside gives a wrong output, or has a provider that hardly runs it."""
 
     names = ("the check of the models alongside",)
 
-    def __init__(self, case: ModelCase, subject: ModelSubject, draft: Draft) -> None:
-        self._keys, self._draft = case.keys, draft
+    def __init__(self, test: DeviceTest[ModelKeys], subject: ModelSubject, draft: Draft) -> None:
+        super().__init__(test, draft)
         self._expected = [
             other.workload.read_expected(own.path(own.keys.expected), own.origin.where("expected"))
             if own.keys.expected
             else None
-            for own, other in zip(cases_alongside(case), subject.others, strict=True)
+            for own, other in zip(cases_alongside(test.case), subject.others, strict=True)
         ]
 
     @contextlib.contextmanager
     def around(self, main: Series[ModelLauncher]) -> Iterator[None]:
-        alongside, draft = main.launcher.feature(Alongside), self._draft
+        alongside, draft = main.launcher.feature(Alongside), self.draft
         assert alongside is not None
-        for keys, other, expected in zip(self._keys.alongside, alongside.others, self._expected, strict=True):
+        for keys, other, expected in zip(self.test.case.keys.alongside, alongside.others, self._expected, strict=True):
             if keys.check_outputs:
                 other.judge_outputs(main.launcher.references, keys.tolerance, Right(expected))
-            if not self._keys.limits_the_split and (text := mostly_on_cpu(other.placement, other.staged)):
+            if not self.test.case.keys.limits_the_split and (text := mostly_on_cpu(other.placement, other.staged)):
                 draft.add(PROVIDER, [Finding("fail", "fallback", f"{other.label}: {text}")])
         try:
             yield

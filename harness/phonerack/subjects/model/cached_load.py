@@ -14,8 +14,8 @@ from dataclasses import asdict, replace
 from phonerack.errors import Unavailable
 from phonerack.measure.launch import Launch
 from phonerack.measure.launcher import EarlyVerdict
+from phonerack.spec.doubts import Warn, Warned
 from phonerack.spec.metrics import CACHED_LOAD
-from phonerack.spec.warnings import Warn, Warned
 from phonerack.subjects.model.backends.base import CacheKind, HasCompiledCache, NoCache, ProvesPlacement
 from phonerack.subjects.model.backends.profile import Placement
 from phonerack.subjects.model.details import ModelDetails

@@ -13,8 +13,7 @@ from pydantic_core import to_json
 from phonerack.devices.base import Job, Marker
 from phonerack.devices.state import Battery, State, Thermal
 from phonerack.errors import DeviceError, DeviceFault, DeviceTimeout, HarnessError
-from phonerack.interfaces.checks import Check, Draft
-from phonerack.interfaces.subjects import DeviceTest
+from phonerack.interfaces.kind import Check, DeviceTest, Draft
 from phonerack.measure.launch import Launch
 from phonerack.measure.launcher import NoMoreLaunches
 from phonerack.measure.series import Series
@@ -45,16 +44,13 @@ _ALWAYS_HASHED = {
 }
 
 
-class DetachedCheck(Check[ModelLauncher]):
+class DetachedCheck(Check[ModelKeys, ModelLauncher]):
     """Has the launcher take its launches from a detached job. They are judged as any others are."""
-
-    def __init__(self, test: DeviceTest[ModelKeys], draft: Draft) -> None:
-        self._test, self._draft = test, draft
 
     @contextlib.contextmanager
     def around(self, main: Series[ModelLauncher]) -> Iterator[None]:
         """The job stays on the phone unless the test comes to its end, so that another try need not measure again."""
-        job = DetachedJob(self._test, main.launcher, self._draft)
+        job = DetachedJob(self.test, main.launcher, self.draft)
         main.launcher.collect_from(job)
         try:
             yield

@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from phonerack.errors import InputError
 from phonerack.history.sides import StoredFiles
-from phonerack.interfaces.checks import Check, Draft
-from phonerack.interfaces.subjects import DeviceTest, Kind
+from phonerack.interfaces.kind import Check, DeviceTest, Draft, Kind
 from phonerack.measure.launcher import LeasedDevice
 from phonerack.spec.policy import Effort
 from phonerack.spec.runtime import Runtime
@@ -55,7 +54,9 @@ class ModelKind(Kind[ModelKeys, ModelSubject, ModelLauncher]):
             features.append(CachedLoad(staged))
         return ModelLauncher(staged, leased, effort, features)
 
-    def checks(self, test: DeviceTest[ModelKeys], subject: ModelSubject, draft: Draft) -> list[Check[ModelLauncher]]:
+    def checks(
+        self, test: DeviceTest[ModelKeys], subject: ModelSubject, draft: Draft
+    ) -> list[Check[ModelKeys, ModelLauncher]]:
         case, workload = test.case, subject.workload
         # Only today's keys are held to this, so that a pull request that mends a slip still has an old side.
         if isinstance(workload.backend, HasSessionConfig):
@@ -70,9 +71,9 @@ class ModelKind(Kind[ModelKeys, ModelSubject, ModelLauncher]):
             accuracy = AccuracyCheck(test, workload, reference, references, self.sink, draft)
         checks = [
             ModelOutputsCheck(test, workload, reference, references, accuracy, draft),
-            AlongsideCheck(case, subject, draft) if subject.others else None,
+            AlongsideCheck(test, subject, draft) if subject.others else None,
             DetachedCheck(test, draft) if test.effort.is_detached else None,
-            ProfileCheck(draft),
+            ProfileCheck(test, draft),
             TimingCheck(test, draft),
             accuracy,
         ]

@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import re
 import shutil
+from collections.abc import Collection
 from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
 
 from phonerack.errors import InputError
 from phonerack.history.git import MergeBase
 from phonerack.history.sides import Description, StoredFiles
-from phonerack.interfaces.subjects import Subject
+from phonerack.interfaces.kind import Subject
 from phonerack.spec.declaration import is_path
 from phonerack.spec.runtime import Runtime
 from phonerack.spec.yaml_file import Origin
 from phonerack.subjects.model.backends.base import AddsPlugins, RunsOnPhones
-from phonerack.subjects.model.backends.models import facts_of
+from phonerack.subjects.model.backends.models import facts_of, find_model, with_signature
 from phonerack.subjects.model.custom_ops.libraries import CustomOps
 from phonerack.subjects.model.details import ModelDetails
 from phonerack.subjects.model.files.source import Model
@@ -23,13 +24,16 @@ from phonerack.subjects.model.inputs.shapes import Shapes
 from phonerack.subjects.model.keys.test import ModelCase, cases_alongside
 from phonerack.subjects.model.keys.work import Settings
 from phonerack.subjects.model.workloads.base import StoredWork, Workload
-from phonerack.subjects.model.workloads.kinds import prepare, restore
+from phonerack.subjects.model.workloads.generate.generation import Generation
+from phonerack.subjects.model.workloads.single import SingleInference
+from phonerack.subjects.model.workloads.stream import Stream
 from phonerack.support.cache import digest, file_sha256
 from phonerack.support.json_type import Json
 from phonerack.support.progress import Progress, silent
 
 _ATTACHED = "attached/"
 _MODEL = re.compile(r"(alongside/\d+/)?model")
+_CHOSEN_BY_KEY: tuple[type[Workload], ...] = (Generation, Stream)
 
 
 def _other_prefix(index: int) -> str:
@@ -178,3 +182,18 @@ class ModelSubject(Subject):
         for index, other in enumerate(self.others):
             files |= {f"{_other_prefix(index)}{name}": path for name, path in other._files().items()}
         return files
+
+
+def _kind_for(given_keys: Collection[str]) -> type[Workload]:
+    return next((kind for kind in _CHOSEN_BY_KEY if kind.key in given_keys), SingleInference)
+
+
+def prepare(case: ModelCase, progress: Progress = silent) -> Workload:
+    model = find_model(case.keys.model or "", case.origin.where("model"), case.path, progress)
+    model = with_signature(model, case.keys.signature, case.origin.where("signature"))
+    workload = _kind_for([key for key, value in case.keys if value]).prepare(case, model)
+    return replace(workload, period_ms=case.keys.period_ms)
+
+
+def restore(stored: StoredWork) -> Workload:
+    return replace(_kind_for(stored.identity).restore(stored), period_ms=stored.identity.get("period_ms"))

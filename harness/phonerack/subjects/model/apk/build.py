@@ -14,7 +14,6 @@ from pathlib import Path
 from phonerack.errors import InputError, refuse_if_full
 from phonerack.spec.runtime import APK_LABEL
 from phonerack.subjects.model.apk.maven import fetch
-from phonerack.subjects.model.apk.signing import sign
 from phonerack.subjects.model.apk.tools import (
     ANDROID,
     APKSIG,
@@ -25,6 +24,7 @@ from phonerack.subjects.model.apk.tools import (
     choose_aapt2,
     jdk_tool,
     run,
+    sign,
     unpack_aapt2,
 )
 from phonerack.subjects.model.backends.recipe import Artifact, OptionalPart, Recipe

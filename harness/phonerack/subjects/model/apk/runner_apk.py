@@ -14,7 +14,7 @@ from phonerack.spec.runtime import APK_LABEL, Runtime
 from phonerack.subjects.model.apk.build import build_apk, shared_libraries, sources_dir
 from phonerack.subjects.model.apk.libraries import Library, libraries_by_abi
 from phonerack.subjects.model.apk.maven import fetch
-from phonerack.subjects.model.apk.signing import signing_key
+from phonerack.subjects.model.apk.tools import signing_key
 from phonerack.subjects.model.backends.base import Backend, RunsOnPhones
 from phonerack.subjects.model.backends.recipe import Artifact, Recipe
 from phonerack.subjects.model.protocol.request import PROTOCOL

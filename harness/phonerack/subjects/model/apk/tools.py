@@ -1,4 +1,4 @@
-"""The tools of a build: the pinned ones, and this machine's JDK. Each is run with a deadline."""
+"""The tools of a build, which are pinned, and the user's signing key."""
 
 from __future__ import annotations
 
@@ -10,9 +10,14 @@ import shutil
 import zipfile
 from pathlib import Path
 
+import platformdirs
+
 from phonerack.errors import Unavailable
 from phonerack.subjects.model.backends.recipe import Artifact
+from phonerack.support.cache import device_apps_dir, replacing
+from phonerack.support.locks import locked
 from phonerack.support.process import ProcessError, run_process
+from phonerack.support.progress import Progress
 
 ANDROID = Artifact(
     "org.robolectric",
@@ -48,6 +53,8 @@ MIN_JDK = 17
 QUICK_JVM = "-XX:TieredStopAtLevel=1"  # each tool is done before the optimising compiler would pay off
 PREBUILT = "Or build it on another machine with `phonerack build-runner`, and pass --slo-runtime apk=FILE."
 _INSTALL_JDK = f"Install JDK {MIN_JDK} or newer (such as `sudo apt install default-jdk-headless`), or set JAVA_HOME."
+_PASSWORD = "phonerack"
+_ALIAS = "runner"
 
 
 def choose_aapt2() -> Artifact | Path:
@@ -117,3 +124,44 @@ def _jdk_home() -> Path:
     if int(version.partition(".")[0]) < MIN_JDK:
         raise Unavailable(f"{java} is Java {version}, too old to build the runner APK. {_INSTALL_JDK} {PREBUILT}")
     return Path(properties["java.home"])
+
+
+def signing_key(progress: Progress) -> Path:
+    """The key is kept outside the cache and never made again, because a new key means a new runner on every phone."""
+    folder = platformdirs.user_config_path("phonerack", appauthor=False)
+    try:
+        folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+    except OSError as error:
+        raise Unavailable(
+            f"cannot make {folder} for the signing key: {error.strerror}. Set XDG_CONFIG_HOME to a writable folder."
+        ) from None
+    key = folder / "signing-key.p12"
+    if not key.exists():
+        with locked(folder / "signing-key.lock", "another process to make the signing key", progress):
+            if not key.exists():
+                with replacing(key) as partial:
+                    _generate(partial)
+    return key
+
+
+def _generate(path: Path) -> None:
+    run(
+        "making a signing key",
+        *(jdk_tool("keytool"), "-genkeypair", "-keystore", path, "-storetype", "PKCS12"),
+        *("-storepass", _PASSWORD, "-alias", _ALIAS, "-keyalg", "RSA", "-keysize", "2048"),
+        *("-validity", "36500", "-dname", "CN=phonerack runner"),
+    )
+    path.chmod(0o600)
+    with path.open("rb+") as file:  # or a power cut could leave an empty file under the key's name
+        os.fsync(file.fileno())
+
+
+def sign(key: Path, unsigned: Path, signed: Path) -> None:
+    signer = device_apps_dir() / "android" / "tools" / "Sign.java"
+    java = jdk_tool("java"), QUICK_JVM, "-cp", APKSIG.path
+    try:
+        run("signing", *java, signer, key, _PASSWORD, _ALIAS, unsigned, signed)
+    except ToolFailed as error:
+        if "KeyStore" in error.output:
+            raise Unavailable(f"the signing key {key} is damaged. Delete it, and a new one is made.") from None
+        raise

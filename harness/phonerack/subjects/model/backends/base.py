@@ -14,8 +14,8 @@ from typing import ClassVar, Self
 
 from phonerack.errors import InputError, Unavailable
 from phonerack.spec.backends import BackendRow
+from phonerack.spec.doubts import Warned
 from phonerack.spec.runtime import Runtime
-from phonerack.spec.warnings import Warned
 from phonerack.subjects.model.backends.profile import Placement, Profiled, ProfileSource
 from phonerack.subjects.model.backends.recipe import Recipe
 from phonerack.subjects.model.files.facts import Facts

@@ -8,12 +8,11 @@ from collections.abc import Collection, Iterator
 from dataclasses import asdict, replace
 
 from phonerack.errors import HarnessError, InputError
-from phonerack.interfaces.checks import ComparingCheck, Draft, OldSideUnfit, Sides
-from phonerack.interfaces.subjects import DeviceTest
+from phonerack.interfaces.kind import ComparingCheck, DeviceTest, Draft, OldSideUnfit, Sides
 from phonerack.measure.launcher import EarlyVerdict
 from phonerack.measure.series import Series
+from phonerack.spec.doubts import Warn
 from phonerack.spec.metrics import ACCURACY, AGREEMENT, DROP, Topic, metrics_needing
-from phonerack.spec.warnings import Warn
 from phonerack.subjects.model.dataset.changed_samples import (
     ChangedSample,
     changed_samples,
@@ -41,7 +40,7 @@ _RECORDED_SAMPLES = 100
 _NAMED_EXTRAS = 5
 
 
-class AccuracyCheck(ComparingCheck[ModelLauncher]):
+class AccuracyCheck(ComparingCheck[ModelKeys, ModelLauncher]):
     names = ("the run of the dataset",)
 
     def __init__(
@@ -57,7 +56,8 @@ class AccuracyCheck(ComparingCheck[ModelLauncher]):
 
         `reference` is the workload of that key, if the test has it. `sink` gets the outputs of a call of `run`.
         """
-        case, self._test, self._draft, self._sink = test.case, test, draft, sink
+        super().__init__(test, draft)
+        case, self._sink = test.case, sink
         self._references = references
         self._given_reference, self._main, self.is_for_caller = reference, workload, sink is not None
         # A call of `run` is for its outputs, and its samples may have labels of any kind.
@@ -84,7 +84,7 @@ class AccuracyCheck(ComparingCheck[ModelLauncher]):
     @property
     def is_gated(self) -> bool:
         """Whether a loss of accuracy fails the test in a comparison."""
-        return self._has_scores and ACCURACY in self._test.effort.judged_metrics
+        return self._has_scores and ACCURACY in self.test.effort.judged_metrics
 
     @property
     def scored_outputs(self) -> set[str]:
@@ -110,14 +110,14 @@ class AccuracyCheck(ComparingCheck[ModelLauncher]):
             "identity": self.identity,
             "intervals": {name: [one.low, one.high] for name, one in estimates.items()},
         }
-        self._draft.subject_details |= {"accuracy": record} | _changed_field(self._changed_from_reference())
-        self._draft.add(self.names[0])
+        self.draft.subject_details |= {"accuracy": record} | _changed_field(self._changed_from_reference())
+        self.draft.add(self.names[0])
         self._explain_limits(estimates, launcher)
         yield
 
     def old_subject(self, old: ModelSubject, source: str) -> ModelSubject:
         """If the first sample is what is timed, the old side must time it too, or a new dataset could move latency."""
-        if self._test.case.keys.inputs or source == "baseline":  # a baseline has today's dataset already
+        if self.test.case.keys.inputs or source == "baseline":  # a baseline has today's dataset already
             return old
         try:
             inputs = self.scored.files_for(old.workload, self._references).first_inputs()
@@ -160,14 +160,14 @@ class AccuracyCheck(ComparingCheck[ModelLauncher]):
 
     def _explain_limits(self, estimates: dict[str, Estimate], launcher: ModelLauncher) -> None:
         """Warns of the dataset's limits, and explains one that failed. This does not change a verdict."""
-        judged = on_one_value(self._test.limits, {name: estimate.value for name, estimate in estimates.items()})
+        judged = on_one_value(self.test.limits, {name: estimate.value for name, estimate in estimates.items()})
         for limit in (one.limit for one in judged):
             self._warn_if_too_small(limit.metric.name, estimates[limit.metric.name], limit.value)
-        if not (self.is_for_caller or self._has_scores or AGREEMENT in self._test.effort.judged_metrics):
+        if not (self.is_for_caller or self._has_scores or AGREEMENT in self.test.effort.judged_metrics):
             text = f"the dataset's accuracy is not measured: {self._no_scores}"
-            self._draft.warnings.append(Warn.NOT_SHOWN.of(text))
+            self.draft.warnings.append(Warn.NOT_SHOWN.of(text))
         if failed := dict.fromkeys(one.limit.metric.name for one in judged if one.judgement.verdict == "fail"):
-            self._draft.explanation += [self._interval_text(name, estimates[name]) for name in failed]
+            self.draft.explanation += [self._interval_text(name, estimates[name]) for name in failed]
             if self._reference:
                 name = self._given_reference.model.name if self._given_reference else "this machine's CPU"
                 self._explain(self._changed_from_reference(), launcher, (name, self._reference.workload))
@@ -205,7 +205,7 @@ class AccuracyCheck(ComparingCheck[ModelLauncher]):
         except LaunchFailed as failure:
             self._no_reference = f"this machine cannot run {workload.model.name}: {failure.summary}"
             if self._given_reference:
-                raise InputError(f"{self._test.case.origin.where('reference')}: {self._no_reference}") from None
+                raise InputError(f"{self.test.case.origin.where('reference')}: {self._no_reference}") from None
             return None
 
     def _add_metrics(self, launcher: ModelLauncher, found: Evaluation) -> dict[str, Estimate]:
@@ -229,7 +229,7 @@ class AccuracyCheck(ComparingCheck[ModelLauncher]):
 
     def _explain(self, changed: list[ChangedSample], launcher: ModelLauncher, right: tuple[str, Workload]) -> None:
         """Only the first search that finds a wrong layer is made."""
-        draft = self._draft
+        draft = self.draft
         draft.explanation.append(changed_text(changed, len(self.scored.dataset.labelled), right[0]))
         if changed and "first_wrong_layer" not in draft.subject_details:
             with draft.explaining(), contextlib.suppress(HarnessError, LaunchFailed):
@@ -240,7 +240,7 @@ class AccuracyCheck(ComparingCheck[ModelLauncher]):
     def _warn_if_too_small(self, what: str, estimate: Estimate, limit: float) -> None:
         if estimate.covers(limit):
             text = f"the dataset is too small to tell the limit of {limit:g} from chance"
-            self._draft.warnings.append(
+            self.draft.warnings.append(
                 Warn.SMALL_DATASET.of(f"{text}: {self._interval_text(what, estimate)}. Add samples.")
             )
 

@@ -10,9 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from phonerack.subjects.model.files.arrays import Array, to_array
+from phonerack.subjects.model.files.arrays import Array, as_real, to_array
 from phonerack.subjects.model.files.facts import Facts
-from phonerack.subjects.model.files.scaling import as_real
 from phonerack.subjects.model.inputs.dataset import LABELS, Sample
 from phonerack.subjects.model.protocol.values import Map, Tensor, Value, ValueSet
 

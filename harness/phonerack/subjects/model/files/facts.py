@@ -7,9 +7,8 @@ from typing import Literal, get_args
 
 from pydantic import BaseModel
 
-from phonerack.subjects.model.files.deciders import deciding_inputs
 from phonerack.subjects.model.files.graph import Graph, Layout, Port
-from phonerack.subjects.model.files.ranges import Range, input_ranges
+from phonerack.subjects.model.files.input_roles import Range, deciding_inputs, input_ranges
 from phonerack.subjects.model.protocol.types import ValueType, element_name
 
 Precision = Literal["full", "half", "quantised"]

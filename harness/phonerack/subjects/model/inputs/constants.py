@@ -9,9 +9,8 @@ import numpy as np
 
 from phonerack.errors import InputError, suggest
 from phonerack.spec.schema import truth
-from phonerack.subjects.model.files.arrays import Array, dtype_of, to_tensor
+from phonerack.subjects.model.files.arrays import Array, dtype_of, quantised, to_tensor
 from phonerack.subjects.model.files.facts import Facts
-from phonerack.subjects.model.files.scaling import quantised
 from phonerack.subjects.model.inputs.shapes import Shape, Shapes, by_tensor_name, fits, making_inputs, resolve_shapes
 from phonerack.subjects.model.keys.test import ModelCase
 from phonerack.subjects.model.protocol.types import STRING, ValueType, element_name, is_float, shape_text

@@ -7,9 +7,8 @@ from collections.abc import Collection, Mapping
 import numpy as np
 
 from phonerack.errors import InputError
-from phonerack.subjects.model.files.arrays import Array, dtype_of, to_array, to_tensor
+from phonerack.subjects.model.files.arrays import Array, dtype_of, quantised, refuse_clipping, to_array, to_tensor
 from phonerack.subjects.model.files.facts import Facts
-from phonerack.subjects.model.files.scaling import quantised, refuse_clipping
 from phonerack.subjects.model.inputs.dataset import LABELS
 from phonerack.subjects.model.inputs.shapes import fits, shape_advice, transposition
 from phonerack.subjects.model.protocol.types import STRING, ValueType, element_name, is_float, shape_text

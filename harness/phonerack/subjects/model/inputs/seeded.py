@@ -9,7 +9,7 @@ import numpy as np
 
 from phonerack.subjects.model.files.arrays import Array, blocks, dtype_of, to_tensor
 from phonerack.subjects.model.files.facts import Facts
-from phonerack.subjects.model.files.ranges import Range
+from phonerack.subjects.model.files.input_roles import Range
 from phonerack.subjects.model.inputs.shapes import Shape, Shapes
 from phonerack.subjects.model.protocol.types import STRING, ValueType, element_name, is_float
 from phonerack.subjects.model.protocol.values import Map, Value, ValueSet

@@ -53,7 +53,7 @@ def _scorer_name(name: str) -> str:
 class ModelKeys(SloKeys, OutputKeys, SubjectKeys):
     """A key that changes what runs belongs in `SubjectKeys`. Those here say how long it runs, and how it is judged."""
 
-    main_key = "model"
+    main_key, example = "model", "model: models/kws.onnx"
     ab_keys: ClassVar[set[str]] = {"runs", "warmup", "sustain_s", "regression", "tolerance"}
 
     warmup: Annotated[Runs | None, Key("How many calls each launch makes before timing starts.")] = None
@@ -167,8 +167,6 @@ class ModelKeys(SloKeys, OutputKeys, SubjectKeys):
             raise InputError(
                 f"{origin.where('values')}: with 'generate' the token loop fills the inputs. Remove 'values'."
             )
-        if self.model is None:
-            raise InputError(f"{origin.where()}: no model is named. Add a line such as 'model: models/kws.onnx'.")
         if self.expected and not (self.inputs or self.values):
             raise InputError(f"{origin.where('expected')}: 'expected' needs the 'inputs' that give it. Add them.")
         if self.generate and self.state:

@@ -7,13 +7,11 @@ from collections.abc import Collection, Iterator
 from dataclasses import asdict, replace
 
 from phonerack.errors import NotReady
-from phonerack.interfaces.checks import ComparingCheck, Draft, Sides
-from phonerack.interfaces.subjects import DeviceTest
+from phonerack.interfaces.kind import ComparingCheck, Sides
 from phonerack.measure.series import Series
-from phonerack.spec.doubts import Doubt
+from phonerack.spec.doubts import Doubt, Warn
 from phonerack.spec.metrics import TIMES, Topic
 from phonerack.spec.policy import Effort
-from phonerack.spec.warnings import Warn
 from phonerack.subjects.model.keys.test import ModelKeys
 from phonerack.subjects.model.launch.launcher import ModelLauncher
 from phonerack.subjects.model.launch.placement import mostly_on_cpu, split_text
@@ -26,13 +24,10 @@ from phonerack.support.json_type import Json
 from phonerack.verdict.evidence import PROVIDER, Finding
 
 
-class TimingCheck(ComparingCheck[ModelLauncher]):
-    def __init__(self, test: DeviceTest[ModelKeys], draft: Draft) -> None:
-        self._test, self._draft = test, draft
-
+class TimingCheck(ComparingCheck[ModelKeys, ModelLauncher]):
     @contextlib.contextmanager
     def around(self, main: Series[ModelLauncher]) -> Iterator[None]:
-        test, draft, launcher = self._test, self._draft, main.launcher
+        test, draft, launcher = self.test, self.draft, main.launcher
         staged, placement = launcher.staged, launcher.placement
         if not (test.is_optional or test.case.keys.limits_the_split) and (text := mostly_on_cpu(placement, staged)):
             draft.add(PROVIDER, [Finding("fail", "fallback", text)])
@@ -52,7 +47,7 @@ class TimingCheck(ComparingCheck[ModelLauncher]):
         self._compare_with_unpaced(main)
 
     def explain(self, sides: Sides[ModelLauncher], failed: Collection[Topic]) -> None:
-        self._draft.warnings += sides.old.launcher.setting_warnings()
+        self.draft.warnings += sides.old.launcher.setting_warnings()
 
     def _ratio_to_cpu(self, main: Series[ModelLauncher]) -> float | None:
         """A model that is split between providers is often slower than on the CPU alone, so one launch finds out."""
@@ -74,8 +69,8 @@ class TimingCheck(ComparingCheck[ModelLauncher]):
         if unpaced_ms := _median_ms(main, staged, request):
             ratio = main.metrics()["latency_p50_ms"] / unpaced_ms
             how = "alone and unpaced" if staged.subject.others else "unpaced"
-            self._draft.subject_details["unpaced_latency_p50_ms"] = unpaced_ms
-            self._draft.notes.append(
+            self.draft.subject_details["unpaced_latency_p50_ms"] = unpaced_ms
+            self.draft.notes.append(
                 f"at this pace a call takes {ratio:.2f} times as long as in one launch {how} ({unpaced_ms:.3g} ms)"
             )
 

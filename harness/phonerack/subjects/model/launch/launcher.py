@@ -9,9 +9,9 @@ from typing import Protocol, Self, TypeVar
 
 from phonerack.measure.launch import Launch, Plan, Reading
 from phonerack.measure.launcher import Launcher, LeasedDevice
+from phonerack.spec.doubts import Warn, Warned
 from phonerack.spec.metrics import BYTES_PER_MB, METRICS
 from phonerack.spec.policy import Effort
-from phonerack.spec.warnings import Warn, Warned
 from phonerack.subjects.model.backends.base import HasSessionConfig, WarnsOfModels
 from phonerack.subjects.model.backends.models import model_warnings
 from phonerack.subjects.model.backends.profile import Placement

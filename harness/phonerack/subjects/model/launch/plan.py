@@ -7,10 +7,9 @@ import statistics
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from phonerack.spec.doubts import Doubt
+from phonerack.spec.doubts import Doubt, Warn, Warned
 from phonerack.spec.metrics import LATE, PERCENTILES
 from phonerack.spec.policy import Effort
-from phonerack.spec.warnings import Warn, Warned
 from phonerack.subjects.model.protocol.request import Phase, RunPlan, Steady
 from phonerack.subjects.model.workloads.base import Workload
 

@@ -15,8 +15,8 @@ from phonerack.measure.power import (
     has_power,
     has_whole_volts,
     milliamps_per_unit,
+    rails_over_time_mw,
 )
-from phonerack.measure.rail_power import rails_over_time_mw
 from phonerack.spec.metrics import BYTES_PER_MB, LATE
 from phonerack.subjects.model.protocol.metrics import held_bytes
 from phonerack.subjects.model.protocol.request import Phase, RunPlan

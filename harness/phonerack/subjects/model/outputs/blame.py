@@ -10,8 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from phonerack.errors import HarnessError
-from phonerack.subjects.model.files.arrays import blocks, to_array, to_tensor
-from phonerack.subjects.model.files.scaling import in_terms_of
+from phonerack.subjects.model.files.arrays import blocks, in_terms_of, to_array, to_tensor
 from phonerack.subjects.model.keys.work import Tolerance
 from phonerack.subjects.model.outputs.judge import OutputJudge
 from phonerack.subjects.model.outputs.layers import Truth, first_wrong_layer, has_searchable_layers

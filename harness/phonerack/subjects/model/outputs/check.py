@@ -5,11 +5,10 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Protocol
+from typing import Protocol, cast
 
 from phonerack.errors import HarnessError, InputError
-from phonerack.interfaces.checks import Draft, OutputChanges, OutputsCheck, Sides
-from phonerack.interfaces.subjects import DeviceTest
+from phonerack.interfaces.kind import DeviceTest, Draft, OutputChanges, OutputsCheck, Sides
 from phonerack.measure.series import Series
 from phonerack.subjects.model.backends.models import find_model
 from phonerack.subjects.model.files.facts import FINEST_FIRST, Precision
@@ -21,6 +20,7 @@ from phonerack.subjects.model.launch.staged import StagedModel
 from phonerack.subjects.model.outputs.judge import OutputJudge, Right, session_precision
 from phonerack.subjects.model.protocol.transcript import LaunchFailed
 from phonerack.subjects.model.protocol.values import ValueSet
+from phonerack.subjects.model.subject import ModelSubject
 from phonerack.subjects.model.workloads.base import Workload
 from phonerack.verdict.evidence import Checked, CouldNotCheck, Evidence, Finding
 
@@ -45,7 +45,7 @@ class Scoring(Protocol):
     def scored_outputs(self) -> set[str]: ...
 
 
-class ModelOutputsCheck(OutputsCheck[ModelLauncher]):
+class ModelOutputsCheck(OutputsCheck[ModelKeys, ModelLauncher]):
     def __init__(
         self,
         test: DeviceTest[ModelKeys],
@@ -55,8 +55,9 @@ class ModelOutputsCheck(OutputsCheck[ModelLauncher]):
         scoring: Scoring | None,
         draft: Draft,
     ) -> None:
+        super().__init__(test, draft)
         keys = test.case.keys
-        self._tolerance, self._scoring, self._draft, self._right = keys.tolerance, scoring, draft, None
+        self._tolerance, self._scoring, self._right = keys.tolerance, scoring, None
         has_other_reference = reference is not None and reference.model.sha256 != workload.model.sha256
         self._is_judged_otherwise = bool(not keys.check_outputs or keys.expected or has_other_reference)
         if keys.check_outputs:
@@ -75,9 +76,9 @@ class ModelOutputsCheck(OutputsCheck[ModelLauncher]):
         try:
             yield
         finally:
-            self._draft.doubts += judge.doubts
+            self.draft.doubts += judge.doubts
             if judge.last is not None or judge.problems:
-                self._draft.evidence.append((self.names[0], self._wrong(judge) if judge.problems else Checked()))
+                self.draft.evidence.append((self.names[0], self._wrong(judge) if judge.problems else Checked()))
 
     def changes(self, sides: Sides[ModelLauncher]) -> OutputChanges:
         old, new = sides.old.launcher, sides.new.launcher
@@ -97,8 +98,8 @@ class ModelOutputsCheck(OutputsCheck[ModelLauncher]):
 
         if reason := too_sensitive(judge):
             return CouldNotCheck("input", reason)
-        draft, lines = self._draft, judge.problem_lines()
-        older = ((name, subject().workload) for name, subject in draft.old_subjects.items())
+        draft, lines = self.draft, judge.problem_lines()
+        older = ((name, cast(ModelSubject, subject()).workload) for name, subject in draft.old_subjects.items())
         with (
             draft.explaining(),
             contextlib.suppress(HarnessError, LaunchFailed),
@@ -142,7 +143,7 @@ def _output_changes(
     old: StagedModel, new: StagedModel, tolerance: Tolerance, old_name: str, after: ValueSet | None
 ) -> OutputChanges:
     """Launches the old side once more on the new side's inputs, and the new side too unless `after` has its outputs."""
-    from phonerack.subjects.model.files.scaling import in_terms_of
+    from phonerack.subjects.model.files.arrays import in_terms_of
     from phonerack.subjects.model.tolerance.compare import distances  # here, because it needs numpy
     from phonerack.subjects.model.workloads.counterparts import as_expected
 

@@ -9,8 +9,7 @@ from pathlib import Path
 from phonerack.errors import InputError
 from phonerack.measure.launch import Launch
 from phonerack.measure.launcher import EarlyVerdict
-from phonerack.spec.doubts import Doubt
-from phonerack.spec.warnings import Warn, Warned
+from phonerack.spec.doubts import Doubt, Warn, Warned
 from phonerack.subjects.model.backends.models import explain_load
 from phonerack.subjects.model.custom_ops.libraries import lacking_operator
 from phonerack.subjects.model.details import ModelDetails
@@ -23,7 +22,8 @@ from phonerack.subjects.model.launch.staged import StagedModel
 from phonerack.subjects.model.protocol.request import RunPlan
 from phonerack.subjects.model.protocol.transcript import LaunchFailed, Transcript
 from phonerack.subjects.model.protocol.values import ValueSet, by_step, decode, each_step, read_values
-from phonerack.subjects.model.workloads.base import Workload
+from phonerack.subjects.model.workloads.base import Differences, Workload
+from phonerack.support.cache import cache_dir, code_sha256, digest, made_once
 from phonerack.support.json_type import Json
 from phonerack.verdict.evidence import Finding
 
@@ -147,7 +147,7 @@ class OutputJudge(Feature):
 
     def instability(self, first: ValueSet, second: ValueSet) -> str | None:
         """Says so if two runs on the same inputs differ by more than the tolerance."""
-        if not (changed := self.differences(second, first)):
+        if first == second or not (changed := self.differences(second, first)):
             return None
         return (
             f"the model is not deterministic: {', '.join(map(repr, changed))} changed between two runs on the same"
@@ -163,8 +163,8 @@ class OutputJudge(Feature):
         if sha256 in self._known:
             return
         actual = transcript.outputs()
-        found = self.staged.workload.differences(actual, self.expected(), self._tolerance, self.precision())
-        gaps = self.staged.workload.gaps(actual)
+        is_plain = actual == self.expected() and self._has_no_remark(actual, sha256)
+        found, gaps = (Differences(), Differences()) if is_plain else self._remarks(actual, self.expected())
         self.last, self._known = actual, [*self._known, sha256][-_KNOWN_DIGESTS:]
         self._warnings += found.warnings + gaps.warnings
         if not (gaps.is_empty and (self.expected_file or self._scored)):  # then the user has judged them otherwise
@@ -172,6 +172,20 @@ class OutputJudge(Feature):
         if (found.problems or gaps.problems) and not self.problems:
             self.problems, self.wrong = gaps.problems | found.problems, actual
             self.useless = gaps.problems.keys() - found.problems.keys()
+
+    def _remarks(self, actual: ValueSet, expected: ValueSet) -> tuple[Differences, Differences]:
+        workload = self.staged.workload
+        return workload.differences(actual, expected, self._tolerance, self.precision()), workload.gaps(actual)
+
+    def _has_no_remark(self, right: ValueSet, sha256: str) -> bool:
+        """Whether outputs that are exactly right hold real numbers. It is cached, so that a warm run needs no numpy."""
+
+        def write(target: Path) -> None:
+            target.write_text(str(self._remarks(right, right) == (Differences(), Differences())))
+
+        workload = self.staged.workload
+        key = digest(code_sha256(), sha256, workload.identity(), workload.outputs, str(self._tolerance))
+        return made_once(cache_dir("outputs") / key, write).read_text() == "True"
 
     def _require_finite(self, transcript: Transcript) -> None:
         """A state can blow up after a good start. Raises EarlyVerdict for a NaN or an infinity that is new."""

@@ -8,14 +8,15 @@ from collections.abc import Collection, Iterator
 from dataclasses import asdict, dataclass, replace
 
 from phonerack.errors import HarnessError
-from phonerack.interfaces.checks import ComparingCheck, Draft, Sides
+from phonerack.interfaces.kind import ComparingCheck, DeviceTest, Draft, Sides
 from phonerack.measure.series import Series
+from phonerack.spec.doubts import Warn
 from phonerack.spec.metrics import Topic
-from phonerack.spec.warnings import Warn
 from phonerack.subjects.model.backends.base import TakesProfiles
 from phonerack.subjects.model.backends.models import read_graph
 from phonerack.subjects.model.backends.profile import Inference, NodeRun, Profiled, ProfileSource
 from phonerack.subjects.model.details import ModelDetails
+from phonerack.subjects.model.keys.test import ModelKeys
 from phonerack.subjects.model.launch.launcher import ModelLauncher
 from phonerack.subjects.model.launch.plan import profile_plan
 from phonerack.subjects.model.launch.staged import StagedModel
@@ -31,9 +32,9 @@ _NAMED = 3
 _MAX_STEPS = 8
 
 
-class ProfileCheck(ComparingCheck[ModelLauncher]):
-    def __init__(self, draft: Draft) -> None:
-        self._draft = draft
+class ProfileCheck(ComparingCheck[ModelKeys, ModelLauncher]):
+    def __init__(self, test: DeviceTest[ModelKeys], draft: Draft) -> None:
+        super().__init__(test, draft)
         self._slowdowns: list[Sides[ModelLauncher]] = []
         """The A/Bs that the old side won."""
 
@@ -44,7 +45,7 @@ class ProfileCheck(ComparingCheck[ModelLauncher]):
     @contextlib.contextmanager
     def around(self, main: Series[ModelLauncher]) -> Iterator[None]:
         yield
-        draft = self._draft
+        draft = self.draft
         broken = {one.limit.metric.topic for one in draft.limits if one.judgement.verdict == "fail"}
         if not (main.effort.wants_profile or broken - {Topic.SIZE, Topic.ACCURACY} or self._slowdowns):
             return
@@ -60,7 +61,7 @@ class ProfileCheck(ComparingCheck[ModelLauncher]):
                 draft.warnings.append(Warn.NOT_SHOWN.of(text))
 
     def _add_own(self, profiles: Profiles, names_slowest: bool) -> None:
-        draft, phases = self._draft, profiles.phases
+        draft, phases = self.draft, profiles.phases
         draft.notes += profiles.notes
         draft.subject_details |= ModelDetails(
             profile=[entry for phase, profile in phases.items() for entry in profile.entries(phase)],

@@ -9,8 +9,7 @@ from pathlib import Path
 from typing import ClassVar, Self
 
 from phonerack.errors import InputError
-from phonerack.spec.doubts import Doubt
-from phonerack.spec.warnings import Warned
+from phonerack.spec.doubts import Doubt, Warned
 from phonerack.subjects.model.backends.base import Backend
 from phonerack.subjects.model.backends.models import backend_of
 from phonerack.subjects.model.custom_ops.libraries import CustomOps

@@ -7,9 +7,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from phonerack.errors import InputError
-from phonerack.subjects.model.files.arrays import to_array, to_tensor
+from phonerack.subjects.model.files.arrays import as_real, to_array, to_tensor
 from phonerack.subjects.model.files.facts import Facts
-from phonerack.subjects.model.files.scaling import as_real
 from phonerack.subjects.model.files.source import Model
 from phonerack.subjects.model.inputs.fitting import as_inputs, fitted
 from phonerack.subjects.model.inputs.shapes import transposition

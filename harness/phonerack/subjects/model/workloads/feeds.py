@@ -56,8 +56,7 @@ def _given(case: ModelCase, model: Model, constant: tuple[str, ...]) -> Path:
     types, required = facts.inputs | facts.defaults, [name for name in facts.inputs if name not in constant]
 
     def make() -> list[ValueSet]:
-        from phonerack.subjects.model.files.arrays import to_array
-        from phonerack.subjects.model.files.scaling import quantised, refuse_clipping
+        from phonerack.subjects.model.files.arrays import quantised, refuse_clipping, to_array
 
         values = data.read(types, required, scaled=facts.scales, aliases=facts.input_aliases)
         scaled = {name: one for name, one in values.items() if name in facts.scales and isinstance(one, Tensor)}

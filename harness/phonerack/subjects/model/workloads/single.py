@@ -7,9 +7,8 @@ from pathlib import Path
 from typing import Self
 
 from phonerack.errors import InputError, Unavailable, suggest
-from phonerack.spec.doubts import MADE_UP_INPUTS, Doubt
+from phonerack.spec.doubts import MADE_UP_INPUTS, Doubt, Warn
 from phonerack.spec.metrics import TIMES
-from phonerack.spec.warnings import Warn
 from phonerack.subjects.model.backends.base import ResizesInputs
 from phonerack.subjects.model.backends.models import backend_of, intermediates_of, with_signature
 from phonerack.subjects.model.files.facts import Facts, Precision
@@ -109,7 +108,7 @@ class SingleInference(Workload):
     def differences(
         self, actual: ValueSet, expected: ValueSet, tolerance: Tolerance, precision: Precision
     ) -> Differences:
-        from phonerack.subjects.model.files.scaling import in_terms_of
+        from phonerack.subjects.model.files.arrays import in_terms_of
         from phonerack.subjects.model.tolerance.compare import differences
 
         facts = self.model.facts

@@ -8,7 +8,7 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from phonerack.errors import InputError
-from phonerack.spec.warnings import Warn, Warned
+from phonerack.spec.doubts import Warn, Warned
 from phonerack.subjects.model.backends.base import HasSessionConfig
 from phonerack.subjects.model.backends.onnxruntime.qnn import refuse_unknown_options, wanted_hardware
 from phonerack.subjects.model.files.facts import Facts

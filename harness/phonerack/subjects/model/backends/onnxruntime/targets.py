@@ -14,8 +14,7 @@ from phonerack.errors import InputError, refuse_if_full
 from phonerack.subjects.model.backends.models import facts_of
 from phonerack.subjects.model.backends.onnxruntime.tool_process import call_tool
 from phonerack.subjects.model.files.source import Model
-from phonerack.support.files import temporary_folder
-from phonerack.support.own_files import not_ours, require_replaceable
+from phonerack.support.files import not_ours, require_replaceable, temporary_folder
 from phonerack.support.paths import absolute, shown
 
 MARK = {"phonerack.edit": "1"}

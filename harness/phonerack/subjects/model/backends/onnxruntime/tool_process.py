@@ -12,8 +12,7 @@ from typing import Any
 from phonerack.errors import InputError, refuse_if_full
 from phonerack.subjects.model.protocol.transcript import brief
 from phonerack.support.cache import cache_dir, quiet_machine
-from phonerack.support.files import writing_in
-from phonerack.support.own_files import require_room
+from phonerack.support.files import require_room, writing_in
 from phonerack.support.process import ProcessError, run_process
 
 _TIMEOUT_S = 3600

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
-from phonerack.spec.warnings import Warn
+from phonerack.spec.doubts import Warn
 from phonerack.subjects.model.backends.models import find_model
 from phonerack.subjects.model.details import ModelDetails
 from phonerack.subjects.model.files.facts import Precision
