@@ -41,14 +41,15 @@ def run(folder: Path) -> Iterator[Figure]:
     (folder / "bare.py").write_text(BARE)
     for name, keys in {"adaptive run counts": "", "only 20 runs a launch": "warmup: 3\nruns: 20"}.items():
         (folder / "m.slo.yaml").write_text(f"model: m.onnx\nthreads: 1\nmax: {{latency_p50_ms: 1000}}\n{keys}")
-        ratios = [_ratio(folder, start_s) for _ in range(4)][1:]  # the first fills the cache
+        ratios = [_ratio(folder) for _ in range(16)][1:]  # the first fills the cache
         note = "against its launches as bare scripts, after pytest's own start"
         yield Figure(
             f"a warm host test, {name}", statistics.median(ratios), "times", at_most=None if keys else 1.3, note=note
         )
 
 
-def _ratio(folder: Path, start_s: float) -> float:
+def _ratio(folder: Path) -> float:
+    start_s = wall_s(folder, *PYTEST, "test_plain.py", *WITHOUT_US)
     ours_s = wall_s(folder, *PYTEST, "m.slo.yaml", "--devices=host", "--slo-results=out")
     launches = json.loads((folder / "out/results.jsonl").read_text())["launches"]
     counts = [1 + launch["warmup_runs"] + len(launch["latencies_ns"]) for launch in launches]

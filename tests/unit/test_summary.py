@@ -101,3 +101,13 @@ def test_the_first_releases_results_show_old_and_new_values_in_about_100_columns
     assert "grown phone-cpu model_size_mb fail 0.00116 0.00225 +93.7 % -" in shown(records)
     lines = terminal.summary(records, colour=False)
     assert max(len(line) for line in lines if "-cpu" in line) <= 110  # one row has the longest name of any metric
+
+
+def test_a_table_lines_up_wide_characters_and_colours_only_verdicts():
+    rows = [("模型", "fail (latency)", "1.5"), ("pass\n1", "pass", "12")]
+    assert terminal.render_table(("test", "verdict"), ("ms",), rows, colour=True).splitlines() == [
+        "test    verdict          ms",
+        "---------------------------",
+        "模型    \x1b[31mfail (latency)\x1b[0m  1.5",
+        "pass 1  \x1b[32mpass\x1b[0m             12",
+    ]

@@ -12,7 +12,6 @@ import pytest
 from phonerack.compare.which_commit import SKIP_COMMIT
 from phonerack.devices.charging import resume_abandoned
 from phonerack.errors import as_harness_error
-from phonerack.plugin.changed import OnlyChanged
 from phonerack.plugin.collection import DeviceCollection
 from phonerack.plugin.flags import with_ini_sources
 from phonerack.plugin.no_start import report_unless_it_starts
@@ -63,6 +62,8 @@ def activate(config: pytest.Config) -> None:
     config.pluginmanager.register(run)
     config.pluginmanager.register(DeviceCollection(config, run))
     if config.option.slo_changed:
+        from phonerack.plugin.changed import OnlyChanged
+
         config.pluginmanager.register(OnlyChanged(config, run))
     config.pluginmanager.register(Outcomes(config.option.slo_strict, config.option.slo_error_exit == SKIP_COMMIT))
     if not is_worker:

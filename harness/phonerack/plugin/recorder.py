@@ -15,7 +15,6 @@ import pytest
 from phonerack.errors import HarnessError, as_harness_error
 from phonerack.plugin.flags import BASELINE_RUNTIME, only_lists_tests
 from phonerack.plugin.gone_devices import gone_from_pools
-from phonerack.plugin.pull_request import Loosened
 from phonerack.plugin.run import Run
 from phonerack.plugin.stash import NO_MATCH, NO_START
 from phonerack.plugin.workers import Spool, WorkerDeaths
@@ -49,7 +48,11 @@ class Recorder:
             if self._runs_tests:
                 self._file.prepare()
             spool = exits.enter_context(tempfile.TemporaryDirectory(prefix="phonerack-", ignore_cleanup_errors=True))
-            self._loosened = Loosened(config, run.options.against(Path.cwd())) if run.options.against else None
+            self._loosened = None
+            if run.options.against:
+                from phonerack.plugin.pull_request import Loosened
+
+                self._loosened = Loosened(config, run.options.against(Path.cwd()))
         except (HarnessError, OSError) as error:
             raise pytest.UsageError(str(as_harness_error(error))) from None
         run.spool = self._spool = Spool(Path(spool))

@@ -23,7 +23,6 @@ from phonerack.history.store import History
 from phonerack.interfaces.options import Options, allowed_problems
 from phonerack.plugin.flags import ACCEPT, RUNTIME
 from phonerack.plugin.gone_devices import GoneDevice, gone_devices
-from phonerack.plugin.pull_request import with_old_runtime
 from phonerack.plugin.workers import GROUP_PREFIX, Spool
 from phonerack.spec.doubts import Warn
 from phonerack.spec.runtime import Runtime, default_runtime, parse_runtime
@@ -153,6 +152,8 @@ def _with_comparisons(options: Options, config: pytest.Config, say: Progress) ->
     against = functools.partial(merge_base, ref=option.slo_against) if option.slo_against else None
     options = replace(options, named_runtime=parse_runtime(option.slo_runtime, RUNTIME.name))
     if against:  # a bad ref fails now, and not in every test
+        from phonerack.plugin.pull_request import with_old_runtime
+
         options = with_old_runtime(options, config, against(Path.cwd()))
     history = History(absolute(option.slo_history), option.slo_accept, say) if option.slo_history else None
     baseline = parse_runtime(option.slo_baseline_runtime, "--slo-baseline-runtime")

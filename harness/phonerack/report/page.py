@@ -28,7 +28,7 @@ _MAX_READINGS = 1000  # of one device
 _SCRIPTS = "tables.js", "plots.js", "charts.js", "operators.js", "result.js", "main.js"
 
 
-def page(views: list[View], remarks: list[str], caveat: str | None, notices: list[str]) -> str:
+def page(views: list[View], remarks: list[str], caveat: str | None, notices: list[str]) -> bytes:
     views = sorted(views, key=lambda view: _urgency(view.row))
     rows = [view.row | {"link": link} for view, link in zip(views, _links(views), strict=True)]
     table = METRICS | {name: metric for view in views for name, metric in view.metrics.items()}
@@ -40,11 +40,11 @@ def page(views: list[View], remarks: list[str], caveat: str | None, notices: lis
         "higher_is_better": [name for name, metric in table.items() if metric.higher_is_better],
         "old_side_names": OLD_SIDE_NAMES,
     }
-    scripts = [_chart_library(), "\n".join(_part(name) for name in _SCRIPTS)]
-    hashes = (base64.b64encode(hashlib.sha256(script.encode()).digest()).decode() for script in scripts)
-    environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
+    scripts = [_chart_library(), "\n".join(_part(name) for name in _SCRIPTS).encode()]
+    hashes = (base64.b64encode(hashlib.sha256(script).digest()).decode() for script in scripts)
+    environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True, optimized=False)
     environment.filters["number"] = number_text
-    return environment.from_string(_part("page.html")).render(
+    markup = environment.from_string(_part("page.html")).render(
         counts=Counter(row["standing"] for row in rows),
         started=min(filter(None, (row["started"] for row in rows)), default=None),
         caveat=caveat,
@@ -59,9 +59,11 @@ def page(views: list[View], remarks: list[str], caveat: str | None, notices: lis
         style=_part("page.css"),
         # Without a "<", nothing in it can end its element.
         data=json.dumps(data | {"readings": _readings(views)}, separators=(",", ":")).replace("<", "\\u003c"),
-        scripts=scripts,
         allowed_scripts=" ".join(f"'sha256-{digest}'" for digest in hashes),
     )
+    # The scripts stay out of the template: passing their 5 MB through it takes longer than all the rest.
+    tags = (b"<script>%b</script>" % script for script in scripts)
+    return b"\n".join([markup.encode(errors="replace"), *tags, b"</body>\n</html>"])
 
 
 def _urgency(row: Row) -> tuple[bool, bool, int, str]:
@@ -104,11 +106,11 @@ def _part(name: str) -> str:
     return (_PARTS / name).read_text(encoding="utf-8")
 
 
-def _chart_library() -> str:
+def _chart_library() -> bytes:
     package = importlib.util.find_spec("plotly")  # not imported: only its script is wanted
     if package is None or package.origin is None:
         raise Unavailable("report.html needs the package plotly. Install it with pip.")
-    return (Path(package.origin).parent / "package_data" / "plotly.min.js").read_text(encoding="utf-8")
+    return (Path(package.origin).parent / "package_data" / "plotly.min.js").read_bytes()
 
 
 def _profiles(views: list[View]) -> list[Row]:

@@ -98,8 +98,8 @@ class Reports:
         return f"The run also had {count} problem(s) without a result. See pytest's output." if count else None
 
 
-def _write(path: Path, text: str) -> None:
+def _write(path: Path, content: str | bytes) -> None:
     require_ours(path)
     path.parent.mkdir(parents=True, exist_ok=True)
     with replacing(path) as partial:
-        partial.write_bytes(text.encode(errors="replace"))
+        partial.write_bytes(content if isinstance(content, bytes) else content.encode(errors="replace"))

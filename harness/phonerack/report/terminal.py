@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
-import io
+import re
 import textwrap
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import starmap
+
+from rich.cells import cell_len
 
 from phonerack.report.notices import ProblemGroup, counts_text, notices, problems, slow_phones, some, waivers_first
 from phonerack.report.results_file import Record
@@ -16,27 +19,22 @@ from phonerack.verdict.evidence import WORST_FIRST
 from phonerack.verdict.numbers import change_text, number_text
 
 _WIDTH, _MOST_PASSING_ROWS = 100, 12
-_STYLES = {"pass": "green", "fail": "red", "error": "red", "inconclusive": "yellow"}
+_COLOURS = {"pass": 32, "fail": 31, "error": 31, "inconclusive": 33}
 
 
-def render_table(
-    left: Sequence[str], right: Sequence[str], rows: Iterable[Sequence[str | tuple[str, str]]], colour: bool = False
-) -> str:
-    """A cell is text, or text and its style. Columns are never cut to fit: a log is read in another window."""
-    from rich import box  # here, because every worker loads this module and none draws a table
-    from rich.console import Console
-    from rich.table import Table as Grid
-    from rich.text import Text
+def render_table(left: Sequence[str], right: Sequence[str], rows: Iterable[Sequence[str]], colour: bool = False) -> str:
+    """Columns are never cut to fit, because a log is read in another window. With `colour`, verdicts are coloured."""
+    cells = [[re.sub("[\t\n]", " ", printable(cell)) for cell in row] for row in ([*left, *right], *rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
 
-    table = Grid(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0), safe_box=True)
-    for header in (*left, *right):
-        table.add_column(Text(printable(header)), justify="left" if header in left else "right", no_wrap=True)
-    for row in rows:
-        cells = ((cell, "") if isinstance(cell, str) else cell for cell in row)
-        table.add_row(*(Text.assemble((printable(text), style)) for text, style in cells))  # never markup
-    out = io.StringIO()
-    Console(file=out, width=1000, force_terminal=colour, no_color=not colour, highlight=False).print(table)
-    return "\n".join(line.rstrip() for line in out.getvalue().replace("─", "-").splitlines())
+    def shown(column: int, cell: str) -> str:
+        space = " " * (widths[column] - cell_len(cell))
+        if colour and column == len(left) - 1 and (code := _COLOURS.get(cell.partition(" ")[0])):
+            cell = f"\x1b[{code}m{cell}\x1b[0m"
+        return cell + space if column < len(left) else space + cell
+
+    header, *lines = ("  ".join(starmap(shown, enumerate(row))) for row in cells)
+    return "\n".join(line.rstrip() for line in (header, "-" * cell_len(header), *lines))
 
 
 def columns_for(results_metrics: Iterable[Mapping[str, float]]) -> dict[str, str]:
@@ -98,10 +96,7 @@ def _problem_lines(problem: ProblemGroup, colour: bool) -> list[str]:
 
 def _table_lines(whole: Table, colour: bool, is_verbose: bool) -> list[str]:
     table, left_out = (whole, 0) if is_verbose else shortened(whole, _MOST_PASSING_ROWS)
-    rows: list[list[str | tuple[str, str]]] = []
-    for row in table.rows:
-        *names, verdict = table.left_cells(row)
-        rows.append([*names, (verdict, _STYLES.get(row.verdict, "")), *row.figures])
+    rows = [[*table.left_cells(row), *row.figures] for row in table.rows]
     lines = [f"{table.title}:", *render_table(table.left, table.figures, rows, colour).splitlines()]
     if left_out:
         lines.append(f"and {left_out} more without a problem. Run with -v, or read summary.md, to see them.")

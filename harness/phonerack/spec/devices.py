@@ -179,7 +179,7 @@ def unread_devices_files(in_use: Path | None) -> list[str]:
 
 def load_devices_file(path: Path | None) -> DevicesFile:
     if path is None:
-        return DevicesFile()
+        return DevicesFile.model_construct()
     data, origin = read_yaml(path)
     file = validated(DevicesFile, data, origin)
     owners: dict[str, str] = {}

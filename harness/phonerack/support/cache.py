@@ -65,8 +65,8 @@ def digest(*parts: object) -> str:
 
 @functools.cache
 def tree_sha256(folder: Path, *suffixes: str) -> str:
-    files = (path for path in folder.rglob("*") if path.suffix in suffixes)
-    return digest({path.relative_to(folder).as_posix(): file_sha256(path) for path in files})
+    files = {path.relative_to(folder).as_posix(): path for suffix in suffixes for path in folder.rglob(f"*{suffix}")}
+    return digest({name: hashlib.sha256(path.read_bytes()).hexdigest() for name, path in files.items()})
 
 
 def code_sha256() -> str:
