@@ -12,8 +12,9 @@ if TYPE_CHECKING:
     from phonerack import model
     from phonerack.api import OnDevice, Rack
     from phonerack.errors import CheckFailed, HarnessError, MetricUnavailable
+    from phonerack.verdict.limits import judge_limit
     from phonerack.verdict.result import Result
-    from phonerack.verdict.votes import judge_limit, judge_regression
+    from phonerack.verdict.votes import judge_regression
 
 __all__ = [
     "CheckFailed",

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from phonerack.cli import main
+from phonerack.cli.ranking import at_once
 from phonerack.errors import InputError
-from phonerack.gate.at_once import at_once
 from phonerack.gate.lab import Lab
 from phonerack.interfaces.options import Options
 from phonerack.kinds import load_cases

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import json
+import threading
 from argparse import Namespace
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, wait
 from contextlib import closing
 from pathlib import Path
+from typing import TypeVar
 
 from phonerack.cli.common import chosen_targets, parse_shapes, say, show
 from phonerack.devices.inventory import Inventory
 from phonerack.devices.targets import Target, narrowed
 from phonerack.errors import FreeDimensions, InputError, suggest
-from phonerack.gate.at_once import at_once
 from phonerack.gate.gate import Gate
 from phonerack.gate.lab import Lab
 from phonerack.interfaces.options import Options, allowed_problems
@@ -32,6 +35,8 @@ from phonerack.tune.tuner import tune_on
 from phonerack.verdict.result import Result
 
 _ONLY_HOST = "no phone was found, so this machine is measured"
+_TIDYING_S = 20
+T = TypeVar("T")
 
 
 def run_bench(args: Namespace) -> int:
@@ -146,3 +151,44 @@ def _targets(inventory: Inventory, selector: str | None, case: ModelCase) -> lis
     if targets := narrowed(targets, inventory.terms(case.keys.devices, where)):
         return targets
     raise InputError(f"{where}: the case is for none of the selected devices. Change 'devices' or --devices.")
+
+
+def at_once(
+    targets: Sequence[Target], work: Callable[[Target, Progress], T], progress_of: Callable[[str], Progress]
+) -> list[T]:
+    """Returns the results in the order of `targets`. Ctrl-C ends each device's work when it next reports progress."""
+    if len(targets) == 1:
+        return [work(targets[0], progress_of(targets[0].name))]
+    stop = threading.Event()
+
+    def run(target: Target, outcome: Future[T]) -> None:
+        try:
+            outcome.set_result(work(target, _ending_at(stop, progress_of(target.name))))
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    outcomes: list[Future[T]] = [Future() for _ in targets]
+    try:
+        for target, outcome in zip(targets, outcomes, strict=True):
+            threading.Thread(target=run, args=(target, outcome), daemon=True).start()
+        # Each call to a device has a deadline. An unbroken wait would miss a signal to another thread.
+        while wait(outcomes, 0.1).not_done:
+            pass
+    except KeyboardInterrupt:
+        stop.set()
+        wait(outcomes, _TIDYING_S)
+        raise
+    return [outcome.result() for outcome in outcomes]
+
+
+def _ending_at(stop: threading.Event, progress: Progress) -> Progress:
+    has_raised = False
+
+    def report(message: str) -> None:
+        nonlocal has_raised
+        if stop.is_set() and not has_raised:  # only once, so that putting the device back is not interrupted too
+            has_raised = True
+            raise KeyboardInterrupt
+        progress(message)
+
+    return report

@@ -10,9 +10,8 @@ from phonerack.measure.launch import Launch
 from phonerack.measure.series import Series
 from phonerack.spec.metrics import Sampling
 from phonerack.spec.policy import Effort, Limit
-from phonerack.verdict.limits import LOOKS, JudgedLimit, on_one_value, vote
+from phonerack.verdict.limits import LOOKS, Ballot, JudgedLimit, on_one_value, vote
 from phonerack.verdict.numbers import beside
-from phonerack.verdict.votes import Ballot
 
 USUAL_LAUNCHES = 3  # when no limit needs a vote
 

@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
+import argparse
+import configparser
 import fnmatch
-from collections.abc import Iterator
-from dataclasses import replace
+import shlex
+import tomllib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import pytest
 
@@ -15,14 +20,20 @@ from phonerack.errors import InputError
 from phonerack.history.git import MergeBase
 from phonerack.interfaces.options import Options
 from phonerack.kinds import all_keys
-from phonerack.plugin.flags import RUNTIME
-from phonerack.plugin.settings_file import SETTINGS_NAMES, settings_of
+from phonerack.plugin.flags import FLAGS, RUNTIME, Flag
 from phonerack.report.results_file import Record
 from phonerack.spec.devices import find_devices_file
 from phonerack.spec.file_names import DEVICES_NAMES
 from phonerack.spec.runtime import parse_runtime
-from phonerack.support.paths import shown, stable_name
+from phonerack.support.paths import absolute, shown, stable_name
 
+_SECTIONS = {
+    **dict.fromkeys(("pytest.toml", ".pytest.toml", "pytest.ini", ".pytest.ini"), "pytest"),
+    "pyproject.toml": "tool.pytest",
+    "tox.ini": "pytest",
+    "setup.cfg": "tool:pytest",
+}
+"""The files in the order in which pytest tries them, each with its section."""
 _PACKAGE_LISTS = (
     "*requirements*.txt",
     "*requirements*.in",
@@ -37,7 +48,7 @@ _ENVIRONMENT = (
     "Pipfile",
     "environment.y*ml",
     *_PACKAGE_LISTS,
-    *SETTINGS_NAMES,
+    *_SECTIONS,
     *DEVICES_NAMES,
 )
 
@@ -103,3 +114,54 @@ def _changed_surroundings(config: pytest.Config, base: MergeBase) -> Iterator[st
             yield f"{shown(path)}, which says where and when tests run, has changed"
         elif path.suffix == ".py" and (copy := base.export(path)) and b"on_device" in copy.read_bytes():
             yield f"{shown(path)} has changed, and the keys of its tests are not compared with their old ones"
+
+
+@dataclass(frozen=True)
+class Settings:
+    folder: Path
+    values: dict[str, Any]
+
+    def in_addopts(self, flag: Flag) -> list[str]:
+        parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+        parser.add_argument(flag.name, dest="given", action="append", nargs="?", default=[], const="true")
+        addopts = self.values.get("addopts", [])
+        words = shlex.split(addopts) if isinstance(addopts, str) else addopts
+        return list(parser.parse_known_args(words)[0].given)
+
+    def in_key(self, flag: Flag) -> list[str]:
+        value = self.values.get(flag.key, [])
+        lines = value if isinstance(value, list) else str(value).splitlines()
+        given = [line.strip() for line in lines if line.strip()]
+        return [flag.anchor(self.folder, line) for line in given] if flag.anchor else given
+
+    def selecting(self) -> dict[str, Any]:
+        """Returns the settings that decide which tests run, and how they are judged."""
+        names = {"addopts", "testpaths", "norecursedirs", "python_files", *(flag.key for flag in FLAGS)}
+        return {name: value for name, value in self.values.items() if name in names}
+
+
+def settings_of(config: pytest.Config, locate: Callable[[Path], Path | None]) -> Settings:
+    """Finds the file as pytest does. `locate` gives the copy to read in place of a path, or None if there is none."""
+    start = config.inipath.parent if config.inipath else config.invocation_params.dir
+    candidates = [folder / name for folder in (start, *start.parents) for name in _SECTIONS]
+    for path in [absolute(config.option.inifilename)] if config.option.inifilename else candidates:
+        copy = locate(path)
+        if copy and copy.is_file() and (values := _section(copy)) is not None:
+            return Settings(path.parent, values)
+    return Settings(start, {})
+
+
+def _section(path: Path) -> dict[str, Any] | None:
+    """A file that cannot be read set nothing, because pytest did not start with it."""
+    name = _SECTIONS.get(path.name, "tool.pytest" if path.suffix == ".toml" else "pytest")
+    try:
+        if path.suffix != ".toml":
+            parser = configparser.ConfigParser(interpolation=None)
+            parser.read(path, encoding="utf-8-sig")
+            return dict(parser[name])
+        table = tomllib.loads(path.read_text(encoding="utf-8"))
+        for part in name.split("."):
+            table = table[part]
+        return dict(table.get("ini_options", table))
+    except (KeyError, ValueError, configparser.Error):
+        return None

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import math
 import statistics
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Literal
 
-from phonerack.spec.metrics import Sampling
+from phonerack.spec.metrics import Metric, Sampling
 from phonerack.spec.policy import Limit
 from phonerack.support.json_type import Json
+from phonerack.verdict import limits
 from phonerack.verdict.evidence import Checked, Finding
 from phonerack.verdict.numbers import beside
 
@@ -114,3 +115,40 @@ def on_one_value(limits: Iterable[Limit], metrics: Mapping[str, float]) -> list[
     """Judges each limit whose metric is there, with no vote."""
     known = (limit for limit in limits if limit.metric.name in metrics)
     return [JudgedLimit(one, vote([metrics[one.metric.name]], one.value, one.is_minimum)) for one in known]
+
+
+Values = Mapping[str, float]
+
+
+def judge_limit(launch: Callable[[], float], limit: float, higher_is_better: bool = False) -> LimitJudgement:
+    """Calls `launch` from 2 to 15 times, and says whether the typical launch keeps to `limit`."""
+    ballot = Ballot([Limit(Metric("value", "value"), limit, higher_is_better)])
+    while not (decided := ballot.add({"value": float(launch())})):
+        pass
+    return decided[0].judgement
+
+
+class Ballot:
+    """The vote of a test's launches on its limits. A limit that is decided is not voted on again."""
+
+    def __init__(self, undecided: Sequence[Limit], launches: int | None = None) -> None:
+        """With `launches`, there is one vote after exactly that many."""
+        self.undecided, self._launches = list(undecided), launches
+        self.seen: list[Values] = []
+
+    def add(self, values: Values) -> list[JudgedLimit]:
+        """Counts one more launch, and returns the limits that it decides."""
+        self.seen.append(values)
+        looks = (self._launches,) if self._launches else limits.LOOKS
+        if len(self.seen) not in looks:
+            return []
+        judged = [JudgedLimit(limit, self._judge(limit)) for limit in self.undecided]
+        decided = [one for one in judged if one.judgement.verdict != "inconclusive" or len(self.seen) == looks[-1]]
+        self.undecided = [one.limit for one in judged if one not in decided]
+        return decided
+
+    def _judge(self, limit: Limit) -> LimitJudgement:
+        values = [launch[limit.metric.name] for launch in self.seen]
+        if self._launches:
+            return vote(values, limit.value, limit.is_minimum)
+        return vote_so_far(values, limit.value, limit.is_minimum, has_ratios=not limit.metric.difference_unit)

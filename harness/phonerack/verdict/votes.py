@@ -1,51 +1,15 @@
-"""The loops that launch until a vote is decided."""
+"""The loop that launches two sides until their comparison is decided."""
 
 from __future__ import annotations
 
 import statistics
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from phonerack.spec.metrics import DEFAULT_THRESHOLD_PERCENT, Metric
-from phonerack.spec.policy import Limit, Threshold
-from phonerack.verdict import limits, regression
-from phonerack.verdict.limits import JudgedLimit, LimitJudgement, vote, vote_so_far
+from phonerack.spec.policy import Threshold
+from phonerack.verdict import regression
+from phonerack.verdict.limits import Values
 from phonerack.verdict.regression import MAX_PAIRS, SCREEN_LAUNCHES, RegressionJudgement, confirm, screened
-
-Values = Mapping[str, float]
-
-
-def judge_limit(launch: Callable[[], float], limit: float, higher_is_better: bool = False) -> LimitJudgement:
-    """Calls `launch` from 2 to 15 times, and says whether the typical launch keeps to `limit`."""
-    ballot = Ballot([Limit(Metric("value", "value"), limit, higher_is_better)])
-    while not (decided := ballot.add({"value": float(launch())})):
-        pass
-    return decided[0].judgement
-
-
-class Ballot:
-    """The vote of a test's launches on its limits. A limit that is decided is not voted on again."""
-
-    def __init__(self, undecided: Sequence[Limit], launches: int | None = None) -> None:
-        """With `launches`, there is one vote after exactly that many."""
-        self.undecided, self._launches = list(undecided), launches
-        self.seen: list[Values] = []
-
-    def add(self, values: Values) -> list[JudgedLimit]:
-        """Counts one more launch, and returns the limits that it decides."""
-        self.seen.append(values)
-        looks = (self._launches,) if self._launches else limits.LOOKS
-        if len(self.seen) not in looks:
-            return []
-        judged = [JudgedLimit(limit, self._judge(limit)) for limit in self.undecided]
-        decided = [one for one in judged if one.judgement.verdict != "inconclusive" or len(self.seen) == looks[-1]]
-        self.undecided = [one.limit for one in judged if one not in decided]
-        return decided
-
-    def _judge(self, limit: Limit) -> LimitJudgement:
-        values = [launch[limit.metric.name] for launch in self.seen]
-        if self._launches:
-            return vote(values, limit.value, limit.is_minimum)
-        return vote_so_far(values, limit.value, limit.is_minimum, has_ratios=not limit.metric.difference_unit)
 
 
 def judge_regression(

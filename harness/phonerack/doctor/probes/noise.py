@@ -14,7 +14,8 @@ from phonerack.doctor.diagnosis import Diagnosis
 from phonerack.doctor.probed_device import LAUNCH_DEADLINE_S, ProbedDevice
 from phonerack.subjects.model.protocol.request import Phase, RunPlan
 from phonerack.subjects.model.protocol.transcript import Samples
-from phonerack.verdict.votes import judge_limit, judge_regression
+from phonerack.verdict.limits import judge_limit
+from phonerack.verdict.votes import judge_regression
 
 _HEADROOMS_PERCENT = (10, 15, 20, 30, 50, 75, 100, 200)
 _SLOWDOWNS_PERCENT = (4, 5, 6, 8, 10, 15, 20, 30, 50, 75, 100, 200)

@@ -1,4 +1,4 @@
-"""ONNX Runtime on a phone: its AARs, and the types that its Java API carries."""
+"""ONNX Runtime on a phone: its AARs, the types that its Java API carries, and NNAPI."""
 
 from __future__ import annotations
 
@@ -7,12 +7,15 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from phonerack.errors import InputError, suggest
 from phonerack.spec.declaration import is_version
 from phonerack.spec.runtime import Runtime
+from phonerack.spec.yaml_file import Origin
 from phonerack.subjects.model.backends.base import AddsPlugins, RunsOnPhones
 from phonerack.subjects.model.backends.onnxruntime.qnn import QNN_PLUGINS
 from phonerack.subjects.model.backends.recipe import Artifact, Publisher, Recipe
 from phonerack.subjects.model.files.facts import Facts
+from phonerack.subjects.model.keys.work import SubjectKeys
 from phonerack.subjects.model.protocol.types import STRING, ValueType
 from phonerack.subjects.model.protocol.values import Tensor, read_values
 from phonerack.support.files import opened_zip
@@ -26,6 +29,10 @@ _FIX = f"Name a version such as {DEFAULT_VERSION}, or an .aar from ONNX Runtime'
 _FLOATS = {"float32", "float64", "float16", "bfloat16"}
 _INPUTS = _FLOATS | {"int8", "int16", "int32", "int64", "uint8", "bool", "string"}
 _OUTPUTS = _INPUTS | {"uint16", "uint32", "uint64"}  # the API calls these signed, but hands over their bytes
+_NNAPI_OPTIONS = ("use_fp16", "use_nchw")
+_NNAPI_DEVICES = re.compile(r"Found devices \[(.*)\] in NNAPI")
+_NNAPI_DEVICE = re.compile(r"\[Name: \[(.*?)\], Type \[(\d+)\]\]")
+_NNAPI_CPU_TYPE = "2"  # ANEURALNETWORKS_DEVICE_CPU
 
 
 def published_runtime(version: str) -> Artifact:
@@ -113,3 +120,30 @@ def _is_carried_output(kind: ValueType) -> bool:
     if kind.item is None:  # an output may leave its type to the runtime
         return kind.kind == "other" or kind.is_tensor_of(_OUTPUTS | {"undefined"})
     return _is_carried_output(kind.item)
+
+
+def refuse_unknown_options(keys: SubjectKeys, origin: Origin) -> None:
+    """The table of backends names this, so that it runs as a test is collected."""
+    for option in keys.provider_options:
+        if "nnapi" in (keys.providers or ()) and option.lower() not in _NNAPI_OPTIONS:
+            where = origin.where("provider_options", option)
+            raise InputError(f"{where}: nnapi has no option '{option}'. {suggest(option, _NNAPI_OPTIONS)}")
+
+
+def nnapi_accelerators(result: Json) -> list[str]:
+    """Reads a profiled launch's result. Raises ValueError if it does not list the devices.
+
+    The runner turns NNAPI's own CPU device off. If that leaves no device, the provider compiles the model for any
+    device, so it runs on that CPU device after all, and its profile looks just like an accelerator's.
+    """
+    listed = _NNAPI_DEVICES.search(result.get("nnapi_log", ""))
+    if not listed:
+        raise ValueError(
+            "the phone's log lacks the line in which the runtime lists NNAPI's devices, and without one NNAPI runs"
+            " on the CPU. Turn logging on in the phone's developer options, and run"
+            " `adb shell setprop log.tag.onnxruntime V`"
+        )
+    devices = _NNAPI_DEVICE.findall(listed[1])
+    if listed[1].strip() and not devices:
+        raise ValueError(f"the runtime lists NNAPI's devices in an unknown form, '{listed[1]}'. Try another release")
+    return [name for name, kind in devices if kind != _NNAPI_CPU_TYPE]

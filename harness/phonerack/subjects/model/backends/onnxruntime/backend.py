@@ -25,16 +25,15 @@ from phonerack.subjects.model.backends.base import (
 )
 from phonerack.subjects.model.backends.models import facts_of, read_graph
 from phonerack.subjects.model.backends.onnxruntime import qnn
-from phonerack.subjects.model.backends.onnxruntime.android import OnnxRuntimeOnPhones, phone_version
+from phonerack.subjects.model.backends.onnxruntime.android import OnnxRuntimeOnPhones, nnapi_accelerators, phone_version
 from phonerack.subjects.model.backends.onnxruntime.diagnose import (
     ignored_dimensions,
     inferred_types,
+    inspect_model,
     load_problems,
     unregistered,
     x86_only,
 )
-from phonerack.subjects.model.backends.onnxruntime.inspection import inspect_model
-from phonerack.subjects.model.backends.onnxruntime.nnapi import nnapi_accelerators
 from phonerack.subjects.model.backends.onnxruntime.node_names import NodeNames, with_copies_marked, with_steady_names
 from phonerack.subjects.model.backends.onnxruntime.sessions import OnnxRuntimeSessions, with_kernel_times
 from phonerack.subjects.model.backends.onnxruntime.trace import read_trace

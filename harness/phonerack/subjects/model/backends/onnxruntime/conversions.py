@@ -15,8 +15,16 @@ from phonerack.spec.schema import validated
 from phonerack.spec.slo import read_slo_file
 from phonerack.spec.yaml_file import Origin
 from phonerack.subjects.model.backends.models import facts_of, find_model
-from phonerack.subjects.model.backends.onnxruntime.edits import FilePath, find_onnx, save
-from phonerack.subjects.model.backends.onnxruntime.targets import MARK, files_of, without_links, writing, writing_model
+from phonerack.subjects.model.backends.onnxruntime.edits import (
+    MARK,
+    FilePath,
+    files_of,
+    find_onnx,
+    save,
+    without_links,
+    writing,
+    writing_model,
+)
 from phonerack.subjects.model.backends.onnxruntime.tool_process import call_tool
 from phonerack.subjects.model.files.source import Model
 from phonerack.subjects.model.inputs.shapes import split_shapes
