@@ -13,7 +13,7 @@ from benchmarks import Figure
 from benchmarks.noise import SimulatedTest, iteration_terms
 from phonerack.cli.limits import Measured
 from phonerack.spec.metrics import METRICS
-from phonerack.verdict.headroom import DEFAULT_HEADROOM_PERCENT
+from phonerack.verdict.limits import DEFAULT_HEADROOM_PERCENT
 
 TESTS = 10_000
 METRIC = "latency_p90_ms"

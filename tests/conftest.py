@@ -1,3 +1,4 @@
+import itertools
 import os
 from pathlib import Path
 
@@ -10,6 +11,7 @@ OUTER_SETTINGS = (
     *("CI", "BUILD_NUMBER", "GITHUB_STEP_SUMMARY", "PYTHONDONTWRITEBYTECODE"),
     *("PYTEST_ADDOPTS", "PY_COLORS", "FORCE_COLOR", "COLUMNS"),
 )
+_numbers = itertools.count()
 
 
 @pytest.fixture(autouse=True)
@@ -23,7 +25,9 @@ def _isolated(request, monkeypatch):
         **QUIET,
         "XDG_CACHE_HOME": str(HOME / "cache"),
         "XDG_CONFIG_HOME": str(HOME / "config"),
-        "XDG_STATE_HOME": str(request.getfixturevalue("tmp_path_factory").mktemp("state")),
+        "XDG_STATE_HOME": str(
+            request.getfixturevalue("tmp_path_factory").getbasetemp() / "state" / str(next(_numbers))
+        ),
         "OPENBLAS_NUM_THREADS": "1",  # its idle threads spin in each process that starts
         "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
         # Without a rack: no server, no adb to start one, and never the published AAR.

@@ -35,7 +35,7 @@ _HOMES = {
     "OnDevice": "api",
     "Rack": "api",
     "Result": "verdict.result",
-    "judge_limit": "verdict.votes",
+    "judge_limit": "verdict.limits",
     "judge_regression": "verdict.votes",
 }
 

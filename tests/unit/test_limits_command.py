@@ -8,7 +8,7 @@ import pytest
 
 from phonerack.cli import main
 from phonerack.kinds import load_cases
-from phonerack.verdict.headroom import limit_with, needed_headroom_percent
+from phonerack.verdict.limits import limit_with, needed_headroom_percent
 from tests import models
 from tests.decoders import decoder
 from tests.golden import FIRST

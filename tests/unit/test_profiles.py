@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from phonerack.report.trace import trace
+from phonerack.report.export import trace
 from phonerack.subjects.model.backends.onnxruntime.trace import read_trace
 from phonerack.subjects.model.backends.profile import Inference, NodeRun
 from phonerack.subjects.model.profile.check import slowest_text

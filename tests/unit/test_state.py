@@ -5,7 +5,7 @@ import pytest
 
 from phonerack.subjects.model.files.arrays import to_array, to_tensor
 from phonerack.subjects.model.protocol.values import by_step, decode, encode
-from phonerack.subjects.model.tolerance.compare import newly_non_finite
+from phonerack.subjects.model.tolerance.content import newly_non_finite
 from tests import models, tflite_models
 from tests.project import word
 

@@ -26,8 +26,8 @@ from phonerack.spec.slo import Case
 from phonerack.spec.slo_edit import limit_text, write_limits
 from phonerack.support.paths import absolute, shown, stable_name
 from phonerack.support.progress import Progress
-from phonerack.verdict import headroom
-from phonerack.verdict.headroom import DEFAULT_HEADROOM_PERCENT
+from phonerack.verdict import limits as headroom
+from phonerack.verdict.limits import DEFAULT_HEADROOM_PERCENT
 from phonerack.verdict.numbers import number_text
 from phonerack.verdict.result import place_text
 

@@ -7,6 +7,7 @@ import json
 from pathlib import Path
 
 from phonerack.report import markdown
+from phonerack.report.export import trace, trace_name
 from phonerack.report.notices import notices, waivers_first
 from phonerack.report.results_file import (
     PAGE_NAME,
@@ -20,7 +21,6 @@ from phonerack.report.results_file import (
 )
 from phonerack.report.standing import was_rerun
 from phonerack.report.terminal import notes
-from phonerack.report.trace import trace, trace_name
 from phonerack.report.views import View, view_of
 from phonerack.support.cache import replacing
 from phonerack.support.progress import Progress

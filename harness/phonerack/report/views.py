@@ -10,13 +10,13 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
+from phonerack.report.export import timed_entries, trace, trace_name
 from phonerack.report.grid import SettingTexts, settings_of, work_of
 from phonerack.report.launch_votes import counted, launch_votes
 from phonerack.report.results_file import Record
 from phonerack.report.standing import standing, standing_message, standing_text, whose_fault
 from phonerack.report.tables import headroom_of, result_columns
 from phonerack.report.terminal import change_cell, could_miss_cell
-from phonerack.report.trace import timed_entries, trace, trace_name
 from phonerack.spec.metrics import Metric, metrics_of
 from phonerack.subjects.model.protocol.metrics import dropped_after, period_ns
 from phonerack.verdict.numbers import beside, change_text, number_text

@@ -59,7 +59,7 @@ BACKENDS = (
         other_providers=("qnn",),
         runtime_keys=("aar", "apk", "plugins", "python"),
         apk_key="apk",
-        options_check="nnapi:refuse_unknown_options",
+        options_check="android:refuse_unknown_options",
     ),
 )
 

@@ -192,7 +192,7 @@ class OutputJudge(Feature):
         sent = [blob for blob in _PHASES if blob in transcript.blobs]  # a runner leaves out what the host already has
         if not sent or self.last is None or self.problems:
             return
-        from phonerack.subjects.model.tolerance.compare import newly_non_finite  # here, because it needs numpy
+        from phonerack.subjects.model.tolerance.content import newly_non_finite  # here, because it needs numpy
 
         workload, steps = self.staged.workload, by_step(self.last).values()
         fix = (

@@ -116,7 +116,7 @@ class SingleInference(Workload):
         return Differences(differences(real, expected, tolerance, precision, facts.meanings))
 
     def gaps(self, outputs: ValueSet) -> Differences:
-        from phonerack.subjects.model.tolerance.compare import content_of
+        from phonerack.subjects.model.tolerance.content import content_of
 
         contents = {name: content_of(value) for name, value in outputs.items()}
         found = Differences(is_empty=not any(content.elements for content in contents.values()))

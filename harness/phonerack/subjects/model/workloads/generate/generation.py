@@ -1,4 +1,4 @@
-"""The workload of `generate`: one run is a decoder's whole token loop, and its tokens are its output."""
+"""The workload of `generate`: one run is a decoder's whole token loop."""
 
 from __future__ import annotations
 
@@ -6,12 +6,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
-import numpy as np
-
 from phonerack.spec.doubts import Warn
 from phonerack.subjects.model.backends.models import find_model
 from phonerack.subjects.model.details import ModelDetails
-from phonerack.subjects.model.files.arrays import Array, to_array, to_tensor
 from phonerack.subjects.model.files.facts import Precision
 from phonerack.subjects.model.files.source import Model
 from phonerack.subjects.model.inputs.shapes import making_inputs
@@ -20,8 +17,7 @@ from phonerack.subjects.model.keys.test import ModelCase
 from phonerack.subjects.model.keys.work import Generate, Tolerance
 from phonerack.subjects.model.protocol.metrics import token_metrics
 from phonerack.subjects.model.protocol.transcript import Samples
-from phonerack.subjects.model.protocol.values import Tensor, ValueSet
-from phonerack.subjects.model.tolerance.compare import differences
+from phonerack.subjects.model.protocol.values import ValueSet
 from phonerack.subjects.model.workloads.base import Differences, RunSize, StoredWork, Workload, cached_values
 from phonerack.subjects.model.workloads.generate.decoder import (
     OUTPUTS,
@@ -37,10 +33,6 @@ from phonerack.subjects.model.workloads.generate.encoder import (
     stored_encoder,
 )
 from phonerack.support.json_type import Json
-
-# The lead of the best logit over the second that rounding can undo, in standard deviations of the logits.
-_NEAR_TIE: dict[Precision, float] = {"full": 0.005, "half": 0.05, "quantised": 0.5}
-_BANNED_LOGIT = 5e3  # a model rules a token out with a logit that is at least this far from the others
 
 
 @dataclass(frozen=True)
@@ -136,6 +128,7 @@ class Generation(Workload):
     def differences(
         self, actual: ValueSet, expected: ValueSet, tolerance: Tolerance, precision: Precision
     ) -> Differences:
+        from phonerack.subjects.model.workloads.generate.tokens import token_differences
 
         problems, tie = token_differences(actual, expected, tolerance, precision)
         if tie is None:
@@ -145,6 +138,7 @@ class Generation(Workload):
 
     def gaps(self, outputs: ValueSet) -> Differences:
         """Any tokens are a fair prompt, so a seeded one is no excuse for logits that are not numbers."""
+        from phonerack.subjects.model.workloads.generate.tokens import first_step_without_a_choice
 
         step = first_step_without_a_choice(outputs)
         if step is None:
@@ -152,62 +146,9 @@ class Generation(Workload):
         return Differences({"logits": f"is NaN or infinite at token {step + 1}, so that token was not really chosen"})
 
     def details(self, outputs: ValueSet | None) -> ModelDetails:
+        from phonerack.subjects.model.workloads.generate.tokens import tokens_of
 
         found = self.identity()["generate"] | {"tokens": outputs and tokens_of(outputs)}
         if self.encoder:
             found["encoder"] = {"name": self.encoder.name, "sha256": self.encoder.sha256}
         return {"generate": found}
-
-
-def token_differences(
-    actual: ValueSet, expected: ValueSet, tolerance: Tolerance, precision: Precision
-) -> tuple[dict[str, str], int | None]:
-    """What is wrong, and the step of a near tie that fell the other way. The user's own `expected` allows none."""
-    got, wanted = ({n: to_array(v) for n, v in side.items() if isinstance(v, Tensor)} for side in (actual, expected))
-    step = next(iter(np.flatnonzero(got["tokens"] != wanted["tokens"]).tolist()), None)
-    problems, is_tie = {}, False
-    if "logits" in wanted:
-        # An offset that all of a step's logits share changes no choice, and would only widen the tolerance.
-        rows = (side["logits"][: 1 if step == 0 else None] for side in (got, wanted))
-        with np.errstate(all="ignore"):
-            centred = [row - np.nan_to_num(np.median(row, axis=1, keepdims=True), posinf=0, neginf=0) for row in rows]
-        problems = differences(
-            {"logits": to_tensor(centred[0])}, {"logits": to_tensor(centred[1])}, tolerance, precision
-        )
-        ordinary = centred[1][np.abs(centred[1]) < _BANNED_LOGIT]
-        spread = float(ordinary.std()) if ordinary.size else 0.0
-        is_tie = step is not None and _is_near_tie(got, wanted, step, _NEAR_TIE[precision] * spread)
-    if step is not None and not is_tie:
-        numbers = f"{got['tokens'][step]} where {wanted['tokens'][step]} was expected"
-        problems["tokens"] = f"first differs at token {step + 1} of {len(got['tokens'])}: {numbers}"
-    return problems, step if is_tie else None
-
-
-def _is_near_tie(got: dict[str, Array], wanted: dict[str, Array], step: int, widest_margin: float) -> bool:
-    """Whether the expected token barely led at this step, and the token that was chosen came second."""
-    if not wanted["margins"][step] <= widest_margin:
-        return False
-    if "runners_up" in wanted:
-        return bool(got["tokens"][step] == wanted["runners_up"][step])
-    if step < len(wanted["logits"]):
-        others = wanted["logits"][step].copy()
-        others[wanted["tokens"][step]] = -np.inf
-        return bool(got["tokens"][step] == others.argmax())
-    # Only the reference names its runners-up. Between two devices' captures, both must have a near tie.
-    return bool(got["margins"][step] <= widest_margin)
-
-
-def first_step_without_a_choice(outputs: ValueSet) -> int | None:
-    """Returns the first step whose token means nothing, because its best logit is NaN or none of them is finite."""
-    margins, logits = outputs["margins"], outputs["logits"]
-    assert isinstance(margins, Tensor)
-    assert isinstance(logits, Tensor)
-    steps = np.flatnonzero(np.isnan(to_array(margins))).tolist()
-    steps += np.flatnonzero(~np.isfinite(to_array(logits)).any(axis=1)).tolist()
-    return min(map(int, steps), default=None)
-
-
-def tokens_of(outputs: ValueSet) -> list[int]:
-    tokens = outputs["tokens"]
-    assert isinstance(tokens, Tensor)
-    return list(to_array(tokens).tolist())
