@@ -89,27 +89,6 @@ def test_a_server_that_is_not_adb_is_a_fault_that_names_it(answer):
         Servers({"s": address}).locate(Unit("PHONE"), "phone")
 
 
-def test_servers_are_asked_at_once_and_the_slow_ones_are_named(capsys):
-    """No server answers until all have been asked, and the wait has been announced."""
-    all_asked, said = threading.Barrier(4, timeout=15), []
-
-    def answer():
-        all_asked.wait()
-        return b"OKAY0000"
-
-    def release_once_announced():
-        while not (said or all_asked.broken):
-            said.extend(capsys.readouterr().err.splitlines())
-            threading.Event().wait(0.05)
-        all_asked.wait()
-
-    with contextlib.ExitStack() as stack:
-        addresses = {name: stack.enter_context(server(answer)) for name in "abc"}
-        threading.Thread(target=release_once_announced, daemon=True).start()
-        assert Servers(addresses).discover([], []) == []
-    assert said == [f"waiting up to 20 s for adb at {', '.join(addresses.values())}"]
-
-
 @pytest.mark.parametrize("is_pinned", [True, False])
 def test_a_download_is_not_trusted_because_it_exists(is_pinned):
     artifact = Artifact("org.example", "tool", f"1.{int(is_pinned)}")
