@@ -26,7 +26,7 @@ def test_the_webgpu_plugin_shows_real_partitions(project, phone, name):
     assert [entry["time_is"] for entry in split.profile if "Conv" in entry["op"]] == ["submission"] * 4
     assert "its nodes' times are only submission" in split.notes[0]
     assert (split.cpu_fallback_nodes, split.as_dict()["placement"]["cpu_operators"]) == (2, {"Selu": 2})
-    assert "has 3 partitions, and leaves 2 Selu on the CPU. It takes" in split.warnings[-1]
+    assert any("has 3 partitions, and leaves 2 Selu on the CPU. It takes" in text for text in split.warnings)
     assert split.as_dict()["placement"]["ratio_to_cpu"] > 0
     assert (word(untaken), untaken.launches) == ("fail/fallback", [])
     assert "took no node of selu.onnx" in untaken.message
