@@ -11,6 +11,7 @@ USUAL = [
     "headroom",
     "ab",
     "ab_time",
+    "turns",
     "regression",
     "tune",
     "history",
@@ -26,7 +27,7 @@ USUAL = [
     "large_output",
     "dataset",
     "scale",
-    "self_comparison",
+    "budget",
     "chaos",
 ]
 SLOW = ["onnx_nodes", "cached_load"]

@@ -1,5 +1,6 @@
 """The A/B of a changed model, as the gate runs it: on simulated phones, and on a real rack's noise if that is given.
 
+Turns are simulated at their worst: they cancel nothing, so the two sides of a process scatter as two launches do.
 PHONERACK_NOISE names a JSON file whose `series` are lists of residuals of the log of a time.
 """
 
@@ -16,44 +17,60 @@ import numpy as np
 import phonerack
 from benchmarks import Figure
 from benchmarks.noise import SimulatedTest, iteration_terms
-from phonerack.spec.metrics import DEFAULT_THRESHOLD_PERCENT
+from phonerack.spec.metrics import DEFAULT_THRESHOLD_PERCENT, Metric
+from phonerack.spec.policy import Threshold
+from phonerack.verdict.alternation import Alternation, Sample
 from phonerack.verdict.regression import LEVEL_NIGHTS, MAX_PAIRS, leans_to_fail
 
-UNCHANGED_TESTS, CHANGED_TESTS = 100_000, 10_000
+UNCHANGED_TESTS, CHANGED_TESTS, MANY_METRICS = 100_000, 10_000, 5
 Launch = Callable[[float], float]
 """One launch of one test, with this slowdown."""
 
 
 class Outcomes:
-    def __init__(self, new_test: Callable[[], Launch], slowdown: float, nights: int = 0) -> None:
-        self._verdicts, pairs, red = [], [], 0
-        for _ in range(UNCHANGED_TESTS if slowdown == 1 else CHANGED_TESTS):
-            launch = new_test()
-            history = [sorted(launch(1) for _ in range(3))[1] for _ in range(nights)]
-            sides = functools.partial(launch, slowdown), functools.partial(launch, 1)
-            judged = phonerack.judge_regression(*sides, history, max_pairs=MAX_PAIRS)
-            self._verdicts.append(judged.verdict)
-            pairs.append(judged.pairs)
-            is_blocking = judged.verdict == "inconclusive" and leans_to_fail(judged, DEFAULT_THRESHOLD_PERCENT)
-            red += judged.verdict == "fail" or is_blocking
-        self.red_percent = 100 * red / len(pairs)
+    """Each of several metrics has noise of its own, which is the worst case for their false alarms."""
+
+    def __init__(self, new_test: Callable[[], Launch], slowdown: float, in_turns: bool, metrics: int = 1) -> None:
+        thresholds = [Threshold(Metric(str(number), ""), DEFAULT_THRESHOLD_PERCENT) for number in range(metrics)]
+        self._verdicts, starts, red = [], [], 0
+        for _ in range((UNCHANGED_TESTS if slowdown == 1 else CHANGED_TESTS) // metrics):
+            side = functools.partial(_sample, {one.metric.name: new_test() for one in thresholds}, in_turns)
+            sides = Alternation(functools.partial(side, slowdown, 1), functools.partial(side, 1, slowdown))
+            judged = [one for _, one in sides.judge(thresholds)]
+            verdicts = {one.verdict for one in judged}
+            self._verdicts.append(next(one for one in ("fail", "inconclusive", "pass") if one in verdicts))
+            starts.append(len(sides.olds) + len(sides.news))
+            undecided = (one for one in judged if one.verdict == "inconclusive")
+            red += "fail" in verdicts or any(leans_to_fail(one, DEFAULT_THRESHOLD_PERCENT) for one in undecided)
+        self.red_percent = 100 * red / len(starts)
         """How many of the runs exit 1."""
-        self.launches = 2 * float(np.mean(pairs))
+        self.launches = float(np.mean(starts))
         self.note = f"{self.percent('inconclusive'):.1f} % inconclusive, {self.launches:.1f} launches on average"
 
     def percent(self, verdict: str) -> float:
         return 100 * self._verdicts.count(verdict) / len(self._verdicts)
 
 
+def _sample(launches: dict[str, Launch], in_turns: bool, own: float, others: float, wants_turns: bool) -> Sample:
+    slowdowns = (own, own, others) if in_turns and wants_turns else (own,)
+    return Sample(*({name: launch(slowdown) for name, launch in launches.items()} for slowdown in slowdowns))
+
+
 def run(folder: Path) -> Iterator[Figure]:
     statistics, chance = np.median(iteration_terms(20_000), axis=1).tolist(), random.Random(3)
-    equal, small, large = (Outcomes(lambda: SimulatedTest(chance, statistics).launch, by) for by in (1, 1.05, 1.5))
-    yield Figure("simulated, false alarms", equal.percent("fail"), "%", at_most=0.05, note=equal.note)
-    yield Figure("simulated, red without a change", equal.red_percent, "%", note=f"{small.red_percent:.1f} % at +5 %")
-    yield Figure("simulated, caught at +5 %", small.percent("fail"), "%", at_least=92, note=small.note)
-    yield Figure(
-        "simulated, launches at +50 %", large.launches, at_most=11, note=f"{large.percent('fail'):.2f} % caught"
-    )
+
+    def new_test() -> Launch:
+        return SimulatedTest(chance, statistics).launch
+
+    for how, in_turns in {"separate launches": False, "turns": True}.items():
+        equal, small, large = (Outcomes(new_test, by, in_turns) for by in (1, 1.05, 1.5))
+        yield Figure(f"simulated {how}, false alarms", equal.percent("fail"), "%", at_most=0.05, note=equal.note)
+        yield Figure("  red without a change", equal.red_percent, "%", note=f"{small.red_percent:.1f} % at +5 %")
+        yield Figure("  launches without a change", equal.launches, at_most=16.5 if in_turns else None)
+        yield Figure("  caught at +5 %", small.percent("fail"), "%", at_least=92, note=small.note)
+        yield Figure("  launches at +50 %", large.launches, at_most=11, note=f"{large.percent('fail'):.2f} % caught")
+        many = Outcomes(new_test, 1, in_turns, MANY_METRICS)
+        yield Figure(f"  false alarms with {MANY_METRICS} metrics", many.percent("fail"), "%", at_most=0.05)
     if path := os.environ.get("PHONERACK_NOISE"):
         yield from _on_real_noise(json.loads(Path(path).read_bytes())["series"], chance)
     else:
@@ -65,12 +82,18 @@ def _on_real_noise(all_series: list[list[float]], chance: random.Random) -> Iter
         series = chance.choice(all_series)
         return lambda slowdown: slowdown * math.exp(chance.choice(series))
 
-    equal, slower = Outcomes(new_test, 1), Outcomes(new_test, 1.1)
-    yield Figure("real noise, false alarms", equal.percent("fail"), "%", note=equal.note)
-    yield Figure("real noise, caught at +10 %", slower.percent("fail"), "%", at_least=90, note=slower.note)
-    yield Figure("real noise, passed at +10 %", slower.percent("pass"), "%", at_most=1)
-    yield Figure("real noise, red without a change", equal.red_percent, "%", at_most=0.5)
-    yield Figure("real noise, green at +10 %", 100 - slower.red_percent, "%", at_most=2)
-    screened = Outcomes(new_test, 1.1, LEVEL_NIGHTS)
-    note = f"{screened.percent('fail'):.1f} % caught"
-    yield Figure("the same, with a history given to judge_regression", screened.percent("pass"), "%", note=note)
+    for how, in_turns in {"separate launches": False, "turns": True}.items():
+        equal, slower = Outcomes(new_test, 1, in_turns), Outcomes(new_test, 1.1, in_turns)
+        yield Figure(f"real noise, {how}, false alarms", equal.percent("fail"), "%", note=equal.note)
+        yield Figure("  caught at +10 %", slower.percent("fail"), "%", at_least=90, note=slower.note)
+        yield Figure("  passed at +10 %", slower.percent("pass"), "%", at_most=1)
+        yield Figure("  red without a change", equal.red_percent, "%", at_most=1 if in_turns else 0.5)
+        yield Figure("  green at +10 %", 100 - slower.red_percent, "%", at_most=3 if in_turns else 2)
+    passed = sum(_screened(new_test(), 1.1) == "pass" for _ in range(CHANGED_TESTS))
+    yield Figure("real noise, passed at +10 % by judge_regression with a history", 100 * passed / CHANGED_TESTS, "%")
+
+
+def _screened(launch: Launch, slowdown: float) -> str:
+    history = [sorted(launch(1) for _ in range(3))[1] for _ in range(LEVEL_NIGHTS)]
+    sides = functools.partial(launch, slowdown), functools.partial(launch, 1)
+    return phonerack.judge_regression(*sides, history, max_pairs=MAX_PAIRS).verdict

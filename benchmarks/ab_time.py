@@ -1,7 +1,4 @@
-"""The wall time of an A/B of an unchanged 1 ms CNN on `host`, against one pytest-benchmark run of that CNN.
-
-It needs a quiet machine, because noise makes the A/B go on for longer.
-"""
+"""A whole pytest run with an A/B of an unchanged 1 ms CNN on `host`, against pytest-benchmark on both sides."""
 
 import json
 import statistics
@@ -16,12 +13,13 @@ from tests.slo.make_models import mobilenet
 
 ROUNDS = 5
 PEER = """
-import numpy, onnxruntime
+import numpy, onnxruntime, pytest
 
-def test_cnn(benchmark):
+@pytest.mark.parametrize("model", ["m.onnx", "copy.onnx"])
+def test_cnn(benchmark, model):
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
-    session = onnxruntime.InferenceSession("m.onnx", options)
+    session = onnxruntime.InferenceSession(model, options)
     benchmark(session.run, None, {"image": numpy.random.rand(1, 3, 112, 112).astype("f")})
 """
 
@@ -33,9 +31,8 @@ def run(folder: Path) -> Iterator[Figure]:
     for name in "m.onnx", "copy.onnx":
         (folder / name).write_bytes(mobilenet(size_px=112).SerializeToString())
     (folder / "test_peer.py").write_text(PEER)
-    yield _figure("the A/B", folder, peer_folder, "", at_most=5)
-    # With so wide a threshold, four pairs decide on any machine, as they do on one without noise.
-    yield _figure("an A/B that four pairs decide", folder, peer_folder, "regression: {latency_p50_ms: 100}", None)
+    yield _figure("the A/B", folder, peer_folder, "", at_most=3)
+    yield _figure("at a threshold of 1 %", folder, peer_folder, "regression: {latency_p50_ms: 1}", None)
 
 
 def _figure(name: str, folder: Path, peer_folder: Path, keys: str, at_most: float | None) -> Figure:

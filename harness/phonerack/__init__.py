@@ -12,9 +12,9 @@ if TYPE_CHECKING:
     from phonerack import model
     from phonerack.api import OnDevice, Rack
     from phonerack.errors import CheckFailed, HarnessError, MetricUnavailable
+    from phonerack.verdict.alternation import judge_regression
     from phonerack.verdict.limits import judge_limit
     from phonerack.verdict.result import Result
-    from phonerack.verdict.votes import judge_regression
 
 __all__ = [
     "CheckFailed",
@@ -36,7 +36,7 @@ _HOMES = {
     "Rack": "api",
     "Result": "verdict.result",
     "judge_limit": "verdict.limits",
-    "judge_regression": "verdict.votes",
+    "judge_regression": "verdict.alternation",
 }
 
 

@@ -67,6 +67,12 @@ class DeviceTimeout(HarnessError):
     cause = "timeout"
 
 
+class OverBudget(HarnessError):
+    """The run's --slo-budget left a test too little time."""
+
+    cause = "timeout"
+
+
 class NotReady(HarnessError):
     cause = "not-ready"
 

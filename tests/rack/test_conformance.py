@@ -278,3 +278,22 @@ def test_half_precision_logits_keep_their_infinities_and_nans(launch, odd):
     np.testing.assert_array_equal(to_array(captured["logits"]), [row, row])
     assert to_array(captured["tokens"]).tolist() == [4, 4]
     assert np.isnan(to_array(captured["margins"])).all()
+
+
+def turns_with(**second):
+    """Two turns of three calls for each side."""
+    phase = {"min_runs": 3, "max_runs": 3, "budget_ms": 0}
+    return lambda plain: {"second": plain | second, "turn": phase, "total": phase, "max_untimed": 2}
+
+
+def test_a_second_model_takes_turns_after_the_first_has_run_alone(launch):
+    transcript = launch(turns=turns_with(last_outputs=True))
+    turns = transcript.result["turns"]
+    assert [[len(turn["latencies_ns"]) for turn in side] for side in turns["turns"]] == [[3, 3]] * 2
+    assert (len(transcript.result["latencies_ns"]), transcript.side, "never_slept" in turns) == (7, 0, False)
+    assert {transcript.blobs[name] for name in ("outputs", "outputs-second", "last-timed-second")} == {
+        encode([{"y": to_tensor(X * X)}])
+    }
+    assert turns["second"]["outputs_sha256"] == transcript.result["outputs_sha256"]
+    failed = launch(turns=turns_with(outputs=["absent"]))
+    assert (error(failed), failed.side, failed.stage) == ("run", 1, "first-inference")

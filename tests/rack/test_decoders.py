@@ -102,3 +102,13 @@ def test_init_writes_a_starter_for_a_decoder(project):
     assert project.phonerack("init", "d.onnx").status == 0
     record = project.pytest("--devices=host", "--slo-quick").record
     assert (record["verdict"], len(record["generate"]["tokens"])) == ("pass", 16)
+
+
+@pytest.mark.parametrize("device", ["host", "a"])
+def test_token_loops_take_turns(rack, project, device):
+    project.write("d.onnx", decoder())
+    keys = {"generate": {"prompt_tokens": 3, "new_tokens": 4}, "baseline": {"model": "d.onnx"}, "threads": 2}
+    loose = dict.fromkeys(("first_token_ms", "tokens_per_s"), 1000)
+    with phonerack.Rack().open(device) as on_device:
+        result = on_device.check("d.onnx", regression=loose, launches=1, runs=5, **keys)
+    assert [(one["method"], one["verdict"]) for one in result.comparisons if one["verdict"]] == [("turns", "pass")] * 2

@@ -57,7 +57,7 @@ def test_its_history_results_and_waiting_job_still_work_and_its_apk_is_refused(p
 
     run = project.pytest(*flags)
     assert run.verdicts() == {"m[a-cpu]": "error/input", "m[host-cpu]": "pass"}, run
-    assert "speaks protocol 1, and this version 2. Make it with this version's `phonerack build" in run.stdout
+    assert "speaks protocol 1, and this version 3. Make it with this version's `phonerack build" in run.stdout
     (on_host,) = (record for record in run.records if record["device"] == "host")
     assert on_host["comparisons"]
     assert on_host["old_sides"] == []

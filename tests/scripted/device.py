@@ -30,6 +30,7 @@ class Asked:
     number: int
     request: dict
     model_bytes: bytes
+    is_second: bool = False
 
     @property
     def is_timed(self):
@@ -47,6 +48,7 @@ class ScriptedDevice(Device):
         self.script = lambda launch: None
         """Returns the fault that a launch meets, if any."""
         self.slowdown, self.noise, self.random = 1.0, 0.01, random.Random(0)
+        self.noise_in_turns, self.in_turns = 0.002, lambda time_ms: time_ms
         self.time_follows_size = True
         """Otherwise every model takes 1 ms."""
         self.providers = {"cpu": ()}
@@ -74,13 +76,44 @@ class ScriptedDevice(Device):
         self.launches.append(asked)
         runtime = {"name": request["backend"], "version": self.runtime_version, "providers": list(self.providers)}
         transcript = Transcript(self.name, pid=1000 + asked.number, runtime=runtime)
+        self._run_with_faults(asked, transcript)
+        if request.get("turns") and transcript.result and "error" not in transcript.result:
+            self._take_turns(asked, transcript)
+        return transcript
+
+    def _run_with_faults(self, asked, transcript):
         self._run(asked, transcript)
-        self.clock.sleep(1)
+        self.clock.sleep(0 if asked.is_second else 1)
         if "error" not in transcript.result and (fault := self.damaged.get(asked.model_bytes) or self.script(asked)):
             fault(self, transcript)
-        if transcript.result and transcript.result.get("outputs_sha256") in request["known_outputs"]:
+        if transcript.result and transcript.result.get("outputs_sha256") in asked.request["known_outputs"]:
             transcript.blobs.pop("outputs", None)
-        return transcript
+
+    def _take_turns(self, first, transcript):
+        """A script sees the second side as a launch of its own, with the same number."""
+        plan = first.request["turns"]
+        second = Asked(first.number, plan["second"], Path(plan["second"]["model"]).read_bytes(), is_second=True)
+        own = Transcript(self.name, side=1)
+        self._run_with_faults(second, own)
+        if not own.result or "error" in own.result:
+            transcript.side, transcript.stage, transcript.blobs = 1, own.stage, {}
+            transcript.result, transcript.crash = own.result, own.crash
+            return
+        transcript.blobs |= {f"{name}-second": blob for name, blob in own.blobs.items()}
+        turns = [self._turn(one.request) for one in (first, second)]
+        transcript.side = 0
+        transcript.result["turns"] = {
+            "turns": [[turn] * 4 for turn in turns],
+            "second": own.result,
+            "clocks": own.result.get("clocks", {}).get("after", {}),
+            "memory": {"swap_bytes": own.result.get("swap_bytes", 0)},
+        }
+
+    def _turn(self, request):
+        time_ns = round(1e6 * self.in_turns(self._inference_ms(request, self.noise_in_turns)))
+        return {"latencies_ns": [time_ns] * 3} | (
+            {"first_tokens_ns": [time_ns // 2] * 3} if request["generate"] else {}
+        )
 
     def remove_damaged(self, files):
         return [file for file in files if self.damaged.pop(file.source.read_bytes(), None)]
@@ -139,11 +172,14 @@ class ScriptedDevice(Device):
             self.caches.remove(cache["name"])
             result["load_ns"] //= 5
 
-    def _inference_ms(self, request):
+    def _inference_ms(self, request, noise=None):
         files = request["model"], *request.get("attachments", {}).values()
         size_kb = sum(Path(file).stat().st_size for file in files) / 1000 if self.time_follows_size else 1
         return (
-            size_kb * self.slowdown * (2 if request["threads"] == 1 else 1) * self.random.lognormvariate(0, self.noise)
+            size_kb
+            * self.slowdown
+            * (2 if request["threads"] == 1 else 1)
+            * self.random.lognormvariate(0, self.noise if noise is None else noise)
         )
 
     def _other(self, index, request, transcript):

@@ -8,7 +8,7 @@ from phonerack.support.process import Crash
 
 def on_launch(number, fault):
     """A script with one fault, at the device's launch of that number. The first is 1."""
-    return lambda launch: fault if launch.number == number else None
+    return lambda launch: fault if launch.number == number and not launch.is_second else None
 
 
 def on_model(model, fault, times=None):

@@ -46,7 +46,7 @@ def test_a_slower_model_fails_after_four_pairs_in_turn(lab, compare):
     assert [one for one in judged(result) if one[2] != "pass"] == [(compare.source, "latency_p50_ms", "fail")]
     assert (result.comparisons[0]["pairs"], result.comparisons[0]["change_percent"]) == (4, pytest.approx(97, abs=3))
     timed = [launch for launch in lab.phone.launches if launch.is_timed][1:]
-    assert "".join("o" if one.model_bytes == OLD.SerializeToString() else "n" for one in timed) == "onno" * 2
+    assert "".join("o" if one.model_bytes == OLD.SerializeToString() else "n" for one in timed) == "onno"
     assert len({json.dumps([one.request["warmup"], one.request["timed"]]) for one in timed}) == 1
     assert "dense3 (MatMul) appeared" in result.message or "dense2 (MatMul) appeared" in result.message
 

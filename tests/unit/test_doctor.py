@@ -237,8 +237,13 @@ def test_more_scatter_needs_more_headroom_and_hides_more():
 
 def test_noise_is_a_warning_only_with_a_cause():
     launches = [samples(latencies_ns=[ns] * 3, cpus_allowed="0-7") for ns in (4_950_000, 5_000_000, 5_050_000)]
-    assert said(diagnose_noise(launches)).startswith("ok: 3 launches scatter by 1.0 %: leave 10 % of headroom")
-    assert "not all allowed the same cores" in diagnose_noise([*launches, samples(cpus_allowed="0-3")]).message
+    assert said(diagnose_noise(launches, [0.998, 1.002, 1.002])) == (
+        "ok: 3 launches scatter by 1.0 %: leave 10 % of headroom. With separate launches, a measured change scatters by"
+        " 1.4 %, and an A/B sees a slowdown of 4 %. In turns, a measured change scatters by 0.2 %, and an A/B sees a"
+        " slowdown of 1 %."
+    )
+    assert "cannot take fair turns here" in diagnose_noise(launches, []).message
+    assert "not all allowed the same cores" in diagnose_noise([*launches, samples(cpus_allowed="0-3")], []).message
 
 
 def test_the_gauges_unit_period_and_power():

@@ -47,19 +47,19 @@ def test_a_night_in_a_history_has_three_launches(lab):
 
 def test_the_launches_of_an_ab_vote_on_the_limits_too(lab):
     result = lab.check(**BASELINE, max={"latency_p50_ms": 1.1 * SLOWER.ByteSize() / 1000})
-    assert (word(result), order(lab)) == ("fail/regression", "n" + "onno" * 2)
+    assert (word(result), order(lab)) == ("fail/regression", "n" + "onno" + "nn")
     assert [(one["verdict"], one["launches"]) for one in result.as_dict()["limits"]] == [("pass", 5)]
     assert len(result.launches) == 5
 
 
 def test_a_limit_that_is_still_open_after_the_ab_gets_more_launches(lab):
     result = lab.check(**BASELINE, max={"latency_p50_ms": 0.9 * SLOWER.ByteSize() / 1000})
-    assert (set(result.causes), order(lab)) == ({"slo", "regression"}, "n" + "onno" * 2 + "n" * 5)
+    assert (set(result.causes), order(lab)) == ({"slo", "regression"}, "n" + "onno" + "n" * 7)
 
 
 def test_energy_votes_with_the_abs_launches(lab):
     result = lab.check(**BASELINE, max={"power_mw": 2200})
-    assert (order(lab), len(result.as_dict()["energy"]["launches"])) == ("n" + "onno" * 2, 5)
+    assert (order(lab), len(result.as_dict()["energy"]["launches"])) == ("n" + "onno" + "nn", 5)
 
 
 def test_an_old_side_that_cannot_run_does_not_hide_a_failed_limit(lab):
@@ -149,3 +149,13 @@ def test_a_night_says_what_it_could_have_missed_once_enough_nights_show_their_sc
     missable = [lab.check().comparisons[0]["could_miss_percent"] for _ in range(5)]
     assert missable[:4] == [None] * 4
     assert 0 <= missable[4] < 5
+
+
+def test_an_open_ab_gives_way_once_it_has_had_its_share_of_the_budget(lab):
+    lab.new_run(is_over_share=lambda: True, allow=["inconclusive"])
+    assert word(lab.check(**BASELINE)) == "fail/regression"
+    lab.phone.noise_in_turns = 5
+    assert word(lab.check(**BASELINE)) == "error/timeout"
+    result = lab.check(**BASELINE, max={"latency_p50_ms": 0.1})
+    assert word(result) == "fail/slo"
+    assert "the A/B was still open after 4 launches" in result.message

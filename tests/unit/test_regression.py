@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 import phonerack
 from phonerack.report import markdown
+from phonerack.spec.metrics import METRICS
 from phonerack.verdict.ranks import most_losses
 from phonerack.verdict.regression import confirm, exactly
 
@@ -117,7 +118,7 @@ def test_the_interval_holds_the_truth_95_times_in_100():
 
 @given(st.lists(st.floats(0.001, 1000), min_size=8, max_size=8), st.randoms())
 def test_a_side_never_fails_against_its_own_values(values, chance):
-    assert confirm(values, chance.sample(values, 8), 0, False).verdict != "fail"
+    assert confirm(values, chance.sample(values, 8), 0, METRICS["load_ms"]).verdict != "fail"
 
 
 def test_exact_metrics():

@@ -15,7 +15,7 @@ from phonerack.interfaces.options import Options
 from phonerack.kinds import load_cases
 from phonerack.spec.runtime import Runtime
 from phonerack.tune import summary
-from phonerack.tune.race import Dropped, Goal, Race, Standings, best_everywhere
+from phonerack.tune.race import Dropped, Goal, Launches, Race, Standings, best_everywhere
 from phonerack.tune.settings import goal_of, settings_of
 from phonerack.tune.tuner import tune_on
 from tests import models
@@ -29,12 +29,13 @@ def race(truths, own=None, goal=LATENCY, settings=None):
     """A truth is a number, or a function of how often its setting has been launched."""
     launches = Counter()
 
-    def launch(setting):
-        launches[setting] += 1
-        truth = truths[setting]
-        return truth(launches[setting]) if callable(truth) else truth
+    class Scripted(Launches):
+        def value(self, setting):
+            launches[setting] += 1
+            truth = truths[setting]
+            return truth(launches[setting]) if callable(truth) else truth
 
-    return Race(settings or list(truths), launch, goal, random.Random(0)).confirmed(own), launches
+    return Race(settings or list(truths), Scripted(), goal, random.Random(0)).confirmed(own), launches
 
 
 def test_every_setting_gets_three_launches_and_the_best_four_get_eight():
@@ -63,7 +64,7 @@ def test_a_winner_that_was_only_lucky_loses_the_ab():
 def test_a_leader_that_is_dropped_gives_way_to_the_next(last_launch):
     def leader(launch):
         if launch == last_launch:
-            raise Dropped
+            raise Dropped("leader")
         return 1
 
     standings, _ = race({"leader": leader, "a": 2, "b": 3, "c": 4, "d": 5, "own": 6}, own="own")

@@ -22,6 +22,7 @@ from .outputs import send_last, send_outputs, wants_outputs
 from .protocol import PROTOCOL, Channel, Failure, Json, read_request
 from .system import clocks, present_memory, process_facts
 from .timing import run_monitor, time_calls
+from .turns import Turns
 
 
 def start_watchdog(channel: Channel, deadline_ms: int) -> None:
@@ -106,6 +107,8 @@ def measure(channel: Channel, request: Json) -> Json:
             send_last(channel, "last-monitor", model)
             others.send_last(channel, "last-monitor")
         result["was_reset"] = workload.was_reset
+        if request.get("turns"):
+            result["turns"] = Turns(channel, model).take()
         if request.get("profile"):
             for name, path in (backend.end_profile() | workload.end_profile()).items():
                 if path.exists():

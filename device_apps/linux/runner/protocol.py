@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 
 from .scratch import remove_scratch
 
-PROTOCOL = 2
+PROTOCOL = 3
 CHUNK_BYTES = 48_000
 REQUEST_FIELDS = (
     "backend", "model", "side_files", "inputs", "outputs", "provider", "provider_options", "session_config", "threads",

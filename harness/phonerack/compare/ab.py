@@ -1,23 +1,25 @@
-"""Launches an old side and the new one in turn on one device, and says what changed."""
+"""Launches an old side and the new one on one device, and says what changed."""
 
 from __future__ import annotations
 
 import functools
-import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
-from phonerack.errors import DeviceError, InputError
+from phonerack.errors import DeviceError, InputError, OverBudget
 from phonerack.interfaces.kind import DeviceTest, OldSideUnfit, Subject
 from phonerack.measure.launch import Launch
-from phonerack.measure.launcher import EarlyVerdict
+from phonerack.measure.launcher import EarlyVerdict, FailedInTurns
 from phonerack.measure.series import Series
+from phonerack.measure.sides import TwoSides
 from phonerack.spec.policy import Threshold
 from phonerack.support.json_type import Json
+from phonerack.support.progress import Interim
+from phonerack.verdict.alternation import Alternation, Sample
 from phonerack.verdict.changes import Change, changes_between
-from phonerack.verdict.regression import RegressionJudgement
-from phonerack.verdict.votes import InTurn
+from phonerack.verdict.numbers import change_text
+from phonerack.verdict.regression import GLARING_PERCENT, LOOKS, RegressionJudgement
 
 OLD_SIDE_TRIES = 3
 
@@ -48,41 +50,82 @@ class AB:
         self.old: Series = Series(launcher)
         self.new = main
         self._decided: dict[Threshold, RegressionJudgement] = {}
-        self._turns: InTurn | None = None
+        self._test = test
+        self._sides: TwoSides | None = None
+        self._alternation: Alternation | None = None
 
     def run(self, offer: Callable[[Launch], None]) -> None:
         """`offer` gets each launch of the new side that was made as the test's own are. Raises OldSideFailed."""
-        main, old = self._main, self.old
+        main, old, gated = self._main, self.old, [threshold.metric for threshold in self.thresholds]
         self.patiently(old.launcher.prove)
         with old.energy.ready():
-            first = self._old_values(0)  # it shows which metrics the old side has, and is the first of the A/B too
             if self._is_quick:
+                self.patiently(lambda: old.sample(0, gated))
                 return
-            # Both sides run over the link, so a detached test's own meter does not fit.
-            # Nor does one with another source: a phone's rails and its gauge do not measure the same thing.
-            has_own_meter = not main.effort.is_detached and old.energy.source in (None, main.energy.source)
             launcher = main.launcher.again(old.effort)
             launcher.follow(main.launcher)
-            new = self.new = Series(launcher, main.energy if has_own_meter else old.energy)
-            sustains = any(new.needs_sustained_run(threshold.metric) for threshold in self.thresholds)
-            old_index, new_index = itertools.count(), itertools.count()
+            sides = self._sides = TwoSides(old, Series(launcher), gated, self._test.case.keys.turns)
+            self._alternate(sides, offer)
 
-            def next_old() -> dict[str, float]:
-                index = next(old_index)
-                return self._old_values(index) if index else first
+    def _alternate(self, sides: TwoSides, offer: Callable[[Launch], None]) -> None:
+        main, old, new = self._main, sides.old, sides.new
+        first = self._sample(sides, old, wants_turns=True)  # it shows which metrics the old side has
+        # Both sides run over the link, so a detached test's own meter does not fit.
+        # Nor does one with another source: a phone's rails and its gauge do not measure the same thing.
+        has_own_meter = not main.effort.is_detached and old.energy.source in (None, main.energy.source)
+        self.new, new.energy = new, (main.energy if has_own_meter else old.energy).anew()
+        may_vote = has_own_meter and not any(new.needs_sustained_run(one.metric) for one in self.thresholds)
 
-            def next_new() -> dict[str, float]:
-                values = self._values(new, next(new_index))
-                if has_own_meter and not sustains:
-                    offer(new.launches[-1])
-                return values
+        def next_old(wants_turns: bool) -> Sample:
+            self._before_launch(alternation)
+            return self._sample(sides, old, wants_turns) if alternation.olds else first
 
-            self._turns = InTurn(next_new, next_old)
-            noisy = [one for one in self.thresholds if not one.metric.is_exact and one.metric.name in first]
-            for threshold, judgement in self._turns.judge(noisy):
-                self._decided[threshold] = judgement
-            if not noisy:
-                next_new()
+        def next_new(wants_turns: bool) -> Sample:
+            self._before_launch(alternation)
+            sample = self._sample(sides, new, wants_turns)
+            if may_vote:
+                offer(new.launches[-1])
+            return sample
+
+        alternation = self._alternation = Alternation(next_new, next_old)
+        noisy = [one for one in self.thresholds if not one.metric.is_exact and one.metric.name in first.alone]
+        for threshold, judgement in alternation.judge(noisy):
+            self._decided[threshold] = judgement
+        if not noisy:
+            next_new(wants_turns=False)
+
+    def _before_launch(self, alternation: Alternation) -> None:
+        """Between two pairs, says where the A/B stands, and ends it if other tests need its time."""
+        launches = len(alternation.olds) + len(alternation.news)
+        open_metrics = [one.metric for one in self.thresholds if not (one.metric.is_exact or one in self._decided)]
+        if launches % 2 or not open_metrics or not (so_far := alternation.estimate(metric := open_metrics[0])):
+            return
+        change = change_text(so_far.change_percent, so_far.interval_percent, metric.difference_unit)
+        self._test.progress(Interim(f"{metric} {change}"))
+        if so_far.pairs >= LOOKS[0] and self._test.options.is_over_share():
+            raise OverBudget(
+                f"the A/B was still open after {launches} launches, with {metric} at {change}. It was ended there, so"
+                " that the later tests get their share of --slo-budget. Raise that, or run this test alone."
+            )
+
+    def _sample(self, sides: TwoSides, side: Series, wants_turns: bool) -> Sample:
+        """The new side's failure ends the test. If the old side fails in turns, it gets its tries alone."""
+        launch = functools.partial(sides.sample, side, wants_turns)
+        try:
+            return self.patiently(launch) if side is sides.old else launch()
+        except FailedInTurns as failure:
+            if failure.launcher is sides.new.launcher:
+                raise failure.end from None
+            return self._sample(sides, side, wants_turns=False)
+
+    @property
+    def why_apart(self) -> str | None:
+        """Why a metric that could have taken turns was judged on separate launches."""
+        judged = [one for threshold, one in self._decided.items() if threshold.metric.takes_turns]
+        if not (self._sides and self._alternation) or all(one.method == "turns" for one in judged):
+            return None
+        hidden = f"they were level in turns, but over {GLARING_PERCENT} % apart when each ran alone"
+        return self._sides.why_apart or (hidden if self._alternation.hidden else None)
 
     def patiently(self, step: Callable[[], T], has_control: bool = True) -> T:
         """Takes a step of the old side, and tries again if it fails, because one kill must not drop a comparison.
@@ -109,7 +152,7 @@ class AB:
     def changes(self) -> list[Change]:
         """Returns the change in each metric that both sides have."""
         changes = changes_between(self.old.metrics(), self.new.metrics(), self.thresholds)
-        return [replace(change, judgement=self._judgement(change)) for change in changes]
+        return list(map(self._judged, changes))
 
     def decided_failures(self) -> list[Change]:
         """Returns the changes that had failed when the A/B was cut short."""
@@ -125,19 +168,13 @@ class AB:
             "new_launches": [] if self._is_quick else [launch.record() for launch in self.new.launches],
         }
 
-    def _judgement(self, change: Change) -> RegressionJudgement:
+    def _judged(self, change: Change) -> Change:
         """A metric that is only shown gets the interval that the launches allow."""
-        metric, turns = change.metric, self._turns
-        if change.threshold:
-            return self._decided.get(change.threshold, change.judgement)
-        if turns and len(turns.olds) == len(turns.news) and turns.has_values_of(metric.name) and not metric.is_exact:
-            return turns.compare(Threshold(metric, 0))
-        return change.judgement
-
-    def _values(self, side: Series, index: int) -> dict[str, float]:
-        gated = [threshold.metric for threshold in self.thresholds]
-        values = side.sample(index, gated)
-        return values | {metric.name: metric.amount(values[metric.name]) for metric in gated if metric.name in values}
-
-    def _old_values(self, index: int) -> dict[str, float]:
-        return self.patiently(functools.partial(self._values, self.old, index))
+        metric, alternation = change.metric, self._alternation
+        if alternation is None or metric.is_exact:
+            return change
+        judged = self._decided.get(change.threshold) if change.threshold else alternation.estimate(metric)
+        if judged and judged.method == "turns":  # the two values must be those that the change is of
+            old = alternation.typical_in_turns(metric)
+            change = replace(change, old=old, new=old * (1 + judged.change_percent / 100))
+        return replace(change, judgement=judged or change.judgement)

@@ -113,10 +113,12 @@ class Comparison:
         ab = AB(self.test, main, old, thresholds)
         try:
             ab.run(voting.offer)
+            if ab.why_apart:
+                self.draft.notes.append(f"it and {self.old_name} ran in separate launches, because {ab.why_apart}")
             self.draft.compared_metrics |= {threshold.metric.name for threshold in thresholds}
             sides = self._sides(ab)
             intervals = {name: one for check in self.comparing for name, one in check.compare(sides).items()}
-        except Exception:
+        except BaseException:
             if failures := ab.decided_failures():
                 self.report(failures)
             raise

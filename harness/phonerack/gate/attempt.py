@@ -43,11 +43,11 @@ class Attempt:
         self._leased: LeasedDevice | None = None
         self._check_names: list[str] = [LAUNCHES]
         self._error: HarnessError | None = None
-        self._started, self._duration_s = datetime.now(UTC), 0.0
+        self._started, self._started_s = datetime.now(UTC), time.monotonic()
+        self._set_up_s, self._duration_s = 0.0, 0.0
 
     def run(self, connect: Connect) -> Attempt:
         """Never raises for a bad subject, input or device, nor for a bug of ours: those are evidence too."""
-        started_s = time.monotonic()
         try:
             self._run_checks(connect)
         except EarlyVerdict as end:
@@ -59,7 +59,7 @@ class Attempt:
         if self.main:
             self._verify_files(self.main.leased.files)
             self._keep_failed_launch(self.main.leased.launched)
-        self._duration_s = time.monotonic() - started_s
+        self._duration_s = time.monotonic() - self._started_s
         return self
 
     @property
@@ -120,6 +120,7 @@ class Attempt:
         self._check_names += [*(comparison.check_name for comparison in comparisons), *doubts.names]
 
         main = self.main = Series(test.kind.set_up(subject, self._lease(connect()), test.effort))
+        self._set_up_s = time.monotonic() - self._started_s
         with contextlib.ExitStack() as running:
             for check in doubts, proof, *own, launches:
                 running.enter_context(check.around(main))
@@ -136,7 +137,8 @@ class Attempt:
         test, leased = self.test, self._leased
         details = Details(
             started=self._started.isoformat(timespec="seconds"),
-            duration_s=round(self._duration_s, 3),
+            duration_s=round(self._duration_s or time.monotonic() - self._started_s, 3),
+            set_up_s=round(self._set_up_s, 3),
             waited_s=round(leased.watch.waited_s, 1) if leased else 0.0,
             quick=test.effort.is_quick,
             fixed_performance=self._lab.inventory.file.readiness.fixed_performance and test.target.kind == "android",

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from phonerack.compare.comparison import Comparison, WithBaseline
 from phonerack.compare.merge_base import WithMergeBase
 from phonerack.compare.with_history import WithHistory
-from phonerack.errors import InputError, Unavailable
+from phonerack.errors import InputError, OverBudget, Unavailable
 from phonerack.interfaces.kind import Check, DeviceTest, Draft, Subject
 from phonerack.measure.launcher import EarlyVerdict
 from phonerack.measure.series import Series
@@ -88,7 +88,7 @@ class LimitsAndComparisons(Check):
                 voting.finish()
             try:
                 self._compare(main, voting)
-            except (InputError, Unavailable):  # the device still works, and a limit that fails must not be hidden
+            except (InputError, Unavailable, OverBudget):  # the device still works, and a limit may yet fail
                 self._finish(main, voting, limits)
                 raise
             self._finish(main, voting, limits)

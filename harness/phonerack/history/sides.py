@@ -109,6 +109,11 @@ class StoredFiles:
         return _unzipped(self.copy(_INSTALLED)) if _INSTALLED in self.side.files else None
 
 
+def is_copy_of(restored: Path, package: Path) -> bool:
+    """Whether a folder from `installed_runtime` holds the same files as an installed package."""
+    return restored.name == file_sha256(_zipped(package))
+
+
 @functools.cache
 def _zipped(package: Path) -> Path:
     files = sorted(path for path in package.rglob("*") if path.is_file() and "__pycache__" not in path.parts)

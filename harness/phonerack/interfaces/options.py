@@ -38,6 +38,8 @@ class Options:
     """The tests that pytest has found, whether or not they are selected."""
     only_warns: bool = False
     """For a command that gives no verdict on a model. It makes a warning of made-up inputs."""
+    is_over_share: Callable[[], bool] = bool
+    """Whether the test has had its share of the run's budget, so that an A/B which is still open must end."""
 
     @property
     def writes_history(self) -> bool:

@@ -55,6 +55,8 @@ class Reading:
     cpus_allowed: str = ""
     slowed_percent: float | None = None
     """By how much its work became slower as it went on, if that is clear."""
+    turns: tuple[dict[str, float], dict[str, float]] | None = None
+    """If it then took turns with a second side: its own metrics in them, and those of the second."""
 
     @property
     def clocks_at_start(self) -> Json:

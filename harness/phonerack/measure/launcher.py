@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol, Self
+from typing import Any, Protocol, Self
 
 from typing_extensions import TypeVar
 
@@ -48,6 +48,18 @@ class EarlyVerdict(Exception):
 
 class NoMoreLaunches(Exception):
     """A launcher that hands out launches which were made earlier has none left."""
+
+
+class NoTurns(Exception):
+    """Two sides turn out to be unable to take turns, which is the fault of neither. The message says why."""
+
+
+@dataclass(eq=False)
+class FailedInTurns(Exception):
+    """One of two sides failed while they shared a process."""
+
+    launcher: Launcher
+    end: EarlyVerdict
 
 
 class Repeatable(Protocol):
@@ -142,6 +154,21 @@ class Launcher(ABC):
 
     def warnings(self, launches: Sequence[Launch]) -> list[Warned]:
         return []
+
+
+class TakesTurns(Launcher):
+    """A launcher whose process can hold a second subject, so that a change in the machine slows both alike.
+
+    The other side is always a launcher of the same class.
+    """
+
+    @abstractmethod
+    def why_no_turns(self, other: Any, is_asked: bool) -> str | None:
+        """Is called on the new side. With `is_asked`, the user wants turns even where they could hide a change."""
+
+    @abstractmethod
+    def launch_with(self, second: Any, plan: Plan) -> Launch:
+        """As `launch`, and the two then take turns. Raises NoTurns or FailedInTurns too."""
 
 
 L = TypeVar("L", bound=Launcher, default=Launcher)

@@ -12,7 +12,7 @@ from phonerack.errors import NotReady, Unavailable, suggest
 from phonerack.measure.clocks import Cap, cap_against_top, deepest
 from phonerack.measure.energy import EnergyMeter, RepeatLaunch
 from phonerack.measure.launch import Launch, Plan
-from phonerack.measure.launcher import L, NoMoreLaunches
+from phonerack.measure.launcher import L, Launcher, NoMoreLaunches, TakesTurns
 from phonerack.measure.power import MAY_LACK_RAILS, may_lack_rails
 from phonerack.measure.readiness import not_ready
 from phonerack.spec.metrics import METRICS, Metric
@@ -35,11 +35,21 @@ class Series(Generic[L]):
         """All of them, with those that were left out."""
         self.sustained: dict[str, float] = {}
         """The metrics of the last sustained launch."""
+        self.second: Launcher | None = None
+        """The other side of an A/B, if that is to take turns with this one in the next launch that counts."""
         self._counted: list[dict[str, float]] = []
 
     @property
     def has_counted(self) -> bool:
         return bool(self._counted)
+
+    @property
+    def counted(self) -> int:
+        return len(self._counted)
+
+    @property
+    def last_counted(self) -> Launch:
+        return next(launch for launch in reversed(self.launches) if not launch.left_out)
 
     def values(self, index: int) -> dict[str, float]:
         """Returns the metrics of the launch that counts as number `index`, which is made now if need be."""
@@ -149,7 +159,10 @@ class Series(Generic[L]):
         if self.launcher.is_live:
             self.leased.progress(Routine(f"{self.launcher.label}: launch {len(self.launches) + 1}"))
         try:
-            self.launches.append(self.launcher.launch(plan))
+            if self.second and isinstance(self.launcher, TakesTurns) and not plan.sustain_s:
+                self.launches.append(self.launcher.launch_with(self.second, plan))
+            else:
+                self.launches.append(self.launcher.launch(plan))
         except NoMoreLaunches:
             reasons = "; ".join(dict.fromkeys(launch.left_out for launch in self.launches if launch.left_out))
             name = self.leased.device.name
@@ -166,6 +179,7 @@ class Series(Generic[L]):
 
     def _rest_after(self, problems: list[ReadinessProblem]) -> None:
         if self.launcher.is_live and any(problem.id == "throttled" for problem in problems):
+            self.second = None  # turns make a launch longer, and may be what heated it
             self.leased.watch.rest()
 
     def _leave_out(self, reason: str) -> None:

@@ -10,8 +10,9 @@ from phonerack.measure.launch import Launch
 from phonerack.measure.series import Series
 from phonerack.spec.metrics import Sampling
 from phonerack.spec.policy import Effort, Limit
+from phonerack.support.progress import Interim
 from phonerack.verdict.limits import LOOKS, Ballot, JudgedLimit, on_one_value, vote
-from phonerack.verdict.numbers import beside
+from phonerack.verdict.numbers import beside, number_text
 
 USUAL_LAUNCHES = 3  # when no limit needs a vote
 
@@ -86,6 +87,9 @@ class Voting:
                 self._awaiting_sustained.append(judged)
             else:
                 self._keep(judged)
+        for limit in self._ballot.undecided[:1]:
+            value = number_text(self._series.metrics()[limit.metric.name])
+            self._series.leased.progress(Interim(f"{limit.metric} {value}, limit {limit.value:g}"))
 
     def _with_sustained_run(self, voted: JudgedLimit) -> JudgedLimit:
         limit, value = voted.limit, self._series.sustained[voted.limit.metric.name]

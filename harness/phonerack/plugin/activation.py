@@ -19,9 +19,15 @@ from phonerack.plugin.outcomes import Outcomes
 from phonerack.plugin.recorder import Recorder
 from phonerack.plugin.run import Run, start_run
 from phonerack.plugin.stash import NO_START, RUN
+from phonerack.plugin.timekeeping.budget import Budget, WithinBudget
+from phonerack.plugin.timekeeping.durations import Durations
+from phonerack.plugin.timekeeping.forecast import Forecast
+from phonerack.plugin.timekeeping.plan import PlanOnly
+from phonerack.plugin.timekeeping.progress import Announcer, Presenter, Terminal
 from phonerack.support.printable import printable
 from phonerack.support.signals import interruptible, uninterrupted
 
+_TERMINAL: pytest.StashKey[Terminal] = pytest.StashKey()
 _START_ERROR: pytest.StashKey[pytest.UsageError] = pytest.StashKey()
 
 
@@ -42,7 +48,10 @@ def run_main(config: pytest.Config) -> Generator[None, object, object]:
 def start(config: pytest.Config) -> None:
     report_unless_it_starts(config, config.option)
     try:
-        config.stash[RUN] = start_run(config)
+        if config.option.slo_budget:  # so that a bad one is refused before any device is looked for
+            Budget.parse(config.option.slo_budget)
+        terminal = config.stash[_TERMINAL] = Terminal(config)
+        config.stash[RUN] = start_run(config, terminal.say, terminal.progress_of)
     except Exception as error:
         message = config.stash[NO_START] = printable(with_ini_sources(config, str(as_harness_error(error))))
         raise pytest.UsageError(message) from None
@@ -70,6 +79,30 @@ def activate(config: pytest.Config) -> None:
         config.pluginmanager.register(Recorder(config, run, exits))
         if run.lab.inventory.chargers():
             config.pluginmanager.register(_WorkersChargers(run))
+    _keep_time(config, run, is_worker)
+
+
+def _keep_time(config: pytest.Config, run: Run, is_worker: bool) -> None:
+    register, durations = config.pluginmanager.register, Durations(run.lab.inventory.folder, run.options.quick)
+    forecast = Forecast(run.options, run.lab.inventory.file, durations)
+    if config.option.slo_budget:
+        register(WithinBudget(Budget.parse(config.option.slo_budget), run, forecast))
+    if config.option.slo_plan:
+        register(PlanOnly(forecast))
+        return
+    if not is_worker:
+        run.listeners.append(durations.see)
+        config.add_cleanup(durations.save)
+    if config.option.verbose < 0 or run.spool is None:
+        return
+    terminal = config.stash[_TERMINAL]
+    register(Announcer(forecast, terminal))
+    if is_worker:
+        terminal.send_through(run.spool.folder)
+    else:
+        register(presenter := Presenter(terminal.view, run.spool.folder))
+        terminal.send = presenter.take
+        run.listeners.append(presenter.see)
 
 
 class _WorkersChargers:

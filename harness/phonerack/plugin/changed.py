@@ -11,7 +11,7 @@ from phonerack.compare.unchanged import Unchanged
 from phonerack.kinds import kind_of
 from phonerack.plugin.pull_request import changed_environment
 from phonerack.plugin.run import Run
-from phonerack.plugin.stash import CASE
+from phonerack.plugin.stash import CASE, TARGET
 from phonerack.support.paths import shown
 
 
@@ -51,6 +51,6 @@ class OnlyChanged:
     def _is_unchanged(self, item: pytest.Item) -> bool:
         if CASE not in item.stash:
             return False
-        case, device_kind = item.stash[CASE]
+        case, device_kind = item.stash[CASE], item.stash[TARGET].kind
         # A comparison of two runtimes is asked for by a flag, of which git knows nothing.
         return not self._run.options.baseline_runtime.touches(device_kind) and self._unchanged.has(case, kind_of(case))

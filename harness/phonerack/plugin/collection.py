@@ -10,10 +10,9 @@ import pytest
 from phonerack.devices.targets import Target, Term, narrowed, parse_selector
 from phonerack.errors import HarnessError
 from phonerack.kinds import all_keys
-from phonerack.plugin.fixture import result_id
 from phonerack.plugin.flags import only_lists_tests
 from phonerack.plugin.run import Run
-from phonerack.plugin.stash import TEST
+from phonerack.plugin.stash import TEST, result_id
 from phonerack.plugin.workers import GROUP_PREFIX
 from phonerack.spec.devices import find_devices_file
 from phonerack.spec.doubts import Warn

@@ -6,32 +6,26 @@ import functools
 import sys
 import traceback
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from pathlib import Path
 
 import pytest
 
 from phonerack.api import OnDevice, raise_unless_sound
 from phonerack.devices.targets import Target
-from phonerack.errors import DeviceError, InputError, as_harness_error
+from phonerack.errors import DeviceError, HarnessError, InputError, as_harness_error
 from phonerack.gate.gate import Gate
 from phonerack.plugin.flags import turning_off_keys
 from phonerack.plugin.run import Run
-from phonerack.plugin.stash import GATE, NAME, SPOOLED, TEST
+from phonerack.plugin.stash import GATE, IS_OVER_SHARE, SPOOLED, TEST, result_id
 from phonerack.spec.devices import find_devices_file
 from phonerack.spec.runtime import names_a_file, split_settings
 from phonerack.spec.yaml_file import Origin
-from phonerack.support.paths import absolute, shown, stable_name
+from phonerack.support.paths import absolute, shown
 from phonerack.verdict.result import Result
 
 # The command that runs a test alone gives these flags itself. The ini key of any other flag is turned off.
 _KEPT = ("--devices", "--devices-file", "--slo-runtime", "--slo-allow", "--slo-against", "--slo-error-exit")
-
-
-def result_id(item: pytest.Item) -> str:
-    """It is like the node id. That cannot serve, because it depends on pytest's rootdir."""
-    classes = [node.name for node in item.listchain() if isinstance(node, pytest.Class)]
-    return "::".join([stable_name(item.path), *classes, item.stash.get(NAME, item.name)])
 
 
 def spool(item: pytest.Item, run: Run, result: Result) -> None:
@@ -47,12 +41,12 @@ def describe(item: pytest.Item, case: str, target: Target, provider: str) -> Non
 @contextmanager
 def gate_for(item: pytest.Item, run: Run, target: Target) -> Iterator[Gate]:
     """Gives a test its device, unless that is gone, or the test may not be run again after killing its worker."""
-    with closing(run.gate(target, functools.partial(_command_for, item, target.name))) as gate:
+    command = functools.partial(_command_for, item, target.name)
+    with closing(run.gate(target, command, item.stash.get(IS_OVER_SHARE, bool))) as gate:
         item.stash[GATE] = gate
         given_up = getattr(item.config, "workerinput", {}).get("phonerack_given_up", {})
         if reason := (run.gone[target.name].message if target.name in run.gone else given_up.get(item.nodeid)):
-            error, test = DeviceError(reason), item.stash[TEST]
-            raise_unless_sound(gate.refuse(result_id(item), test["case"], test["provider"], error, item.path.parent))
+            _refuse(item, gate, DeviceError(reason))
         yield gate
 
 
@@ -71,9 +65,21 @@ def open_for(request: pytest.FixtureRequest, run: Run) -> Iterator[OnDevice]:
         try:  # a test that never calls must not pass on a phone that is not there
             gate.require()
         except Exception as error:
-            reason = as_harness_error(error)
-            raise_unless_sound(gate.refuse(result_id(item), item.originalname, "cpu", reason, item.path.parent))
+            _refuse(item, gate, as_harness_error(error))
         yield OnDevice(gate, result_id(item), item.originalname, origin, functools.partial(spool, item, run))
+
+
+def end_with(item: pytest.Item, run: Run, target: Target, error: HarnessError) -> None:
+    """Raises the error, and gives a device test a result that has it, wherever that test has got to."""
+    if TEST not in item.stash:
+        describe(item, getattr(item, "originalname", item.name), target, "cpu")
+    with nullcontext(item.stash[GATE]) if GATE in item.stash else gate_for(item, run, target) as gate:
+        _refuse(item, gate, error)
+
+
+def _refuse(item: pytest.Item, gate: Gate, error: HarnessError) -> None:
+    test, test_id = item.stash[TEST], result_id(item) + (f"#{len(gate.results) + 1}" if gate.results else "")
+    raise_unless_sound(gate.refuse(test_id, test["case"], test["provider"], error, item.path.parent))
 
 
 def _command_for(item: pytest.Item, device: str, root: Path) -> list[str]:

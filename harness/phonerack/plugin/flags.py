@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import time
 from argparse import ArgumentTypeError, Namespace
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -14,7 +15,9 @@ import pytest
 
 from phonerack.support.paths import absolute, shown
 
-_LISTS_ONLY = ("collectonly", "setuponly", "setupplan", "showfixtures", "show_fixtures_per_test", "markers")
+STARTED_AT_S = time.time() - time.process_time()
+"""About when this process started, from which --slo-budget counts. It has done little but import since."""
+_LISTS_ONLY = ("slo_plan", "collectonly", "setuponly", "setupplan", "showfixtures", "show_fixtures_per_test", "markers")
 _FROM_INI: pytest.StashKey[list[Flag]] = pytest.StashKey()
 
 
@@ -86,11 +89,18 @@ BASELINE_RUNTIME = Flag(
     anchor=_runtime_from,
     asks_for_a_gate=True,
 )
-# As a key it would turn every night's gate off.
+# As keys, these two would turn every night's gate off.
 ACCEPT = Flag(
     "--slo-accept",
     None,
     "accept this run in the history, which is created if need be",
+    asks_for_a_gate=True,
+    has_key=False,
+)
+PLAN = Flag(
+    "--slo-plan",
+    None,
+    "print what would run and for how long, and measure nothing",
     asks_for_a_gate=True,
     has_key=False,
 )
@@ -105,6 +115,8 @@ FLAGS = (
     RESULTS,
     Flag("--slo-strict", None, "every inconclusive verdict fails", asks_for_a_gate=True),
     Flag("--slo-quick", None, "one launch per test, judged on its value alone"),
+    PLAN,
+    Flag("--slo-budget", "TIME", "end the run within this time, such as 20m or 90s"),
     Flag("--slo-allow", "ID", "waive a doubt or a readiness problem, and record that", repeats=True),
     RUNTIME,
     BASELINE_RUNTIME,
@@ -202,7 +214,8 @@ def only_lists_tests(option: Namespace) -> bool:
 
 def refuse_gate_without_devices(config: pytest.Config) -> None:
     asked = [flag.name for flag in FLAGS if flag.asks_for_a_gate and flag.is_typed(config)]
-    if asked and not (config.option.help or config.option.version or only_lists_tests(config.option)):
+    is_harmless = only_lists_tests(config.option) and not config.option.slo_plan
+    if asked and not (config.option.help or config.option.version or is_harmless):
         raise pytest.UsageError(
             f"{' and '.join(asked)} would check nothing, because --devices is missing. Add --devices=all for every"
             " phone, or --devices=host for this machine."

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from phonerack.plugin.stash import CASE, NAME, NO_DEVICES, NO_MATCH, RUN
+from phonerack.plugin.stash import CASE, NAME, NO_DEVICES, NO_MATCH, RUN, TARGET, result_id
 from phonerack.spec.file_names import slo_stem
 from phonerack.support.printable import printable
 
@@ -81,7 +81,7 @@ class SloFile(pytest.File):
     def _device_test(
         self, run: Run, case: Case, target: Target, provider: str, marks: list[pytest.MarkDecorator]
     ) -> SloTest:
-        from phonerack.plugin.fixture import describe, gate_for, result_id, spool
+        from phonerack.plugin.fixture import describe, gate_for, spool
         from phonerack.verdict.result import place_text
 
         target, group = run.assign(target)
@@ -99,7 +99,7 @@ class SloFile(pytest.File):
 
         test = self._test(f"{case.name}[{place_text(target.name, provider)}]", body, marks + group, case)
         describe(test, case.name, target, provider)
-        test.stash[CASE] = case, target.kind
+        test.stash[CASE], test.stash[TARGET] = case, target
         return test
 
     def _test(self, name: str, body: Any, marks: list[pytest.MarkDecorator], case: Case | None = None) -> SloTest:

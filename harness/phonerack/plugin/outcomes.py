@@ -10,8 +10,7 @@ import pytest
 
 from phonerack.errors import CheckFailed, HarnessError, as_harness_error
 from phonerack.gate.gate import Gate
-from phonerack.plugin.fixture import result_id
-from phonerack.plugin.stash import GATE, SPOOLED, TEST
+from phonerack.plugin.stash import GATE, SPOOLED, TEST, result_id
 from phonerack.support.printable import printable
 from phonerack.verdict.result import Result
 

@@ -78,6 +78,8 @@ class Recorder:
         else:
             self._keep(records)
         self._spool.discard(vars(report).pop("slo_spooled", []))
+        for listener in self._run.listeners:
+            listener(report, records)
 
     def pytest_runtest_logfinish(self, nodeid: str) -> None:
         self._keep(self._attempts.pop(nodeid, []))

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import functools
-import os
 from argparse import Namespace
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -19,16 +19,16 @@ from phonerack.errors import InputError
 from phonerack.gate.gate import Gate
 from phonerack.gate.lab import Lab
 from phonerack.history.git import merge_base
-from phonerack.history.store import History
+from phonerack.history.store import FILE_NAME, History
 from phonerack.interfaces.options import Options, allowed_problems
-from phonerack.plugin.flags import ACCEPT, RUNTIME
+from phonerack.plugin.flags import ACCEPT, PLAN, RUNTIME, STARTED_AT_S
 from phonerack.plugin.gone_devices import GoneDevice, gone_devices
 from phonerack.plugin.workers import GROUP_PREFIX, Spool
+from phonerack.report.results_file import Record
 from phonerack.spec.doubts import Warn
 from phonerack.spec.runtime import Runtime, default_runtime, parse_runtime
 from phonerack.support.paths import absolute
-from phonerack.support.printable import printable
-from phonerack.support.progress import Progress, progress_lines, silent
+from phonerack.support.progress import Progress
 
 
 @dataclass(eq=False)
@@ -37,8 +37,12 @@ class Run:
     targets: list[Target]
     options: Options
     has_xdist: bool
-    say: Progress
-    """Shows a test's progress in the terminal."""
+    progress_of: Callable[[str], Progress]
+    """Returns the progress of the device of this name."""
+    started_at_s: float = STARTED_AT_S
+    """When the controlling process started, on the wall clock."""
+    listeners: list[Callable[[pytest.TestReport, list[Record]], None]] = field(default_factory=list)
+    """In the controlling process, these get each report with its results."""
     spool: Spool | None = None
     remarks: list[str] = field(default_factory=list)
     """Lines for the reports about the run as a whole."""
@@ -63,8 +67,9 @@ class Run:
         group = self._groups.setdefault((target.name, target.units[0]), len(self._groups))
         return target, [pytest.mark.xdist_group(f"{GROUP_PREFIX}{group}")] if self.has_xdist else []
 
-    def gate(self, target: Target, command: TestCommand) -> Gate:
-        return Gate(self.lab, target, self.options, progress_lines(target.name, self.say), command)
+    def gate(self, target: Target, command: TestCommand, is_over_share: Callable[[], bool]) -> Gate:
+        progress = self.progress_of(target.name)
+        return Gate(self.lab, target, replace(self.options, is_over_share=is_over_share), progress, command)
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
@@ -75,6 +80,7 @@ class Run:
             "inventory": self.lab.inventory.dump(),
             "runtime": asdict(self.options.runtime),
             "gone": list(map(asdict, self.gone.values())),
+            "started_at_s": self.started_at_s,
             "spool": self.spool and str(self.spool.folder),
         }
 
@@ -83,11 +89,10 @@ class Run:
         return [f"phonerack devices: {names}"]
 
 
-def start_run(config: pytest.Config) -> Run:
+def start_run(config: pytest.Config, say: Progress, progress_of: Callable[[str], Progress]) -> Run:
     """Raises HarnessError if the flags or devices.yaml are wrong."""
     option, given = config.option, getattr(config, "workerinput", {}).get("phonerack")
     _refuse_empty_flags(option)
-    say = _terminal(config)
     if given:
         inventory, runtime = Inventory.load(given["inventory"]), Runtime(**given["runtime"])
     else:
@@ -96,10 +101,11 @@ def start_run(config: pytest.Config) -> Run:
     options = Options(runtime, option.slo_quick, allowed_problems(option.slo_allow, "--slo-allow"))
     targets = inventory.select(option.devices)
     options = _with_comparisons(options, config, say)
-    run = Run(Lab(inventory), targets, options, hasattr(option, "numprocesses"), say if option.verbose >= 0 else silent)
+    run = Run(Lab(inventory), targets, options, hasattr(option, "numprocesses"), progress_of)
     run.remarks += [f"note: {note}" for note in inventory.notes]
     if given:
         run.spool = Spool(Path(given["spool"]))
+        run.started_at_s = given["started_at_s"]
         run.gone = {device["name"]: GoneDevice(**device) for device in given["gone"]}
         options.git.by_root.update(given["git"])
         option.loadgroup = True  # a worker parses the command line again, which does not say so
@@ -114,23 +120,13 @@ def start_run(config: pytest.Config) -> Run:
     return run
 
 
-def _terminal(config: pytest.Config) -> Progress:
-    """Writes past pytest's capture. Capture is off at this moment, and a worker's stderr is the controller's."""
-    fd = os.dup(2)
-    config.add_cleanup(lambda: os.close(fd))
-
-    def say(line: str) -> None:
-        os.write(fd, f"\n{printable(line)} ".encode(errors="replace"))
-
-    return say
-
-
 def _refuse_empty_flags(option: Namespace) -> None:
     """An unset variable in a script must not turn a part of the gate off."""
     flags = {
         "--slo-results": option.slo_results,
         "--slo-history": option.slo_history,
         "--slo-against": option.slo_against,
+        "--slo-budget": option.slo_budget,
     }
     for flag, value in flags.items():
         if value is not None and not value.strip():
@@ -139,10 +135,11 @@ def _refuse_empty_flags(option: Namespace) -> None:
 
 def _with_comparisons(options: Options, config: pytest.Config, say: Progress) -> Options:
     option = config.option
-    if option.slo_accept and not ACCEPT.is_typed(config):
-        raise InputError(
-            "--slo-accept is in 'addopts', where it would turn every night's gate off. Type it when needed."
-        )
+    for flag in ACCEPT, PLAN:
+        if flag.is_given(option) and not flag.is_typed(config):
+            raise InputError(
+                f"{flag.name} is in 'addopts', where it would turn every night's gate off. Type it when needed."
+            )
     if option.slo_accept and (not option.slo_history or option.slo_against or option.slo_quick):
         raise InputError("--slo-accept needs --slo-history, and goes with neither --slo-against nor --slo-quick.")
     if option.slo_accept_reason is not None and not option.slo_accept:
@@ -155,7 +152,9 @@ def _with_comparisons(options: Options, config: pytest.Config, say: Progress) ->
         from phonerack.plugin.pull_request import with_old_runtime
 
         options = with_old_runtime(options, config, against(Path.cwd()))
-    history = History(absolute(option.slo_history), option.slo_accept, say) if option.slo_history else None
+    folder = absolute(option.slo_history) if option.slo_history else None
+    is_yet_to_make = option.slo_plan and option.slo_accept and not (folder and (folder / FILE_NAME).exists())
+    history = History(folder, option.slo_accept, say) if folder and not is_yet_to_make else None
     baseline = parse_runtime(option.slo_baseline_runtime, "--slo-baseline-runtime")
     return replace(
         options,
@@ -168,6 +167,8 @@ def _with_comparisons(options: Options, config: pytest.Config, say: Progress) ->
 
 
 def _one_worker_per_device(option: Any, devices: int) -> None:
+    if option.slo_plan:
+        option.numprocesses, option.tx, option.dist = 0, [], "no"
     needs_this_process = option.collectonly or option.usepdb or getattr(option, "trace", False)
     if option.numprocesses is None and not option.tx and devices > 1 and not needs_this_process:
         option.numprocesses = devices

@@ -171,6 +171,13 @@ def _old_side(side: Record) -> Record:
         name: [_median_ms(one) for one in _sorted_calls_ns(side.get(key))]
         for name, key in {"old": "launches", "new": "new_launches"}.items()
     }
+    olds, news = (
+        [one.get("turns") for one in side.get(key) or () if not one.get("left_out")]
+        for key in ("launches", "new_launches")
+    )
+    if olds and all(olds + news):  # the verdict is then of the turns, and not of the launches alone
+        pairs = [(one["first"], one["second"]) for one in olds] + [(one["second"], one["first"]) for one in news]
+        medians_ms = {name: [pair[index]["latency_p50_ms"] for pair in pairs] for index, name in enumerate(medians_ms)}
     return {
         "source": side["source"],
         "operators": side.get("operators", []),

@@ -57,6 +57,10 @@ class Metric:
     """If it has one, two sides are compared by their difference in this unit, and not by their ratio."""
     keeps_worst: bool = False
     """Its worst value counts, even if that came from a sustained launch, or from one that was made again."""
+    takes_turns: bool = False
+    """Two sides that take turns in one process can be compared on it. They share the heat and the memory."""
+    hardly_scatters: bool = False
+    """Two or three launches that agree on it decide."""
 
     def __str__(self) -> str:
         return self.name
@@ -84,7 +88,15 @@ class Metric:
 
 def _latency(rank: int, is_shown: bool = False) -> Metric:
     name, label = f"latency_p{rank}_ms", f"p{rank} ms"
-    return Metric(name, label, Topic.INFERENCE, percentile=rank, has_column=is_shown, is_always_compared=is_shown)
+    return Metric(
+        name,
+        label,
+        Topic.INFERENCE,
+        percentile=rank,
+        has_column=is_shown,
+        is_always_compared=is_shown,
+        takes_turns=True,
+    )
 
 
 def _energy(name: str, label: str) -> Metric:
@@ -102,6 +114,7 @@ def _tokens(name: str, label: str, higher_is_better: bool = False) -> Metric:
         why_missing="it needs 'generate'",
         has_column=True,
         is_always_compared=True,
+        takes_turns=True,
     )
 
 
@@ -125,7 +138,7 @@ _ROWS = (
     _latency(90, is_shown=True),
     _latency(95),
     _latency(99),
-    Metric("latency_mean_ms", "mean ms", Topic.INFERENCE),
+    Metric("latency_mean_ms", "mean ms", Topic.INFERENCE, takes_turns=True),
     Metric("load_ms", "load ms", has_column=True, is_always_compared=True),
     Metric(CACHED_LOAD, "cached load ms", needs="cache", why_missing="it needs 'cache: true'", has_column=True),
     Metric("first_inference_ms", "first ms"),
@@ -136,8 +149,9 @@ _ROWS = (
         why_missing="the system does not report it",
         has_column=True,
         is_always_compared=True,
+        hardly_scatters=True,
     ),
-    Metric("model_memory_mb", "model RSS MB", why_missing="the system does not report it"),
+    Metric("model_memory_mb", "model RSS MB", why_missing="the system does not report it", hardly_scatters=True),
     Metric("model_size_mb", "model MB", Topic.SIZE, Sampling.EXACT, is_always_compared=True),
     Metric(
         "runtime_size_mb",

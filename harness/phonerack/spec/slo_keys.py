@@ -62,7 +62,7 @@ class SloKeys(Keys):
     """
     example: ClassVar[str]
     """A line with that key, for a test that lacks it."""
-    ab_keys: ClassVar[set[str]] = {"regression"}
+    ab_keys: ClassVar[set[str]] = {"regression", "turns"}
     """The keys that an A/B depends on, besides the subject's. A history makes it again when one of them changes."""
 
     devices: Annotated[
@@ -118,6 +118,13 @@ class SloKeys(Keys):
         ),
     ] = Field(default_factory=dict)
     """A threshold that is off is None."""
+    turns: Annotated[
+        bool | None,
+        Key(
+            "Whether the two sides of a comparison take turns in one process. By default they do if their runtime,"
+            " provider, threads and session settings are equal."
+        ),
+    ] = None
     allow: Annotated[
         ZeroOrMore[Annotated[Text, AfterValidator(known_waiver)]],
         Key("The IDs of the doubts and readiness problems that this test waives.", tighter=if_fewer),

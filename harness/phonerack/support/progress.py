@@ -15,14 +15,16 @@ class Routine(str):
     """A message that comes so often that it is worth showing only when nothing else has been said for a while."""
 
 
+class Interim(Routine):
+    """What the launches so far suggest, such as the change in an A/B that is not decided yet."""
+
+
 def silent(message: str) -> None:
     """The default for library use."""
 
 
 class Clock(Protocol):
     """The module `time`, or a clock that a test advances."""
-
-    """The standard library's `time` module is one."""
 
     def monotonic(self) -> float: ...
 

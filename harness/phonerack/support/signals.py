@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import _thread
 import atexit
 import signal
 import threading
@@ -11,6 +12,7 @@ from typing import Any
 
 # The signals that end a process at once, unless it handles them. Windows has only the first.
 _ENDING = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP", "SIGQUIT") if hasattr(signal, name)]
+_ALARM = getattr(signal, "SIGUSR2", None) or signal.Signals["SIGBREAK"]  # pytest-timeout uses SIGALRM
 _last_tasks: list[Callable[[], None]] = []
 
 
@@ -34,11 +36,37 @@ def uninterrupted() -> Iterator[None]:
     """Holds back Ctrl-C and the signals that end a process, until the block is over."""
     received: list[int] = []
     try:
-        with _handled_by(lambda number, _: received.append(number), [signal.SIGINT, *_ENDING]):
+        with _handled_by(lambda number, _: received.append(number), [signal.SIGINT, _ALARM, *_ENDING]):
             yield
     finally:
         for number in dict.fromkeys(received):
             signal.raise_signal(number)
+
+
+@contextmanager
+def alarm(seconds: float, error: BaseException) -> Iterator[None]:
+    """Raises the error in the main thread if the block takes longer. On Windows a wait for a process ends first."""
+    is_armed = _is_main_thread()
+
+    def ring(number: int, _frame: object) -> None:
+        if is_armed:
+            raise error
+
+    def wake() -> None:
+        if hasattr(signal, "pthread_kill"):
+            signal.pthread_kill(threading.main_thread().ident or 0, _ALARM)
+        else:
+            _thread.interrupt_main(_ALARM)
+
+    timer = threading.Timer(max(seconds, 0), wake if is_armed else bool)
+    with _handled_by(ring, [_ALARM]):
+        try:
+            timer.start()
+            yield
+        finally:
+            is_armed = False
+            timer.cancel()
+            timer.join()
 
 
 def before_exit(task: Callable[[], None]) -> None:

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import random
 import statistics
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Generic, TypeVar
 
 from phonerack.spec.metrics import DEFAULT_THRESHOLD_PERCENT, DEFAULT_THRESHOLD_POINTS, METRICS
 from phonerack.spec.policy import Threshold
+from phonerack.verdict.alternation import Alternation, Sample
 from phonerack.verdict.regression import GLARING_PERCENT, RegressionJudgement, worsening
-from phonerack.verdict.votes import InTurn
 
 FIRST_LAUNCHES, FINALISTS, FINALIST_LAUNCHES = 3, 4, 8
 MAX_PAIRS = 24
@@ -22,7 +23,22 @@ S = TypeVar("S", bound=Hashable)
 
 
 class Dropped(Exception):
-    """A launch raises this to take its setting out of the race."""
+    """Takes a setting out of the race."""
+
+    def __init__(self, setting: Hashable) -> None:
+        self.setting = setting
+
+
+class Launches(ABC, Generic[S]):
+    """Launches the settings of a race. Either method may raise Dropped."""
+
+    @abstractmethod
+    def value(self, setting: S) -> float:
+        """Makes one launch, and returns the goal's metric."""
+
+    def alternation(self, new: S, old: S, metric: str) -> Alternation:
+        """Returns the launches of an A/B. These take no turns."""
+        return Alternation(lambda _: Sample({metric: self.value(new)}), lambda _: Sample({metric: self.value(old)}))
 
 
 @dataclass(frozen=True)
@@ -80,10 +96,10 @@ class Standings(Generic[S]):
 class Race(Generic[S]):
     """Launches every setting a few times, and the finalists some more."""
 
-    def __init__(self, settings: Sequence[S], launch: Callable[[S], float], goal: Goal, chance: random.Random) -> None:
-        self._launch, self._goal, self._chance = launch, goal, chance
+    def __init__(self, settings: Sequence[S], launches: Launches[S], goal: Goal, chance: random.Random) -> None:
+        self._launches, self._goal, self._chance = launches, goal, chance
         self._values: dict[S, list[float]] = {setting: [] for setting in settings}
-        self._dropped: set[S] = set()
+        self._dropped: set[Hashable] = set()
 
     def run(self) -> S | None:
         """Returns the winner. Each round is in a new order, so that a phone's drift favours no setting."""
@@ -106,19 +122,13 @@ class Race(Generic[S]):
             if own is None or own == winner or own in self._dropped or METRICS[self._goal.metric].is_exact:
                 return self._standings(own if own is not None and own in self._ties(winner) else winner)
             try:
-                judged = self._ab(own, winner)
-            except Dropped:
+                sides = self._launches.alternation(own, winner, self._goal.metric)
+                _, judged = next(sides.judge([self._goal.threshold], MAX_PAIRS))
+            except Dropped as dropped:
+                self._drop(dropped)
                 continue
             return self._after_ab(own, winner, judged)
         return Standings({}, None)
-
-    def _ab(self, own: S, winner: S) -> RegressionJudgement:
-        metric = METRICS[self._goal.metric]
-        turns = InTurn(
-            new=lambda: {metric.name: metric.amount(self._value(own))},
-            old=lambda: {metric.name: metric.amount(self._value(winner))},
-        )
-        return next(turns.judge([self._goal.threshold], MAX_PAIRS))[1]
 
     def _after_ab(self, own: S, winner: S, judged: RegressionJudgement) -> Standings[S]:
         """Ranks the file's own setting and the winner by their A/B alone."""
@@ -142,18 +152,13 @@ class Race(Generic[S]):
     def _round(self, settings: Sequence[S]) -> None:
         for setting in self._chance.sample(settings, len(settings)):
             try:
-                value = self._value(setting)
-            except Dropped:
-                continue
-            self._values[setting].append(value)
+                self._values[setting].append(self._launches.value(setting))
+            except Dropped as dropped:
+                self._drop(dropped)
 
-    def _value(self, setting: S) -> float:
-        try:
-            return self._launch(setting)
-        except Dropped:
-            self._values.pop(setting, None)
-            self._dropped.add(setting)
-            raise
+    def _drop(self, dropped: Dropped) -> None:
+        self._values = {setting: values for setting, values in self._values.items() if setting != dropped.setting}
+        self._dropped.add(dropped.setting)
 
     def _ranked(self) -> list[S]:
         return sorted(self._values, key=self._cost)

@@ -102,5 +102,6 @@ def _confirmation(tuned: Tuned, own: Setting, goal: Goal) -> str:
         outcome = "That is a tie, so the file's own setting stays."
     else:
         outcome = "The file's own setting is better, and stays."
+    how = ", in turns" if judged.method == "turns" else ""
     change = change_text(judged.change_percent, judged.interval_percent, METRICS[goal.metric].difference_unit)
-    return f"A/B of {judged.pairs} pairs: against {standings.challenger}, the file's own has {change}. {outcome}"
+    return f"A/B of {judged.pairs} pairs{how}: against {standings.challenger}, the file's own has {change}. {outcome}"

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 import random
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
+from typing import NoReturn
 
 from phonerack.devices.targets import Target
 from phonerack.errors import DeviceError, DeviceTimeout, HarnessError, NotReady, as_harness_error
@@ -17,12 +18,14 @@ from phonerack.gate.lab import Lab
 from phonerack.interfaces.options import Options
 from phonerack.kinds import kind_of
 from phonerack.measure.energy import EnergyMeter
-from phonerack.measure.launcher import EarlyVerdict
+from phonerack.measure.launcher import EarlyVerdict, FailedInTurns
 from phonerack.measure.series import Series
+from phonerack.measure.sides import TwoSides
 from phonerack.spec.metrics import METRICS, Sampling
 from phonerack.support.progress import Progress, silent
-from phonerack.tune.race import Dropped, Goal, Race, Standings
+from phonerack.tune.race import Dropped, Goal, Launches, Race, Standings
 from phonerack.tune.settings import Setting
+from phonerack.verdict.alternation import Alternation, Sample
 from phonerack.verdict.evidence import Decision, Finding
 
 
@@ -54,7 +57,7 @@ def tune_on(
     return tuned
 
 
-class _Tuner:
+class _Tuner(Launches[Setting]):
     """One attempt to test and race every setting on a device."""
 
     def __init__(self, gate: Gate, goal: Goal, tuned: Tuned) -> None:
@@ -63,7 +66,6 @@ class _Tuner:
         self._tested: dict[Setting, Series] = {}
         """The settings that can be launched: those that passed, and the file's own if it only broke a limit."""
         self._raced: dict[Setting, Series] = {}
-        self._launches: Counter[Setting] = Counter()
 
     def run(self, settings: Sequence[Setting], connect: Connect) -> _Tuner:
         own, tuned = settings[0], self._tuned
@@ -107,32 +109,53 @@ class _Tuner:
         meter = EnergyMeter(self._tested[passed[0]].launcher.again(effort))
         with meter.ready():
             self._raced = {setting: Series(one.launcher.again(effort), meter) for setting, one in self._tested.items()}
-            standings = Race(passed, self._launch, self._goal, random.Random()).confirmed(own)
+            standings = Race(passed, self, self._goal, random.Random()).confirmed(own)
         for tested in self._tested.values():
             tested.leased.files.require_unchanged()
         return standings
 
-    def _launch(self, setting: Setting) -> float:
-        tested, series, metric = self._tested[setting], self._raced[setting], METRICS[self._goal.metric]
-        findings: list[Finding] = []
-        values: dict[str, float] = {}
+    def value(self, setting: Setting) -> float:
+        series, metric = self._raced[setting], METRICS[self._goal.metric]
+        if metric.is_exact:
+            return self._checked(setting, lambda: Sample(self._tested[setting].metrics())).alone[metric.name]
+        return self._checked(setting, lambda: Sample(series.sample(series.counted, [metric]))).alone[metric.name]
+
+    def alternation(self, new: Setting, old: Setting, metric: str) -> Alternation:
+        sides = TwoSides(self._raced[old], self._raced[new], [METRICS[metric]], new.case.keys.turns)
+
+        def launch(setting: Setting, other: Setting, wants_turns: bool) -> Sample:
+            try:
+                sample = self._checked(setting, lambda: sides.sample(self._raced[setting], wants_turns))
+            except FailedInTurns as failure:
+                culprit = setting if failure.launcher is self._raced[setting].launcher else other
+                self._drop(culprit, [failure.end.finding])
+            if faults := self._raced[other].launcher.faults():
+                self._drop(other, faults)
+            return sample
+
+        return Alternation(functools.partial(launch, new, old), functools.partial(launch, old, new))
+
+    def _checked(self, setting: Setting, launch: Callable[[], Sample]) -> Sample:
+        """Drops the setting unless the launch runs, has the right outputs, and gives the goal's metric."""
+        series, metric = self._raced[setting], self._goal.metric
         try:
-            values = tested.metrics() if metric.is_exact else series.sample(self._launches[setting], [metric])
+            sample = launch()
         except EarlyVerdict as end:
-            findings.append(end.finding)
-        self._launches[setting] += 1
-        if findings := findings + series.launcher.faults():
-            if damage := series.leased.files.damage():  # a setting is never blamed because a stored file was damaged
-                raise damage
-            self._leave_out(setting, Decision.of(findings))
-        elif metric.name in values:
-            return values[metric.name]
-        else:
-            reason = (tested.unavailable() | series.energy.unavailable).get(metric.name, "a launch lacked it")
-            self._leave_out(
-                setting, _error("unavailable", f"{metric} is unavailable on {self._tuned.device}: {reason}")
+            self._drop(setting, [end.finding, *series.launcher.faults()])
+        if faults := series.launcher.faults():
+            self._drop(setting, faults)
+        if metric not in sample.alone:
+            reason = (self._tested[setting].unavailable() | series.energy.unavailable).get(metric, "a launch lacked it")
+            self._drop(
+                setting, [Finding("error", "unavailable", f"{metric} is unavailable on {self._tuned.device}: {reason}")]
             )
-        raise Dropped
+        return sample
+
+    def _drop(self, setting: Setting, findings: list[Finding]) -> NoReturn:
+        if damage := self._raced[setting].leased.files.damage():  # a damaged file is never the setting's fault
+            raise damage
+        self._leave_out(setting, Decision.of(findings))
+        raise Dropped(setting)
 
     def _leave_out(self, setting: Setting, decision: Decision) -> None:
         if decision.verdict == "error":

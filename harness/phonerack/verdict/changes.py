@@ -13,6 +13,7 @@ from phonerack.verdict.evidence import Finding
 from phonerack.verdict.limits import Verdict
 from phonerack.verdict.numbers import change_text, number_text
 from phonerack.verdict.regression import (
+    Method,
     RegressionJudgement,
     against_level,
     against_level_by_difference,
@@ -33,6 +34,7 @@ class ChangeRecord(TypedDict):
     threshold_percent: float | None
     interval_percent: tuple[float, float] | None
     pairs: int
+    method: Method
     could_miss_percent: float | None
     old: float
     new: float
@@ -58,6 +60,7 @@ class Change:
             interval,
             record["pairs"],
             record.get("could_miss_percent"),
+            record.get("method", "launches"),
         )
         gated = (one for one in thresholds if one.metric.name == record["metric"] and record["verdict"])
         threshold = next(gated, None)
@@ -111,6 +114,7 @@ class Change:
             threshold_percent=self.threshold.percent if self.threshold else None,
             interval_percent=judged.interval_percent,
             pairs=judged.pairs,
+            method=judged.method,
             could_miss_percent=judged.could_miss_percent,
             old=self.old,
             new=self.new,

@@ -22,6 +22,7 @@ LOOKS = (2, 3, 5, 10, 15)
 _CLEARLY_WITHIN = {2: 2.0, 3: 1.3}
 _CLEARLY_BEYOND = {3: 2.5, 5: 1.5}
 _VOTES_TO_PASS, _VOTES_TO_FAIL = 5, 10
+_SPREADS_TO_PASS, _SPREADS_TO_FAIL, _AGREEING_TO_FAIL = 3, 5, 3
 DEFAULT_HEADROOM_PERCENT = 20
 LEAST_HEADROOM_PERCENT = 10  # nights differ in ways that one run cannot show
 # A few launches can agree by chance, so n of them are taken to scatter by at least this much over n.
@@ -94,14 +95,24 @@ def vote(values: Sequence[float], limit: float, higher_is_better: bool, may_fail
     return LimitJudgement(verdict, statistics.median(values), over, len(values))
 
 
-def vote_so_far(
-    values: Sequence[float], limit: float, higher_is_better: bool, has_ratios: bool = True
-) -> LimitJudgement:
+def vote_so_far(values: Sequence[float], limit: Limit) -> LimitJudgement:
     """The vote at one of LOOKS. A close one fails no sooner than at ten, because a false alarm costs more than time."""
-    judged = vote(values, limit, higher_is_better, may_fail=len(values) >= _VOTES_TO_FAIL)
-    if has_ratios and (verdict := _by_margin(values, limit, higher_is_better)):
+    judged = vote(values, limit.value, limit.is_minimum, may_fail=len(values) >= _VOTES_TO_FAIL)
+    verdict = None if limit.metric.difference_unit else _by_margin(values, limit.value, limit.is_minimum)
+    if verdict is None and limit.metric.hardly_scatters:
+        sign = -1 if limit.is_minimum else 1
+        verdict = by_agreement([sign * value for value in values], len(values), sign * limit.value)
+    if verdict:
         return replace(judged, verdict=verdict)
     return judged if len(values) >= _VOTES_TO_PASS else replace(judged, verdict="inconclusive")
+
+
+def by_agreement(values: Sequence[float], launches: int, bound: float) -> Verdict | None:
+    """Decides a metric that hardly scatters, if its values are far closer to each other than to their upper bound."""
+    low, high = min(values), max(values)
+    if high + _SPREADS_TO_PASS * (high - low) < bound:
+        return "pass"
+    return "fail" if launches >= _AGREEING_TO_FAIL and low - _SPREADS_TO_FAIL * (high - low) > bound else None
 
 
 def _by_margin(values: Sequence[float], limit: float, higher_is_better: bool) -> Verdict | None:
@@ -156,7 +167,7 @@ class Ballot:
         values = [launch[limit.metric.name] for launch in self.seen]
         if self._launches:
             return vote(values, limit.value, limit.is_minimum)
-        return vote_so_far(values, limit.value, limit.is_minimum, has_ratios=not limit.metric.difference_unit)
+        return vote_so_far(values, limit)
 
 
 def needed_headroom_percent(launches: Sequence[float], unseen_scatter: float) -> float:

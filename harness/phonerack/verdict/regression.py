@@ -6,8 +6,10 @@ import math
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Literal
 
-from phonerack.verdict.limits import Verdict
+from phonerack.spec.metrics import Metric
+from phonerack.verdict.limits import Verdict, by_agreement
 from phonerack.verdict.ranks import most_losses
 
 SCREEN_LAUNCHES = 3
@@ -23,6 +25,8 @@ BLOCKING_TO_THRESHOLD = 2
 """An undecided A/B blocks the run from this many times the threshold. At once it, too many equal models would."""
 _ONE_SIDED_95, _MAD_TO_SD, _NIGHTS_FOR_SCATTER = 1.645, 1.4826, 5
 
+Method = Literal["turns", "launches"]
+
 
 @dataclass(frozen=True)
 class RegressionJudgement:
@@ -34,13 +38,15 @@ class RegressionJudgement:
     pairs: int = 0
     could_miss_percent: float | None = None
     """The largest worsening that the values leave possible. It is None where they rule nothing out."""
+    method: Method = "launches"
+    """With `turns`, each pair is one process. With `launches`, it is two."""
 
 
 def worsening(change: float, higher_is_better: bool, is_difference: bool = False) -> float:
     """Turns a change into how much worse the value got. Half the speed is 100 % worse, as twice the time is."""
     if not higher_is_better:
         return change
-    return -change if is_difference else _worsening_percent(_log(1 + change / 100), higher_is_better)
+    return -change if is_difference else _worsening_percent(log_of(1 + change / 100), higher_is_better)
 
 
 def leans_to_fail(
@@ -50,7 +56,7 @@ def leans_to_fail(
     least = BLOCKING_TO_THRESHOLD * threshold
     if not judged.pairs and not is_difference:
         least = max(least, GLARING_PERCENT)
-    return not _is_under(worsening(judged.change_percent, higher_is_better, is_difference), least)
+    return not is_under(worsening(judged.change_percent, higher_is_better, is_difference), least)
 
 
 def accepted_level(history: Sequence[float]) -> float | None:
@@ -60,9 +66,9 @@ def accepted_level(history: Sequence[float]) -> float | None:
 
 def against_level(value: float, level: float, threshold_percent: float, higher_is_better: bool) -> RegressionJudgement:
     """Compares two single values. It never fails, because only an A/B can tell noise from a change."""
-    shift = _log(value) - _log(level)
+    shift = log_of(value) - log_of(level)
     is_suspect = _worsening_percent(shift, higher_is_better) > threshold_percent
-    return RegressionJudgement("inconclusive" if is_suspect else "pass", _percent(shift))
+    return RegressionJudgement("inconclusive" if is_suspect else "pass", percent_of(shift))
 
 
 def missable_tonight(
@@ -71,7 +77,7 @@ def missable_tonight(
     """Returns the largest worsening that tonight's value leaves possible, given how earlier nights scattered."""
     if len(nights) < _NIGHTS_FOR_SCATTER:
         return None
-    scale, change = (float, float) if is_difference else (_log, _percent)
+    scale, change = (float, float) if is_difference else (log_of, percent_of)
     earlier = list(map(scale, nights[:LEVEL_NIGHTS]))
     level = statistics.median(earlier)
     scatter = _MAD_TO_SD * statistics.median(abs(night - level) for night in earlier)
@@ -91,9 +97,9 @@ def screened(
 
 def exactly(new: float, old: float, threshold_percent: float, higher_is_better: bool) -> RegressionJudgement:
     """For a metric without noise."""
-    shift = _log(new) - _log(old)
-    has_failed = not _is_under(round(_worsening_percent(shift, higher_is_better), 9), threshold_percent)
-    return RegressionJudgement("fail" if has_failed else "pass", _percent(shift), could_miss_percent=0)
+    shift = log_of(new) - log_of(old)
+    has_failed = not is_under(round(_worsening_percent(shift, higher_is_better), 9), threshold_percent)
+    return RegressionJudgement("fail" if has_failed else "pass", percent_of(shift), could_miss_percent=0)
 
 
 def by_difference(new: float, old: float, threshold: float, higher_is_better: bool) -> RegressionJudgement:
@@ -111,62 +117,63 @@ def against_level_by_difference(
 
 
 def confirm(
-    old: Sequence[float],
-    new: Sequence[float],
-    threshold_percent: float,
-    higher_is_better: bool,
-    is_difference: bool = False,
-    is_last: bool = False,
+    old: Sequence[float], new: Sequence[float], threshold: float, metric: Metric, is_last: bool = False, gated: int = 1
 ) -> RegressionJudgement:
-    """One look at an A/B of at least LOOKS[0] pairs. Every new value is set against every old one.
+    """One look at separate launches, at least two of each side. Every new value is set against every old one.
 
-    With `is_difference`, the threshold and the change are in the metric's own unit.
+    `gated` metrics share the chance of a false alarm. For a metric that is compared by difference, the threshold and
+    the change are in its own unit.
     """
-    pairs = len(old)
-    scale, change = (float, float) if is_difference else (_log, _percent)
+    pairs, is_difference = len(old), bool(metric.difference_unit)
+    scale, change = (float, float) if is_difference else (log_of, percent_of)
     olds = list(map(scale, old))
     shifts = sorted(after - before for after in map(scale, new) for before in olds)
-    worsenings = [change(-shift) for shift in reversed(shifts)] if higher_is_better else list(map(change, shifts))
-    outside = most_losses(pairs, 0.025)
-    interval = change(shifts[outside]), change(shifts[-1 - outside])
-    if pairs < LOOKS[1]:
-        verdict = _at_a_glance(worsenings, threshold_percent, is_difference)
+    if pairs < LOOKS[0]:  # ranks give no interval yet, so the range is widened by twice its width
+        low, high = 3 * shifts[0] - 2 * shifts[-1], 3 * shifts[-1] - 2 * shifts[0]
     else:
-        verdict = _by_ranks(worsenings, pairs, threshold_percent, is_last)
-    shift = statistics.median(shifts)  # Hodges-Lehmann
-    return RegressionJudgement(verdict, change(shift), interval, pairs, max(worsenings[-1 - outside], 0))
+        low, high = shifts[most_losses(pairs, 0.025)], shifts[-1 - most_losses(pairs, 0.025)]
+    is_reversed = metric.higher_is_better
+    worsenings = [change(-shift) for shift in reversed(shifts)] if is_reversed else list(map(change, shifts))
+    verdict = by_agreement(worsenings, pairs, threshold) if metric.hardly_scatters else None
+    if verdict is None and pairs >= LOOKS[1]:
+        verdict = _by_ranks(worsenings, pairs, threshold, is_last, FALSE_ALARM_CHANCE / gated)
+    elif verdict is None and pairs >= LOOKS[0]:
+        verdict = _at_a_glance(worsenings, threshold, is_difference)
+    shift, missable = statistics.median(shifts), change(-low if is_reversed else high)  # Hodges-Lehmann
+    interval = change(low), change(high)
+    return RegressionJudgement(verdict or "inconclusive", change(shift), interval, pairs, max(missable, 0))
 
 
 def _at_a_glance(worsenings: Sequence[float], threshold: float, is_difference: bool) -> Verdict:
     """So few launches decide only what each of them agrees on."""
     if not is_difference and worsenings[0] > max(GLARING_PERCENT, threshold):
         return "fail"
-    return "pass" if _is_under(worsenings[-1], threshold) else "inconclusive"
+    return "pass" if is_under(worsenings[-1], threshold) else "inconclusive"
 
 
-def _by_ranks(worsenings: Sequence[float], pairs: int, threshold: float, is_last: bool) -> Verdict:
+def _by_ranks(worsenings: Sequence[float], pairs: int, threshold: float, is_last: bool, chance: float) -> Verdict:
     typical, upper = statistics.median(worsenings), worsenings[-1 - most_losses(pairs, 0.025)]
     losses = sum(1 for one in worsenings if one <= 0)
-    if typical >= threshold and losses <= most_losses(pairs, FALSE_ALARM_CHANCE):
+    if typical >= threshold and losses <= most_losses(pairs, chance):
         return "fail"
-    is_small = _is_under(typical, threshold * (1 if is_last else 2 / 3))
-    return "pass" if is_small and _is_under(upper, LARGE_TO_THRESHOLD * threshold) else "inconclusive"
+    is_small = is_under(typical, threshold * (1 if is_last else 2 / 3))
+    return "pass" if is_small and is_under(upper, LARGE_TO_THRESHOLD * threshold) else "inconclusive"
 
 
-def _is_under(loss: float, bound: float) -> bool:
+def is_under(loss: float, bound: float) -> bool:
     """No change at all is within even a bound of 0."""
     return loss <= 0 or loss < bound
 
 
-def _log(value: float) -> float:
+def log_of(value: float) -> float:
     if not 0 <= value < math.inf:
         raise ValueError(f"a regression cannot be judged on {value}")
     return math.log(max(value, 1e-12))  # so that none against none is no change, and one against none is a huge one
 
 
-def _percent(shift: float) -> float:
+def percent_of(shift: float) -> float:
     return 100 * math.expm1(shift)
 
 
 def _worsening_percent(shift: float, higher_is_better: bool) -> float:
-    return _percent(-shift if higher_is_better else shift)
+    return percent_of(-shift if higher_is_better else shift)

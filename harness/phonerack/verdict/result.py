@@ -31,6 +31,7 @@ class Details(TypedDict, total=False):
 
     started: str
     duration_s: float
+    set_up_s: float
     waited_s: float
     quick: bool
     fixed_performance: bool

@@ -38,6 +38,10 @@ class Workload(ABC):
         """Ends the recording of any further model of its own, and returns its files by the name of their blob."""
         return {}
 
+    def resume_facts(self) -> None:
+        """Keeps what `facts` needs again. It stops once it has reported, so that a long load does not grow."""
+        return
+
     def facts(self, runs: int) -> Json:
         """Returns the fields of the result that only this workload knows. The last `runs` runs were the timed ones."""
         return {}

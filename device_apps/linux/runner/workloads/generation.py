@@ -43,6 +43,9 @@ class Generation(Workload):
             if plan["branch"]:
                 self._steps[-1][plan["branch"]] = np.ones_like(prompt[plan["branch"]])
 
+    def resume_facts(self) -> None:
+        self._has_reported = False
+
     def facts(self, runs: int) -> Json:
         self._has_reported = True
         return {"first_tokens_ns": self._first_tokens_ns[len(self._first_tokens_ns) - runs :]}

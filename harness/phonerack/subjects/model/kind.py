@@ -29,6 +29,7 @@ from phonerack.subjects.model.launch.staged import StagedModel
 from phonerack.subjects.model.outputs.check import ModelOutputsCheck, reference_of
 from phonerack.subjects.model.profile.check import ProfileCheck
 from phonerack.subjects.model.subject import ModelSubject
+from phonerack.subjects.model.turns import TurnTakingLauncher
 from phonerack.support.paths import shown
 from phonerack.support.progress import Progress
 
@@ -52,7 +53,7 @@ class ModelKind(Kind[ModelKeys, ModelSubject, ModelLauncher]):
         features: list[Feature] = [Alongside(others)] if others else []
         if effort.wants_cache:
             features.append(CachedLoad(staged))
-        return ModelLauncher(staged, leased, effort, features)
+        return TurnTakingLauncher(staged, leased, effort, features)
 
     def checks(
         self, test: DeviceTest[ModelKeys], subject: ModelSubject, draft: Draft

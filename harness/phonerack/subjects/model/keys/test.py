@@ -54,7 +54,7 @@ class ModelKeys(SloKeys, OutputKeys, SubjectKeys):
     """A key that changes what runs belongs in `SubjectKeys`. Those here say how long it runs, and how it is judged."""
 
     main_key, example = "model", "model: models/kws.onnx"
-    ab_keys: ClassVar[set[str]] = {"runs", "warmup", "sustain_s", "regression", "tolerance"}
+    ab_keys: ClassVar[set[str]] = {"runs", "warmup", "sustain_s", "regression", "tolerance", "turns"}
 
     warmup: Annotated[Runs | None, Key("How many calls each launch makes before timing starts.")] = None
     runs: Annotated[

@@ -132,12 +132,13 @@ class ModelLauncher(Launcher):
             launch, transcript = (
                 self._job.timed(runs, bool(plan.sustain_s)) if self._job else self.run(self.request(runs))
             )
-        for feature in self.features:
-            feature.see(transcript)
-        samples = transcript.samples()
-        self._learn(samples)
         if plan.sustain_s:
-            return launch.with_metrics(self._sustained_metrics(samples, plan.reads_rails))
+            return launch.with_metrics(self._sustained_metrics(self._seen(transcript), plan.reads_rails))
+        return self.completed(launch, transcript)
+
+    def completed(self, launch: Launch, transcript: Transcript) -> Launch:
+        """Returns a launch that `run` made with its metrics, after each feature has seen it."""
+        samples = self._seen(transcript)
         for feature in self.features:
             launch = feature.followed_up(self, launch)
         return launch.with_metrics(sample_metrics(samples) | self.staged.workload.metrics(samples))
@@ -235,14 +236,18 @@ class ModelLauncher(Launcher):
             self.plan = first_cheap_launch(self.plan, self.effort, subject.workload)
         self._is_settled, self._job, self.is_live = False, None, True
 
-    def _learn(self, samples: Samples) -> None:
-        """Takes what any launch shows of the whole test."""
+    def _seen(self, transcript: Transcript) -> Samples:
+        """Shows a launch to the features, and takes what it shows of the whole test."""
+        for feature in self.features:
+            feature.see(transcript)
+        samples = transcript.samples()
         if size_bytes := self.staged.runner.runtime_size_bytes or self.staged.reported_runtime.get("size_bytes"):
             self.metrics["runtime_size_mb"] = size_bytes / BYTES_PER_MB
         if self.placement is None:  # the CPU provider has nothing to fall back to
             self.metrics |= {"cpu_fallback_nodes": 0, "partitions": 1}
         if samples.first_timed_ns is None:  # only a phone's runner waits, and that of a stored job may not have
             self.settle_s = 0
+        return samples
 
     def _sustained_metrics(self, samples: Samples, reads_rails: bool) -> dict[str, float]:
         self._points = points_of(samples.monitor or {}, self.leased.device, reads_rails)

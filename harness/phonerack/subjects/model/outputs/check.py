@@ -22,7 +22,7 @@ from phonerack.subjects.model.protocol.transcript import LaunchFailed
 from phonerack.subjects.model.protocol.values import ValueSet
 from phonerack.subjects.model.subject import ModelSubject
 from phonerack.subjects.model.workloads.base import Workload
-from phonerack.verdict.evidence import Checked, CouldNotCheck, Evidence, Finding
+from phonerack.verdict.evidence import CouldNotCheck, Finding
 
 _NOTHING_JUDGED = (
     "Nothing checked whether the new outputs are right. For that, add real samples with 'dataset: eval.npz', and give"
@@ -77,8 +77,10 @@ class ModelOutputsCheck(OutputsCheck[ModelKeys, ModelLauncher]):
             yield
         finally:
             self.draft.doubts += judge.doubts
-            if judge.last is not None or judge.problems:
-                self.draft.evidence.append((self.names[0], self._wrong(judge) if judge.problems else Checked()))
+            if judge.problems:
+                self._report_wrong(judge)
+            elif judge.last is not None:
+                self.draft.add(self.names[0])
 
     def changes(self, sides: Sides[ModelLauncher]) -> OutputChanges:
         old, new = sides.old.launcher, sides.new.launcher
@@ -92,21 +94,21 @@ class ModelOutputsCheck(OutputsCheck[ModelKeys, ModelLauncher]):
             return _NOTHING_JUDGED
         return _NOT_SCORED if set(names) - {_ALL_OUTPUTS, *self._scoring.scored_outputs} else None
 
-    def _wrong(self, judge: OutputJudge) -> Evidence:
+    def _report_wrong(self, judge: OutputJudge) -> None:
         # These need numpy, which a test that passes may never load.
         from phonerack.subjects.model.outputs.blame import too_sensitive, why_wrong
 
-        if reason := too_sensitive(judge):
-            return CouldNotCheck("input", reason)
         draft, lines = self.draft, judge.problem_lines()
+        if reason := too_sensitive(judge):
+            draft.evidence.append((self.names[0], CouldNotCheck("input", reason)))
+            return
         older = ((name, cast(ModelSubject, subject()).workload) for name, subject in draft.old_subjects.items())
-        with (
-            draft.explaining(),
-            contextlib.suppress(HarnessError, LaunchFailed),
-        ):  # they are wrong even if we never learn why
-            for line in why_wrong(judge, older, draft.subject_details):
-                lines.append(line)
-        return Checked((Finding("fail", "output", "\n".join(lines)),))
+        try:
+            with draft.explaining(), contextlib.suppress(HarnessError, LaunchFailed):
+                for line in why_wrong(judge, older, draft.subject_details):
+                    lines.append(line)
+        finally:  # they are wrong even if we never learn why, or run out of time
+            draft.add(self.names[0], [Finding("fail", "output", "\n".join(lines))])
 
 
 def reference_of(test: DeviceTest[ModelKeys], workload: Workload) -> Workload | None:

@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass, field
 from phonerack.measure.launch import Monitor
 from phonerack.support.json_type import Json
 
-PROTOCOL = 2
+PROTOCOL = 3
 
 
 @dataclass(frozen=True)

@@ -36,6 +36,7 @@ class Samples:
     clocks: Json = field(default_factory=dict)
     monitor: Json | None = None
     cache: Json = field(default_factory=dict)
+    turns: Json = field(default_factory=dict)
     was_reset: bool = False
     outputs_sha256: str = ""
     as_sent: Json = field(default_factory=dict)
@@ -54,6 +55,8 @@ class Transcript:
     pid: int | None = None
     runtime: Json = field(default_factory=dict)
     stage: str = "start"
+    side: int | None = None
+    """Whose work the runner was doing, once a second model has joined for turns. The first is 0."""
     result: Json | None = None
     blobs: dict[str, bytes] = field(default_factory=dict)
     crash: Crash | None = None
@@ -72,6 +75,8 @@ class Transcript:
                     self.runtime = {key: value for key, value in message.items() if key != "event"}
                 case "stage":
                     self.stage = message["stage"]
+                case "side":
+                    self.side = int(message["index"])
                 case "chunk":
                     self._arriving[message["blob"]].add(base64.b64decode(message["data"]))
                 case "end":
@@ -100,15 +105,22 @@ class Transcript:
 
     def of_other(self, index: int) -> Transcript:
         """Returns the part that belongs to one model of `alongside`."""
-        results, suffix = self.samples().alongside, f"-{index}"
-        own = {name.removesuffix(suffix): blob for name, blob in self.blobs.items() if name.endswith(suffix)}
-        return Transcript(self.device, result=results[index] if index < len(results) else {}, blobs=own)
+        results = self.samples().alongside
+        return self._part(f"-{index}", results[index] if index < len(results) else {})
+
+    def of_second(self) -> Transcript:
+        """Returns the part that belongs to the second side of the turns. Its times are those of the turns."""
+        return self._part("-second", self.samples().turns.get("second", {}) | {"latencies_ns": []})
 
     def of_encoder(self) -> Transcript:
         """Returns the transcript with the encoder's profile in place of the decoder's."""
         prefix = "encoder-"
         own = {name.removeprefix(prefix): blob for name, blob in self.blobs.items() if name.startswith(prefix)}
         return replace(self, blobs=own)
+
+    def _part(self, suffix: str, result: Json) -> Transcript:
+        own = {name.removesuffix(suffix): blob for name, blob in self.blobs.items() if name.endswith(suffix)}
+        return Transcript(self.device, result=result, blobs=own)
 
     def _end(self, blobs: Json) -> None:
         for name, promised in blobs.items():

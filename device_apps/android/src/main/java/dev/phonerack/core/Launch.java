@@ -135,6 +135,9 @@ public final class Launch {
       others.sendLast("last-monitor", outputs);
     }
     result.put("was_reset", workload.wasReset());
+    if (request.turns != null) {
+      result.put("turns", new Turns(channel, model, platform).take(outputs));
+    }
     result.put("in_front", platform.stayedInFront());
     result.putOpt("worst_thermal_status", platform.sensors().worstThermalStatus());
     if (request.readiness != null) {

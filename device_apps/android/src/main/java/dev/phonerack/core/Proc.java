@@ -1,5 +1,6 @@
 package dev.phonerack.core;
 
+import java.io.File;
 import org.json.JSONException;
 import org.json.JSONObject;
 
@@ -42,6 +43,19 @@ final class Proc {
       }
     }
     return cores;
+  }
+
+  /** How many of this process's threads are running or waiting for a core, with the caller. */
+  static int runningThreads() {
+    String[] threads = new File("/proc/self/task").list();
+    int running = 0;
+    for (String thread : threads == null ? new String[0] : threads) {
+      String stat = Files.textOrNull("/proc/self/task/" + thread + "/stat");
+      if (stat != null && stat.startsWith(") R", stat.lastIndexOf(')'))) {
+        running++;
+      }
+    }
+    return running;
   }
 
   private static Long bytes(String kilobytes) {

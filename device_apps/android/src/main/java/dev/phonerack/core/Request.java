@@ -14,7 +14,7 @@ import org.json.JSONObject;
 
 /** What the host asked for. PROTOCOL.md explains the fields. */
 public final class Request {
-  static final int PROTOCOL = 2;
+  static final int PROTOCOL = 3;
 
   public final String model;
   public final Layout layout;
@@ -35,6 +35,7 @@ public final class Request {
   public final long periodNs;
   final Stream.Plan state;
   final List<Request> alongside = new ArrayList<>();
+  final Turns.Plan turns;
   final boolean mustBeInFront;
   final long settleMs;
   final Readiness readiness;
@@ -65,6 +66,7 @@ public final class Request {
     for (int i = 0; i < others.length(); i++) {
       alongside.add(new Request(others.getJSONObject(i)));
     }
+    turns = json.isNull("turns") ? null : turns(json.getJSONObject("turns"));
     readiness = json.isNull("ready") ? null : new Readiness(json.getJSONObject("ready"));
     mustBeInFront = json.optBoolean("must_be_in_front");
     settleMs = json.optLong("settle_ms");
@@ -121,6 +123,10 @@ public final class Request {
     } catch (JSONException e) {
       throw new Failure("request", "malformed request: " + e.getMessage());
     }
+  }
+
+  private static Turns.Plan turns(JSONObject json) throws JSONException {
+    return new Turns.Plan(new Request(json.getJSONObject("second")), json);
   }
 
   private static Phase phase(JSONObject json) throws JSONException {

@@ -46,6 +46,11 @@ public interface Workload {
     return Collections.emptyMap();
   }
 
+  /**
+   * Keeps what {@link #addTo} needs again. It stops once it has reported, so that no load grows.
+   */
+  default void resumeFacts() {}
+
   /** Adds what only this workload knows. The last `runs` runs were the timed ones. */
   void addTo(JSONObject result, int runs) throws JSONException;
 }

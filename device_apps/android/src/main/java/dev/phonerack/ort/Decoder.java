@@ -116,6 +116,11 @@ final class Decoder implements Workload {
     hasReported = true;
   }
 
+  @Override
+  public void resumeFacts() {
+    hasReported = false;
+  }
+
   private void generate(long start) throws Failure, OrtException {
     OrtSession.Result last = session.run(prompt, firstFetches);
     OrtSession.Result keeper = plan.kept.isEmpty() ? null : last; // it owns the kept tensors

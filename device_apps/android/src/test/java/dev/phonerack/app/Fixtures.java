@@ -18,7 +18,7 @@ final class Fixtures {
     JSONObject request =
         new JSONObject(
             """
-            {"protocol": 2, "backend": "onnxruntime", "provider": "cpu", "threads": 1,
+            {"protocol": 3, "backend": "onnxruntime", "provider": "cpu", "threads": 1,
              "side_files": [], "outputs": ["y"],
              "provider_options": {}, "session_config": {}, "dimensions": {}, "captures": 1,
              "warmup": {"min_runs": 2, "max_runs": 2, "budget_ms": 0}, "known_outputs": [],
