@@ -157,7 +157,7 @@ def test_only_the_named_outputs_are_fetched(launch):
 @pytest.mark.parametrize(
     ("fields", "kind", "said"),
     [
-        ({"protocol": 1}, "request", "protocol 1, this runner 2"),
+        ({"protocol": 1}, "request", "protocol 1, this runner 3"),
         ({"backend": None}, "request", "backend"),
         ({"timed": None}, "request", "malformed"),
         ({"inputs": lambda request: request["model"]}, "request", "not a values file"),

@@ -247,3 +247,12 @@ def test_bad_input(project, host, keys, said):
     project.write("cut.tflite", cnn()[:-600])
     result = verdict_of(host.check, **{"model": "float.tflite"} | keys)
     assert (word(result), said in result.message) == ("error/input", True), result.message
+
+
+@DEVICES
+def test_two_tflite_models_with_a_state_take_turns(rack, project, name):
+    project.write("s.tflite", tflite_models.running_sum())
+    keys = {"baseline": {"model": "s.tflite"}, "regression": {"latency_p50_ms": 1000}}
+    with phonerack.Rack().open(name) as device:
+        latency = device.check("s.tflite", **BRIEF, **keys).comparisons[0]
+    assert (latency["method"], latency["verdict"], latency["pairs"]) == ("turns", "pass", 4)

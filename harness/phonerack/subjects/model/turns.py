@@ -10,10 +10,8 @@ import math
 import statistics
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, replace
-from pathlib import Path
 from typing import Self
 
-from phonerack.history.sides import is_copy_of
 from phonerack.measure.launch import Launch, Plan
 from phonerack.measure.launcher import EarlyVerdict, FailedInTurns, NoTurns, TakesTurns
 from phonerack.spec.metrics import BYTES_PER_MB, METRICS
@@ -46,7 +44,10 @@ class TurnTakingLauncher(ModelLauncher, TakesTurns):
             return "the models of 'alongside' would run beside both sides"
         if _libraries(own.workload) != _libraries(others.workload):
             return "their 'custom_ops' differ"
-        if not self._has_runtime_of(other):
+        if (
+            self.staged.runner.command() != other.staged.runner.command()
+            or own.workload.backend.row is not others.workload.backend.row
+        ):
             return "their runtimes differ"
         mine, theirs = ({"provider": one.provider} | asdict(one.settings) for one in (own, others))
         differing = [key for key in mine if mine[key] != theirs[key]]
@@ -72,14 +73,6 @@ class TurnTakingLauncher(ModelLauncher, TakesTurns):
         raw = launch.reading.raw | {"turns": dict(zip(("first", "second"), values, strict=True))}
         clocks = launch.reading.clocks | {"turns": samples.turns["clocks"]}
         return replace(launch, reading=replace(launch.reading, turns=values, raw=raw, clocks=clocks))
-
-    def _has_runtime_of(self, other: Self) -> bool:
-        """A history keeps a copy of this machine's package, which may still be the one that is installed."""
-        own, others = self.staged, other.staged
-        if (own.runner.address, own.workload.backend.row) != (others.runner.address, others.workload.backend.row):
-            return False
-        copy, (_, installed) = others.subject.runtime.packages, self.installed_runtime()
-        return copy == own.subject.runtime.packages or bool(copy and installed and is_copy_of(Path(copy), installed))
 
     @contextlib.contextmanager
     def _blaming_turns(self, second: Self) -> Iterator[None]:

@@ -7,6 +7,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Protocol, Self, TypeVar
 
+from phonerack.history.sides import is_copy_of
 from phonerack.measure.launch import Launch, Plan, Reading
 from phonerack.measure.launcher import Launcher, LeasedDevice
 from phonerack.spec.doubts import Warn, Warned
@@ -174,6 +175,11 @@ class ModelLauncher(Launcher):
     def follow(self, other: Self) -> None:
         deadline_s = max(self.plan.deadline_s, other.plan.deadline_s)
         self.plan, self._is_settled = replace(other.plan, deadline_s=deadline_s), True
+        # A history keeps a copy of this machine's runtime. While that is still installed, both sides use the same files.
+        kept, (_, installed) = self.staged.subject.runtime.packages, other.installed_runtime()
+        is_same_python = self.staged.runner.address == other.staged.runner.address
+        if kept and installed and is_same_python and is_copy_of(Path(kept), installed):
+            self.staged.runner = other.staged.runner
 
     def again(self, effort: Effort) -> Self:
         twin = super().again(effort)

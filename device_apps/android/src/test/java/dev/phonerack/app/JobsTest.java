@@ -122,7 +122,7 @@ public class JobsTest {
           Robolectric.buildActivity(LaunchActivity.class, started).setup()) {
         await(() -> !showing(preview.get(), "It did not run").isEmpty());
 
-        assertEquals(1, showing(preview.get(), "protocol 1, this runner 2").size());
+        assertEquals(1, showing(preview.get(), "protocol 1, this runner 3").size());
       }
     }
   }
