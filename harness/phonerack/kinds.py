@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from phonerack.spec.slo import Case, read_slo_file
 from phonerack.spec.slo_keys import SloKeys
 from phonerack.subjects.model.keys.test import ModelKeys
+from phonerack.subjects.package.keys import PackageKeys
 
 if TYPE_CHECKING:
     from phonerack.interfaces.kind import AnyKind
@@ -20,7 +21,13 @@ def _model() -> AnyKind:
     return ModelKind()
 
 
-_KINDS: dict[type[SloKeys], Callable[[], AnyKind]] = {ModelKeys: _model}
+def _package() -> AnyKind:
+    from phonerack.subjects.package.kind import PackageKind
+
+    return PackageKind()
+
+
+_KINDS: dict[type[SloKeys], Callable[[], AnyKind]] = {ModelKeys: _model, PackageKeys: _package}
 
 
 def register(keys: type[SloKeys], load: Callable[[], AnyKind]) -> None:

@@ -321,7 +321,8 @@ def test_missing_and_unauthorized_phones_are_errors_and_the_others_run(project, 
 def test_bench_ranks_what_runs_and_says_why_the_rest_does_not(project, rack):
     run = project.phonerack("bench", "m.onnx", "--devices", "a", "--threads", "1")
     assert run.status == 0, run
-    assert "1.00x" in run.stdout
+    assert "best   cpu" in run.stdout
+    assert "options.setIntraOpNumThreads(1);" in run.stdout
     assert "nnapi: skip: nnapi is not available on a" in run.stdout
 
 

@@ -1,7 +1,9 @@
 """A battery with a known truth, as a runner's monitor would sample it."""
 
+import functools
 import math
-from dataclasses import dataclass
+import random
+from dataclasses import dataclass, field
 
 from perfetto.protos.perfetto.trace.perfetto_trace_pb2 import Trace
 
@@ -26,13 +28,20 @@ class Gauge:
     """What it reports, whatever the truth is."""
     failing_traces: int = 0
     """How many of the next power traces are lost."""
+    load_mw: float = LOAD_MW
+    """What calls without a pause add, as far as its sensors see."""
+    noise_mw: float = 0
+    """The standard deviation of each reading of the gauge, and of each 250 ms of the rails."""
+    has_charge: bool = True
+    chance: random.Random = field(default_factory=lambda: random.Random(0))
     slows_by: float = 0
     """The share by which an inference takes longer at the end of a load than at its start."""
 
     def monitor(self, asked, inference_ms, pace_ms=0):
         """At a pace, the load draws its power only for the share of the time in which a call runs."""
         idle_ms, end_ms = asked["idle_ms"], asked["idle_ms"] + asked["load_ms"]
-        load_mw = LOAD_MW * inference_ms / max(pace_ms, inference_ms)
+        load_mw = self.load_mw * inference_ms / max(pace_ms, inference_ms)
+        noise_mw = functools.cache(lambda update: self.chance.gauss(0, self.noise_mw))
         samples, runs, run_end_ms, busy_ms = [], 0, idle_ms, 0
         for now_ms in range(0, end_ms + 1, asked["sample_ms"]):
             run_ms = inference_ms * (1 + self.slows_by * (now_ms - idle_ms) / asked["load_ms"])
@@ -40,7 +49,9 @@ class Gauge:
             ended = int(max(now_ms - run_end_ms, 0) / step_ms) if now_ms > idle_ms else 0
             runs, run_end_ms, busy_ms = runs + ended, run_end_ms + ended * step_ms, busy_ms + ended * run_ms
             times = {"t_ns": now_ms * 10**6, "runs": runs, "last_run_end_ns": round(run_end_ms * 1e6)}
-            samples.append(times | {"busy_ns": round(busy_ms * 1e6)} | self._reading(now_ms, idle_ms, load_mw))
+            samples.append(
+                times | {"busy_ns": round(busy_ms * 1e6)} | self._reading(now_ms, idle_ms, load_mw, noise_mw)
+            )
         load = {"load_start_ns": idle_ms * 10**6, "load_end_ns": end_ms * 10**6, "runs": max(runs, 1)}
         dropped_each = math.ceil(inference_ms / pace_ms) - 1 if pace_ms else 0
         load |= {"overruns": runs if dropped_each else 0, "dropped": runs * dropped_each}
@@ -50,12 +61,17 @@ class Gauge:
         if self.failing_traces:
             self.failing_traces -= 1
             return monitor | {"rails_error": "the trace is cut short or damaged"}
-        return monitor | {"rails": rails_during(monitor, rail_trace(idle_ms, end_ms, load_mw=load_mw))}
+        rails, drift_uj = rails_during(monitor, rail_trace(idle_ms, end_ms, load_mw=load_mw)), 0
+        for row in rails[RAILS[1]]:
+            drift_uj += round(250 * self.chance.gauss(0, self.noise_mw))
+            row[1] += drift_uj
+        return monitor | {"rails": rails}
 
-    def _reading(self, now_ms, idle_ms, load_mw):
+    def _reading(self, now_ms, idle_ms, load_mw, noise_mw):
         update = now_ms // self.period_ms if self.period_ms else 0
         drawn_mw = IDLE_MW + (load_mw if update * self.period_ms > idle_ms else 0) + update % 3 * self.wobble_mw
-        charge = {"charge": CAPACITY_MAH * 800, "level_percent": 80, "plugged": self.is_plugged}
+        drawn_mw += noise_mw(update)
+        charge = {"charge": CAPACITY_MAH * 800 * self.has_charge, "level_percent": 80, "plugged": self.is_plugged}
         current = round(drawn_mw / VOLTS / self.cells * self.units_per_ma)
         return charge | {"current": current, "voltage_mv": self.voltage_mv, "temperature_c": 30.0}
 

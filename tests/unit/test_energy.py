@@ -1,7 +1,12 @@
 """The search for a source of energy readings and for a window that suits it."""
 
+import random
+from dataclasses import asdict
+
 import pytest
 
+from phonerack.measure.launch import Monitor
+from phonerack.measure.power import from_gauge, from_rails
 from tests import models
 from tests.decoders import decoder
 from tests.project import word
@@ -170,3 +175,51 @@ def test_a_decoder_gives_its_energy_with_its_token_metrics(lab, project):
     result = lab.check(**LIMIT, generate={"prompt_tokens": 5, "new_tokens": 4})
     assert result.energy_per_inference_mj == pytest.approx(LOAD_MW * result.latency_p50_ms / 1000, rel=0.05)
     assert result.tokens_per_s == pytest.approx(3 * 2000 / result.latency_p50_ms)
+
+
+ADDED = "added_drain_percent_per_hour"
+MW_PER_PERCENT = VOLTS * CAPACITY_MAH / 100
+SOURCES = pytest.mark.parametrize("has_rails", [False, True], ids=["gauge", "rails"])
+
+
+def feature(lab, percent_per_hour, **gauge):
+    """A model of 1 ms whose pace gives it this drain, with a limit of 2. The phone rests at 3.75 % an hour."""
+    lab.phone.time_follows_size, lab.phone.noise = False, 0
+    lab.phone.gauge = Gauge(**{"noise_mw": 40} | gauge)
+    lab.new_run()
+    return lab.check(period_ms=LOAD_MW / MW_PER_PERCENT / percent_per_hour, max={ADDED: 2})
+
+
+@SOURCES
+@pytest.mark.parametrize(
+    ("truth", "verdict"), [(1.1, "pass"), (3, "fail/slo"), (0.02, "pass"), (2, "inconclusive/noise")]
+)
+def test_a_feature_pays_only_for_what_it_adds(lab, has_rails, truth, verdict):
+    result = feature(lab, truth, has_rails=has_rails)
+    energy = result.as_dict()["energy"]
+    assert (word(result), energy["source"]) == (verdict, "rails" if has_rails else "gauge")
+    assert getattr(result, ADDED) == pytest.approx(truth, abs=energy["uncertainties"][ADDED])
+    assert (energy["window_s"] == 60) == (truth == 2)
+    assert "+/-" in result.message or verdict == "pass"
+
+
+@pytest.mark.parametrize(
+    "gauge",
+    [
+        {"period_ms": 0},
+        {"load_mw": 0},
+        {"load_mw": -2000},
+        {"load_mw": 0, "has_rails": True, "is_plugged": True},
+        {"has_charge": False},
+    ],
+)
+def test_a_source_that_is_blind_never_passes(lab, gauge):
+    for seed in range(5):
+        assert word(feature(lab, 1.1, chance=random.Random(seed), **gauge)) == "error/unavailable"
+
+
+@SOURCES
+def test_the_uncertainty_covers_the_truth_9_times_in_10(has_rails):
+    gauge, asked = Gauge(has_rails=has_rails, noise_mw=40), asdict(Monitor(3000, 3000, 100, counters=True))
+    readings = [(from_rails if has_rails else from_gauge)(gauge.monitor(asked, 1, 10), 1) for _ in range(200)]
+    assert sum(abs(one.added_mw - LOAD_MW / 10) <= one.uncertainty_mw for one in readings) >= 180

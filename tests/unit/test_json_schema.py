@@ -121,7 +121,7 @@ def test_the_command_prints_a_schema_that_describes_every_key(kind, capsys):
 
 def test_metrics_and_providers_are_listed_for_completion():
     definitions = validator("slo").schema["definitions"]
-    assert list(definitions["Limits"]["properties"]) == list(METRICS)
+    assert list(definitions["Limits"]["properties"]) == [*METRICS, "download_mb", "installed_mb"]
     assert {"enum": list(PROVIDERS)} in definitions["OtherKeys"]["properties"]["provider"]["anyOf"]
 
 

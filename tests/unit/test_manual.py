@@ -164,7 +164,7 @@ def test_a_yaml_example_loads(page, text, tmp_path):
         if "extends" in data:
             write_named_examples(page, tmp_path)
             text = text.replace(data["extends"], Path(data["extends"]).name)
-        elif "model" not in data:  # it shows only some lines of a file
+        elif not {"model", "package"} & data.keys():  # it shows only some lines of a file
             text += "model: example.onnx\n"
             if "dataset" not in data and re.search(r"scorer|accuracy_|agreement_", text):
                 text += "dataset: example.npz\n"

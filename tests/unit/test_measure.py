@@ -43,9 +43,8 @@ def test_a_gauge_gives_the_truth_or_asks_for_a_longer_window(idle_mw, added_mw, 
     assert power.added_mw == pytest.approx(added_mw, rel=0.05)
 
 
-def test_a_gauge_that_does_not_rise_or_was_plugged_in_gives_no_reading():
-    with pytest.raises(NoReading, match="no clear rise"):
-        from_gauge(gauge(900, -200), cells=1)
+def test_a_gauge_that_does_not_rise_is_faint_and_one_that_was_plugged_in_gives_no_reading():
+    assert from_gauge(gauge(900, -200), cells=1).is_faint
     plugged = gauge(600, 2000)
     plugged["samples"][40]["plugged"] = True
     with pytest.raises(NoReading, match="not discharging"):

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from phonerack.cli import main
-from phonerack.cli.ranking import at_once
+from phonerack.cli.common import at_once
 from phonerack.errors import InputError
 from phonerack.gate.lab import Lab
 from phonerack.interfaces.options import Options

@@ -17,7 +17,7 @@ from phonerack.cli.common import say
 from phonerack.errors import HarnessError, InputError, as_harness_error
 from phonerack.support.signals import interruptible
 
-_SHARED_MODULES = {"bench": "ranking", "tune": "ranking", "report": "results", "export": "results"}
+_SHARED_MODULES = {"report": "results", "export": "results"}
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -37,6 +37,11 @@ def _parser() -> argparse.ArgumentParser:
     devices.add_argument(
         "--clean", action="store_true", help="first remove all runners and files that runs put on them"
     )
+
+    devices.add_argument(
+        "--check", action="store_true", help="exit 1 if a device that tests use is missing or not ready"
+    )
+    devices.add_argument("--devices", metavar="SEL", help="only these. Default: every device")
 
     doctor = command("doctor", "try everything that tests need of each device, and say what to fix")
     doctor.add_argument("--json", action="store_true", help="print JSON")

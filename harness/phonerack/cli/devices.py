@@ -99,12 +99,13 @@ def _unused(inventory: Inventory, target: Target) -> Health:
 
 def run_devices(args: Namespace) -> int:
     inventory = Inventory.open(args.devices_file, say)
-    units = [(target, unit) for target in inventory.everything() for unit in target.units]
+    targets = inventory.everything() if args.devices is None else inventory.select(args.devices)
+    units = [(target, unit) for target in targets for unit in target.units]
     with ThreadPool(16) as pool:  # its threads are daemons, so Ctrl-C does not wait for a silent phone
         healths = pool.map(lambda pair: _examine(inventory, pair[0], pair[1], args.clean), units, chunksize=1)
     for note in inventory.notes:
         say(f"note: {note}")
-    shown = healths + [_unused(inventory, target) for target in inventory.unused()]
+    shown = healths + [_unused(inventory, target) for target in (inventory.unused() if args.devices is None else ())]
     if args.json:
         show(json.dumps([health.record() for health in shown], indent=2))
     else:
@@ -112,7 +113,11 @@ def run_devices(args: Namespace) -> int:
     uncleaned = [health for health in healths if args.clean and health.target.kind != "host" and not health.was_cleaned]
     for health in uncleaned:
         say(f"phonerack: {health.target.label(health.unit)} was not cleaned: {health.problems[0]}")
-    return 1 if uncleaned else 0
+    is_selected = args.devices is not None
+    unready = [one for one in healths if args.check and one.problems and (one.target.is_in_all or is_selected)]
+    if unready:
+        say(f"phonerack: missing or not ready: {', '.join(one.target.label(one.unit) for one in unready)}")
+    return 1 if uncleaned or unready else 0
 
 
 def _show_table(healths: list[Health]) -> None:

@@ -24,6 +24,7 @@ from phonerack.spec.schema import listed
 from phonerack.spec.slo_keys import off_as_none
 from phonerack.subjects.model.keys.test import ModelKeys
 from phonerack.subjects.model.keys.work import PROVIDERS, known_provider
+from phonerack.subjects.package.keys import SIZES, PackageKeys
 from phonerack.support.json_type import Json
 
 _TRUTH_WORDS = ("true", "false", "yes", "no", "on", "off", "t", "f", "y", "n", "1", "0")
@@ -51,13 +52,18 @@ def schema_text(kind: str) -> str:
 
 
 def _complete(top: Json, definitions: Json) -> None:
-    """Adds what the reader checks only later: the names of metrics, and the keys of a baseline."""
+    """Adds what the reader checks only later: the keys of each kind and of a baseline, and the names of metrics."""
     case = definitions[ModelKeys.__name__]
+    of_packages = PackageKeys.model_json_schema(schema_generator=_AsAnEditorReads)["properties"]
+    for key in sorted(PackageKeys.subject_keys()):
+        top[key] = case["properties"][key] = of_packages[key]
     for name, key in ("Limits", "max"), ("Thresholds", "regression"):
         value = top[key]["additionalProperties"]
-        metrics = {metric.name: value | {"description": _metric_help(metric)} for metric in METRICS.values()}
+        metrics = {metric.name: value | {"description": _metric_help(metric)} for metric in (METRICS | SIZES).values()}
         definitions[name] = {"type": "object", "properties": metrics, "additionalProperties": False}
-    for key, name in {"max": "Limits", "min": "Limits", "regression": "Thresholds", "baseline": "Baseline"}.items():
+    for key, name in (
+        dict.fromkeys(("max", "min", "better"), "Limits") | {"regression": "Thresholds", "baseline": "Baseline"}
+    ).items():
         reference = {"description": top[key]["description"], "allOf": [{"$ref": f"#/definitions/{name}"}]}
         top[key] = case["properties"][key] = reference
     keys = {key: schema for key, schema in case["properties"].items() if key != "baseline"}

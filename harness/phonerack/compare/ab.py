@@ -13,6 +13,7 @@ from phonerack.measure.launch import Launch
 from phonerack.measure.launcher import EarlyVerdict, FailedInTurns
 from phonerack.measure.series import Series
 from phonerack.measure.sides import TwoSides
+from phonerack.spec.metrics import METRICS
 from phonerack.spec.policy import Threshold
 from phonerack.support.json_type import Json
 from phonerack.support.progress import Interim
@@ -64,8 +65,10 @@ class AB:
                 return
             launcher = main.launcher.again(old.effort)
             launcher.follow(main.launcher)
+            old.launcher.as_fair_to([launcher])
+            is_as_tested = launcher.as_fair_to([old.launcher])
             sides = self._sides = TwoSides(old, Series(launcher), gated, self._test.case.keys.turns)
-            self._alternate(sides, offer)
+            self._alternate(sides, offer if is_as_tested else lambda launch: None)
 
     def _alternate(self, sides: TwoSides, offer: Callable[[Launch], None]) -> None:
         main, old, new = self._main, sides.old, sides.new
@@ -151,8 +154,15 @@ class AB:
 
     def changes(self) -> list[Change]:
         """Returns the change in each metric that both sides have."""
-        changes = changes_between(self.old.metrics(), self.new.metrics(), self.thresholds)
+        known = [
+            *METRICS.values(),
+            *map(self._test.case.keys.metric, sorted(self.new.metrics().keys() - METRICS.keys())),
+        ]
+        changes = changes_between(self.old.metrics(), self.new.metrics(), self.thresholds, known)
         return list(map(self._judged, changes))
+
+    def differences(self) -> dict[str, str]:
+        return self._main.launcher.differences(self.old.launcher)
 
     def decided_failures(self) -> list[Change]:
         """Returns the changes that had failed when the A/B was cut short."""

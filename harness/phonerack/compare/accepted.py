@@ -31,6 +31,7 @@ class RememberedAB:
     outputs: OutputChanges
     judged_metrics: list[str]
     """Those whose doubts count. An A/B that a release passed before there were doubts has none."""
+    differences: dict[str, str]
 
     def field(self, ab_key: str, settings: Json) -> Json:
         """Returns what a night's record needs, so that a later night finds this A/B.
@@ -45,6 +46,7 @@ class RememberedAB:
             "outputs": self.outputs.sentences,
             "changed_outputs": self.outputs.names,
             "judged_metrics": self.judged_metrics,
+            "differences": self.differences,
             "settings": settings,
         }
         return {"history_ab": {"key": ab_key, "at": self.date, "found": found, "checksum": digest(found)}}
@@ -90,7 +92,8 @@ class AcceptedSide:
                 return None
             changes = [Change.read(record, thresholds) for record in found["changes"]]
             outputs = OutputChanges({}, found["outputs"], found.get("changed_outputs", []))
-            return RememberedAB(remembered["at"], changes, outputs, found.get("judged_metrics", []))
+            judged, differences = found.get("judged_metrics", []), found.get("differences", {})
+            return RememberedAB(remembered["at"], changes, outputs, judged, differences)
         except (KeyError, TypeError):  # it is damaged, so the A/B is made again
             return None
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar
 
@@ -40,6 +40,8 @@ class Comparison:
         self.test, self.subject, self.draft = test, subject, draft
         self.old_name = OLD_SIDE_NAMES[self.source]
         self.check_name = f"the comparison with {self.old_name}"
+        self.old_provider: str | None = None
+        """It tells the old sides of a `baseline` apart, if that has several."""
         self.old: Subject | None = None
         """The side that an A/B needs, if there is one."""
         self.is_level = True
@@ -63,7 +65,7 @@ class Comparison:
         assert self.old is not None
         try:
             ab, changes = self.measure(main, voting, self.old)
-            self.report(changes)
+            self.report(changes, ab.differences())
             for message in self.unmeasured(ab, changes, f"for {self.old_name}"):
                 self.draft.evidence.append((self.check_name, CouldNotCheck("unavailable", message)))
             self.explain(ab, changes, self.old)
@@ -120,7 +122,7 @@ class Comparison:
             intervals = {name: one for check in self.comparing for name, one in check.compare(sides).items()}
         except BaseException:
             if failures := ab.decided_failures():
-                self.report(failures)
+                self.report(failures, ab.differences())
             raise
         return ab, [_with_interval(change, intervals.get(change.metric.name)) for change in ab.changes()]
 
@@ -141,9 +143,15 @@ class Comparison:
             check.explain(sides, {change.metric.topic for change in changes if change.has_failed})
         return outputs
 
-    def report(self, changes: list[Change]) -> None:
-        self.draft.comparisons += [change.record(self.source) for change in changes]
-        self.report_findings([change.finding(self.source) for change in changes if change.is_suspect])
+    def report(self, changes: list[Change], differences: Mapping[str, str]) -> None:
+        self.draft.comparisons += [change.record(self.source, self.old_provider) for change in changes]
+        findings = [change.finding(self.old_name) for change in changes if change.is_suspect]
+        self.report_findings(findings)
+        if differences:
+            self.draft.details.setdefault("differences", {}).setdefault(self.source, {}).update(differences)
+            self.draft.explanation += (
+                [f"against {self.old_name}, {'; '.join(differences.values())}"] if findings else []
+            )
 
     def report_outputs(self, outputs: OutputChanges) -> None:
         if warnings := list(map(Warn.CHANGED_OUTPUTS.of, outputs.sentences)):
@@ -183,7 +191,7 @@ class Comparison:
         self.old, self.draft.old_subjects[self.old_name] = old, lambda: old
 
     def _sides(self, ab: AB) -> Sides[Any]:
-        return Sides(self.old_name, ab.old, ab.new, ab.thresholds, ab.patiently)
+        return Sides(self.old_name, ab.old, ab.new, ab.thresholds, ab.patiently, ab.differences())
 
 
 class WithBaseline(Comparison):
@@ -191,7 +199,24 @@ class WithBaseline(Comparison):
 
     source = "baseline"
 
-    def find(self) -> None:
+    @classmethod
+    def for_each_provider(
+        cls, test: DeviceTest, subject: Subject, checks: Sequence[Check[Any, Any]], draft: Draft
+    ) -> list[Comparison]:
+        case = test.case
+        named = (case.baseline or case).keys.named_providers
+        is_its_own = named != case.keys.named_providers or "providers" in (case.keys.baseline or ())
+        providers = named if named and is_its_own else (test.provider,)
+        comparisons = [cls(test, subject, checks, draft) for _ in providers]
+        for comparison, provider in zip(comparisons, providers, strict=True):
+            if len(providers) > 1:
+                comparison.old_name += f" on {provider}"
+                comparison.check_name += f" on {provider}"
+                comparison.old_provider = provider
+            comparison.find(provider)
+        return list(comparisons)
+
+    def find(self, provider: str) -> None:
         test, case, flag = self.test, self.test.case, self.test.options.baseline_runtime
         is_affected = functools.partial(self.subject.is_affected_by, device_kind=test.target.kind)
         flag_applies = is_affected(flag) and not is_affected(case.runtime())
@@ -199,17 +224,17 @@ class WithBaseline(Comparison):
             self.skip("--slo-baseline-runtime does not apply to this test's runtime", is_noted=False)
             return
         runtime = case.runtime().over(test.options.runtime)
-        old, provider = case.baseline or case, test.provider
-        if old.keys.named_providers and old.keys.named_providers != case.keys.named_providers:
-            provider = old.keys.named_providers[0]
+        old = case.baseline or case
         self.use(test.kind.prepare(old, provider, flag.over(runtime) if flag_applies else runtime, test.progress))
 
     def thresholds(self, main: Series) -> list[Threshold]:
         """A baseline is meant to be another subject, so its size and its memory have no default."""
-        return [threshold for threshold in super().thresholds(main) if not threshold.floor]
+        keys = self.test.case.keys
+        gains = [Threshold(keys.metric(name), 0, gain=gain) for name, gain in keys.better.items()]
+        return gains + [one for one in super().thresholds(main) if not (one.floor or one.metric.name in keys.better)]
 
     def do_without(self, failure: OldSideFailed) -> None:
-        if not self.test.is_optional:
+        if self.test.case.keys.better or self.old_provider or not self.test.is_optional:
             where = self.test.case.origin.where("baseline")
             raise InputError(f"{where}: the old side does not run: {failure}") from None
         super().do_without(failure)

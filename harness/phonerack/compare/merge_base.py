@@ -60,7 +60,10 @@ class WithMergeBase(Comparison):
         except NoOldSide as reason:
             self.skip(f"no baseline: {reason}")
         except Untracked as reason:
-            self._use_accepted_side(history, str(reason))
+            if test.case.keys.is_built and test.case.baseline:
+                self._use_baseline(test.case.baseline, str(reason))
+            else:
+                self._use_accepted_side(history, str(reason))
 
     def has_other_digest(self) -> bool:
         return self._has_other_digest()
@@ -89,12 +92,20 @@ class WithMergeBase(Comparison):
             self._borrowed = then.borrowed
             self.use(old)
 
+    def _use_baseline(self, baseline: Case, reason: str) -> None:
+        test = self.test
+        digest = case_digest(baseline, test.options.named_runtime, test.kind.sha256_of)
+        self._has_other_digest = lambda: digest != test.digest
+        self.use(test.kind.prepare(baseline, test.provider, test.options.runtime, test.progress))
+        self.draft.notes.append(f"{reason}, so its 'baseline' stands in for the merge base")
+
     def _use_accepted_side(self, history: WithHistory, reason: str) -> None:
         test = self.test
         if history.accepted is None:
             raise InputError(
                 f"{test.case.origin.where(test.case.keys.main_key)}: {reason}, so there is no old side. Commit that"
                 " file, with Git LFS if it is large, or give --slo-history with a history that has accepted this test."
+                + (" Or build the old one, and name it under 'baseline'." if test.case.keys.is_built else "")
             ) from None
         if history.accepted.stored.fingerprint == self.subject.fingerprint(test.target.kind):
             self.skip("unchanged since it was accepted, so no A/B was needed")

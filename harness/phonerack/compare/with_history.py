@@ -133,7 +133,7 @@ class WithHistory(Comparison):
         note = f"it differs from the accepted side as it did on {remembered.date}, so that night's A/B stands"
         self.draft.notes.append(note)
         self.draft.compared_metrics |= set(remembered.judged_metrics)
-        self.report(remembered.changes)
+        self.report(remembered.changes, remembered.differences)
         self.report_outputs(remembered.outputs)
 
     def _with_accepted_side(self, main: Series, voting: Voting, side: AcceptedSide) -> RememberedAB | None:
@@ -154,9 +154,9 @@ class WithHistory(Comparison):
             self.report_findings([Finding("error", "unavailable", f"{message}\nFix that, or use --slo-accept.")])
             return None
         self.draft.warnings += drift_warnings(self._against_level(side, ab.old, main), self.test.target.name)
-        self.report(changes)
+        self.report(changes, ab.differences())
         outputs, judged = self.explain(ab, changes, old), [threshold.metric.name for threshold in ab.thresholds]
-        return RememberedAB(datetime.now(UTC).date().isoformat(), changes, outputs, judged)
+        return RememberedAB(datetime.now(UTC).date().isoformat(), changes, outputs, judged, ab.differences())
 
     @property
     def _scoring(self) -> ComparingCheck[Any, Any]:

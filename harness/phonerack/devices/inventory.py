@@ -17,7 +17,7 @@ from phonerack.devices.charging import RETURN_WAIT_S, Charger, resume_abandoned
 from phonerack.devices.host import Host
 from phonerack.devices.remote.link import PROBE_TIMEOUT_S, Link
 from phonerack.devices.state import AUTO_BLOCKER, state_problem
-from phonerack.devices.targets import Target, Term, Unit, known_words, parse_selector
+from phonerack.devices.targets import Target, Term, Unit, known_words, parse_selector, unwanted, wanted
 from phonerack.errors import DeviceAbsent, HarnessError, InputError, suggest
 from phonerack.spec.devices import DeviceKeys, DevicesFile, find_devices_file, load_devices_file, unread_devices_files
 from phonerack.support.progress import Progress, silent
@@ -93,7 +93,7 @@ class Inventory:
     def terms(self, texts: Iterable[str], where: str) -> list[Term]:
         """Parses a selector, and refuses a word that means nothing here."""
         terms = parse_selector(texts, where)
-        for word in sorted(frozenset[str]().union(*terms) - self._listed_words):
+        for word in sorted(frozenset[str]().union(*map(wanted, terms), *map(unwanted, terms)) - self._listed_words):
             if word not in known_words(self.everything()):
                 # This can reach summary.md, so it offers no serial, and no name that was made from one.
                 fix = suggest(word, self._listed_words - self.names_by_serial().keys())
@@ -108,11 +108,15 @@ class Inventory:
         listed_only = self._listed_words - {"all", "android"}
         targets = self._listed if all(term & listed_only for term in terms) else self.everything()
         for term in terms:
-            if not any(term <= target.words for target in targets):
-                raise self._refusal(
-                    f"{where}: '{'+'.join(sorted(term))}' finds no device. Attach a phone with USB debugging on,"
-                    f" or measure this machine with --devices host. {AUTO_BLOCKER}"
-                )
+            if any(target.chosen_by([term]) for target in targets):
+                continue
+            if any(target.chosen_by([wanted(term)]) for target in targets):
+                left_out = " and ".join(f"'!{word}'" for word in sorted(unwanted(term)))
+                raise self._refusal(f"{where}: no device is left after {left_out}. Exclude fewer devices.")
+            raise self._refusal(
+                f"{where}: '{'+'.join(sorted(term))}' finds no device. Attach a phone with USB debugging on,"
+                f" or measure this machine with --devices host. {AUTO_BLOCKER}"
+            )
         return list(filter(None, (target.chosen_by(terms) for target in targets)))
 
     def locate(self, target: Target, unit: Unit) -> tuple[str, Link | None]:

@@ -12,17 +12,25 @@ Term = frozenset[str]
 
 
 def parse_selector(texts: Iterable[str], where: str) -> list[Term]:
-    """Returns a selector's terms. A device is selected when it has every word of any one term."""
+    """Returns a selector's terms. A device is selected when it has every word of any one term, and no `!word` of it."""
     terms = []
     for text in texts:
         for term in text.split(","):
             words = frozenset(word.strip() for word in term.split("+"))
-            if "" in words:
+            if any(not word.lstrip("!") for word in words):
                 raise InputError(f"{where}: '{text}' has an empty selector. Write a name, a tag or 'all'.")
-            terms.append(words)
+            terms.append(words if wanted(words) else words | {"all"})
     if not terms:
         raise InputError(f"{where}: the selector is empty. Write a name, a tag or 'all'.")
     return terms
+
+
+def wanted(term: Term) -> Term:
+    return frozenset(word for word in term if not word.startswith("!"))
+
+
+def unwanted(term: Term) -> Term:
+    return frozenset(word[1:].strip() for word in term - wanted(term))
 
 
 @dataclass(frozen=True)
@@ -64,10 +72,13 @@ class Target:
         return replace(self, units=self.units[turn:] + self.units[:turn])
 
     def chosen_by(self, terms: list[Term]) -> Target | None:
-        """Returns what the terms select of this device. A term with a serial means only that phone of a pool."""
-        serials = [term & self.serials for term in terms if term <= self.words]
-        units = tuple(unit for unit in self.units if any(not some or unit.serial in some for some in serials))
+        """Returns what the terms select of this device. A serial means only that phone of a pool."""
+        units = tuple(unit for unit in self.units if any(self._matches(unit, term) for term in terms))
         return replace(self, units=units) if units else None
+
+    def _matches(self, unit: Unit, term: Term) -> bool:
+        words = self.words - (self.serials - {unit.serial, self.name})
+        return wanted(term) <= words and not unwanted(term) & words
 
 
 def narrowed(targets: Iterable[Target], terms: list[Term]) -> list[Target]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import time
 from collections.abc import Mapping
 from dataclasses import asdict, replace
@@ -22,6 +23,7 @@ from phonerack.measure.launcher import EarlyVerdict, LastLaunches, LeasedDevice
 from phonerack.measure.readiness import ReadinessWatch
 from phonerack.measure.series import Series
 from phonerack.spec.metrics import METRICS
+from phonerack.spec.runtime import Runtime
 from phonerack.spec.slo_keys import SloKeys
 from phonerack.verdict.evidence import LAUNCHES, Decision, Finding, decide, ending, waived
 from phonerack.verdict.result import Details, Result, Retry
@@ -111,6 +113,10 @@ class Attempt:
         # Files are read first, so that bad input never costs a phone's time.
         subject = self.subject = test.kind.prepare(test.case, test.provider, test.options.runtime, test.progress)
         self._subject_details = subject.details()
+        if test.options.named_runtime != Runtime() and test.case.keys.needs_device:
+            is_for = functools.partial(subject.is_affected_by, device_kind=test.target.kind)
+            if is_for(test.case.runtime()) or not is_for(test.options.named_runtime):
+                draft.details["kept_own_runtime"] = True
         own = test.kind.checks(test, subject, draft)
         comparisons = self.comparisons = find_old_sides(test, subject, own, draft, self._lab.device_names)
         doubts, proof = Doubts(test, draft), Proof(test, comparisons, draft)
@@ -136,6 +142,7 @@ class Attempt:
     def _details(self) -> Details:
         test, leased = self.test, self._leased
         details = Details(
+            kind=test.case.keys.main_key,
             started=self._started.isoformat(timespec="seconds"),
             duration_s=round(self._duration_s or time.monotonic() - self._started_s, 3),
             set_up_s=round(self._set_up_s, 3),

@@ -82,7 +82,7 @@ class LimitsAndComparisons(Check):
         for judged in known:
             self._keep(judged)
         limits = [limit for limit in self.test.limits if limit not in (judged.limit for judged in known)]
-        with main.energy.ready():
+        with main.energy.ready(limits):
             voting = Voting(main, limits, self._keep, max([1, *(one.launches_needed for one in self._comparisons)]))
             if not voting.can_share_launches:
                 voting.finish()
@@ -121,11 +121,10 @@ def find_old_sides(
 ) -> list[Comparison]:
     """Returns the test's comparisons, in the order in which they are made. This needs no device."""
     given = test, subject, checks, draft
-    baseline, against, history = WithBaseline(*given), WithMergeBase(*given), WithHistory(*given)
+    against, history = WithMergeBase(*given), WithHistory(*given)
     if history.source in test.sources:
         history.find(device_names)
-    if baseline.source in test.sources:
-        baseline.find()
+    baselines = WithBaseline.for_each_provider(*given) if WithBaseline.source in test.sources else []
     if against.source in test.sources:
         against.find(history)
-    return [comparison for comparison in (baseline, against, history) if comparison.source in test.sources]
+    return [comparison for comparison in (*baselines, against, history) if comparison.source in test.sources]

@@ -206,6 +206,8 @@ class Sides(Generic[L]):
     thresholds: Sequence[Threshold]
     patiently: Callable[[Callable[[], None]], None]
     """Takes a further step of the old side, and tries it again if a kill ends it."""
+    differences: Mapping[str, str]
+    """From `Launcher.differences`."""
     record: Json = field(default_factory=dict)
     """Its entry in the result's `old_sides`."""
 

@@ -19,7 +19,7 @@ from phonerack.support.json_type import Json
 from phonerack.verdict.result import Details
 
 _ENERGY = frozenset(metrics_needing("energy"))
-_DRAIN = "battery_drain_percent_per_hour"
+_DRAIN, _ADDED_DRAIN = "battery_drain_percent_per_hour", "added_drain_percent_per_hour"
 _SAMPLE_MS = 100
 _MAX_UNJUDGED_FAILURES = 3
 _WHOLE_VOLTS_ERROR = 0.15
@@ -27,11 +27,18 @@ _FIRST_WINDOW_MS = 3000
 _FIRST_DETACHED_WINDOW_MS = 6000  # enough for a gauge that updates each second, because a second job costs far more
 _PATIENT_WINDOW_MS = 16_000  # a gauge that is still for two of these is taken to be frozen
 _LONGEST_WINDOW_MS = 120_000
+_DECIDING_WINDOW_MS = 60_000
+"""The cap on a window that is lengthened to decide a limit."""
+_PLAIN_RISE = 3  # times its uncertainty, which chance never gives
 _PERIODS_IN_WINDOW = 20  # a call that a window cuts in two is then at most 5 % of it
 
 
 class RepeatLaunch(Exception):
     """The launch must be made again. The message says why."""
+
+
+class Refine(Exception):
+    """The launch was sound, but it must be made again to decide a limit. The message says why."""
 
 
 class _Charging:
@@ -67,12 +74,19 @@ class EnergyMeter:
         self._charging = _Charging(leased.device)
         self._readings: list[Power] = []
         self._metrics: set[str] = set()
+        self._limits: Sequence[Limit] = ()
+        self._deciding_window_ms = 0
+        self._uncertainties: list[dict[str, float]] = []
+        self.wants_control = False
+        """Whether the next launch must call the subject without a pause, to show that the source sees it at all."""
+        self._has_seen_load = False
         self.unavailable: dict[str, str] = {}
         """Why a metric that was wanted could not be measured."""
 
     @contextlib.contextmanager
-    def ready(self) -> Iterator[None]:
+    def ready(self, limits: Sequence[Limit] = ()) -> Iterator[None]:
         """Stops the charging for as long as it is entered, unless power rails make that needless."""
+        self._limits = [limit for limit in limits if limit.metric.name in _ENERGY]
         if self._is_detached:  # the job waits to be unplugged, and has no shell to read the rails
             yield
             return
@@ -92,6 +106,7 @@ class EnergyMeter:
         """Returns a meter for more launches from the same source, with a record of their own."""
         meter = copy.copy(self)
         meter._readings = self._readings[:1]  # later ones must match it
+        meter._uncertainties = self._uncertainties[:1]
         return meter
 
     def monitor(self) -> Monitor | None:
@@ -106,31 +121,36 @@ class EnergyMeter:
             gauged = self._gauged(monitor, is_needed=not counted or self._needs_battery)
         except NoReading as reason:
             self.unavailable[_DRAIN] = str(reason)
-        power, values = counted or gauged, {}
-        if power:
-            values = power_metrics(power.added_mw, monitor)
-        if gauged and gauged.drain_percent_per_hour:
-            values[_DRAIN] = gauged.drain_percent_per_hour
-        elif gauged:
-            self.unavailable[_DRAIN] = "its gauge does not report the battery's charge"
+        power = counted or gauged
+        values, uncertainties = self._metrics_of(power, gauged, monitor) if power else ({}, {})
+        if power and (why_unseen := self._weigh(power, values, uncertainties)):
+            power, self.unavailable[_DRAIN] = None, why_unseen
+            self._no_counters = why_unseen if counted else self._no_counters
         if self._readings and (not power or power.source != self.source or self._metrics - values.keys()):
             why = self._no_counters if self.source != "gauge" else None
             return self._after_failure(why or self.unavailable.get(_DRAIN, "its source changed"))
         if power is None:
-            self._give_up(", and ".join(filter(None, (self._no_counters, self.unavailable[_DRAIN]))))
+            self._give_up(", and ".join(dict.fromkeys(filter(None, (self._no_counters, self.unavailable[_DRAIN])))))
             return {}
         self._metrics = self._metrics or set(values)
         self._readings.append(power)
+        self._uncertainties.append(uncertainties)
         self._failures = 0
         return {name: values[name] for name in self._metrics}
+
+    def uncertainties(self) -> dict[str, float]:
+        """Returns the typical launch's uncertainty in each metric, in the metric's own unit."""
+        names = sorted(self._metrics) if self._readings else ()
+        return {name: statistics.median(one[name] for one in self._uncertainties) for name in names}
 
     def details(self) -> Details:
         if not self._readings:
             return {}
-        relative = statistics.median(100 * power.uncertainty_mw / power.added_mw for power in self._readings)
+        shares = (power.uncertainty_mw / max(power.added_mw, power.uncertainty_mw, 1e-9) for power in self._readings)
         summary = {
             "source": self.source,
-            "uncertainty_percent": relative,
+            "uncertainty_percent": 100 * statistics.median(shares),
+            "uncertainties": self.uncertainties(),
             "window_s": self._window_ms() / 1000,
         }
         if assumed_v := self._assumed_voltage_v():
@@ -152,7 +172,7 @@ class EnergyMeter:
                 f" side of its limit of {limit.value:g}. On this phone, limit {_DRAIN} instead.",
             )
             for limit in (limits if self._assumed_voltage_v() else ())
-            if limit.metric.name in (_ENERGY - {_DRAIN}) & metrics.keys()
+            if limit.metric.name in (_ENERGY - {_DRAIN, _ADDED_DRAIN}) & metrics.keys()
             if abs(limit.value - metrics[limit.metric.name]) < _WHOLE_VOLTS_ERROR * metrics[limit.metric.name]
         ]
 
@@ -163,6 +183,51 @@ class EnergyMeter:
         if self._assumed_voltage_v():
             found.append(f"{self._whole_volts()}. The battery drain does not depend on the voltage")
         return list(map(Warn.ROUGH_ENERGY.of, found))
+
+    def _metrics_of(
+        self, power: Power, gauged: Power | None, monitor: Json
+    ) -> tuple[dict[str, float], dict[str, float]]:
+        """Returns one launch's values, and their uncertainties."""
+        amounts_mw = max(power.added_mw, 0), power.uncertainty_mw
+        values, uncertainties = (power_metrics(amount_mw, monitor) for amount_mw in amounts_mw)
+        if power.percent_per_mwh:
+            values[_ADDED_DRAIN], uncertainties[_ADDED_DRAIN] = (one * power.percent_per_mwh for one in amounts_mw)
+        else:
+            self.unavailable[_ADDED_DRAIN] = "it does not report its battery's charge, so the capacity is unknown"
+        if gauged and gauged.drain_percent_per_hour and gauged.percent_per_mwh:
+            values[_DRAIN] = gauged.drain_percent_per_hour
+            uncertainties[_DRAIN] = gauged.uncertainty_mw * gauged.percent_per_mwh
+        elif gauged:
+            self.unavailable[_DRAIN] = "its gauge does not report the battery's charge"
+        return values, uncertainties
+
+    def _weigh(self, power: Power, values: Mapping[str, float], uncertainties: Mapping[str, float]) -> str | None:
+        """Returns why a reading shows nothing, if it does not. Raises Refine if another launch would show more."""
+        rise = power.faint_text
+        if self.wants_control:
+            self.wants_control, self._has_seen_load = False, power.added_mw > _PLAIN_RISE * power.uncertainty_mw
+            if self._has_seen_load:
+                raise Refine("it made its calls without a pause, to show that the source sees them")
+            return f"{rise}, even when the calls had no pause. Check that nothing else runs on it"
+        limits = [limit for limit in self._limits if limit.metric.name in values]
+        is_bounded = bool(self._period_ms and limits) and not any(limit.is_minimum for limit in limits)
+        has_fallen = power.added_mw < -_PLAIN_RISE * power.uncertainty_mw  # something else ran during the rest
+        if power.is_faint and (self._is_detached or has_fallen or not is_bounded):
+            return f"{rise}. Check that nothing else runs on it"
+        if self._period_ms and limits and not (self._has_seen_load or self._is_detached):
+            self._has_seen_load = power.added_mw > _PLAIN_RISE * power.uncertainty_mw
+            if not self._has_seen_load:
+                self.wants_control = True
+                raise Refine("its rise was too small to be sure of")
+        close = [one for one in limits if abs(values[one.metric.name] - one.value) <= uncertainties[one.metric.name]]
+        if close and self._window_ms() < _DECIDING_WINDOW_MS and not self._is_detached:
+            self._deciding_window_ms = min(3 * self._window_ms(), _DECIDING_WINDOW_MS)
+            raise Refine(f"the limit on {close[0].metric} needs a window of {self._deciding_window_ms / 1000:.0f} s")
+        if power.is_faint and any(
+            values[one.metric.name] + uncertainties[one.metric.name] > one.value for one in close
+        ):
+            return f"{rise}, and that is too rough for the limit on {close[0].metric}"
+        return None
 
     def _whole_volts(self) -> str:
         return (
@@ -188,7 +253,7 @@ class EnergyMeter:
         self._no_counters = None
         is_phone = self._device.kind == "android"
         try:
-            return from_rails(monitor) if is_phone else from_counters(monitor)
+            return from_rails(monitor, self._device.battery_cells) if is_phone else from_counters(monitor)
         except NoReading as reason:
             self._no_counters = str(reason) if is_phone else f"{reason} (RAPL's energy_uj is often for root only)"
             if is_phone and not self._readings:
@@ -226,7 +291,7 @@ class EnergyMeter:
     def _window_ms(self) -> int:
         first_ms = _FIRST_DETACHED_WINDOW_MS if self._is_detached else _FIRST_WINDOW_MS
         paced_ms = min(round(_PERIODS_IN_WINDOW * self._period_ms), _LONGEST_WINDOW_MS)
-        return max(self._notes.gauge_window_ms or first_ms, paced_ms)
+        return max(self._notes.gauge_window_ms or first_ms, paced_ms, self._deciding_window_ms)
 
     def _give_up(self, reason: str) -> None:
         self._is_wanted, self.unavailable = False, dict.fromkeys(_ENERGY, reason)

@@ -37,6 +37,8 @@ class Plan:
     """If it is given, the launch is one unbroken load of this length."""
     reads_rails: bool = False
     """Whether a sustained launch records the power rails."""
+    without_pause: bool = False
+    """Whether work that has a pace is done back to back. Only the launch's energy is then of use."""
 
 
 @dataclass(frozen=True)

@@ -140,6 +140,18 @@ class Launcher(ABC):
         twin.effort = effort
         return twin
 
+    def differences(self, old: Self) -> dict[str, str]:
+        """Returns a sentence for each thing in which an old side differs, by what a report may lay a failure on."""
+        return {}
+
+    def as_fair_to(self, others: Sequence[Self]) -> bool:
+        """Changes what it must to be compared with these. Returns whether its launches are still the test's own."""
+        return True
+
+    def app_code(self) -> str | None:
+        """Returns the code with which an app runs the subject as this does, if there is such a thing."""
+        return None
+
     def faults(self) -> list[Finding]:
         """Returns what its launches have shown to be wrong so far, such as an output."""
         return []

@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 from phonerack.support.json_type import Json
 
 _SLICES = 5  # a window is cut into this many, and their scatter gives the uncertainty
+_ERRORS_IN_INTERVAL = 2.5  # more than 2, because so few slices give only a rough standard error
 _MIN_COVERED = 0.5
 _TIME_STEP_NS = 1_000_000  # a reading's time is in whole milliseconds
 _MAX_RAILS = 32
@@ -60,7 +61,7 @@ class Power:
     idle_mw: float
     added_mw: float
     uncertainty_mw: float
-    """Twice the standard error of `added_mw`. A sensor's own calibration is not in it."""
+    """Half the 95 % interval of `added_mw`. A sensor's own calibration is not in it."""
     gauge_period_ms: float | None = None
     drain_percent_per_hour: float | None = None
     assumed_voltage_v: float | None = None
@@ -69,6 +70,24 @@ class Power:
     """Each rail's part of `added_mw`."""
     voltage_uncertainty_mw: float = 0
     """How much too high `added_mw` may be, because the voltage was not refreshed under the load."""
+    percent_per_mwh: float | None = None
+    """The share of the battery that 1 mW uses in an hour. It is None if the battery's capacity is unknown."""
+
+    @property
+    def is_faint(self) -> bool:
+        """Whether the rise under load is too small to be told from noise."""
+        return self.added_mw <= self.uncertainty_mw
+
+    @property
+    def faint_text(self) -> str:
+        amount = f"{self.added_mw:.3g} +/- {self.uncertainty_mw:.2g} mW"
+        return f"its {self.source} showed no clear rise under load ({amount})"
+
+    def clearly_risen(self) -> Power:
+        """Raises NoReading if it is faint."""
+        if self.is_faint:
+            raise NoReading(f"{self.faint_text}. Check that nothing else runs on it")
+        return self
 
 
 def from_counters(monitor: Json) -> Power:
@@ -138,7 +157,8 @@ def from_gauge(monitor: Json, cells: int) -> Power:
     added_mw = statistics.fmean(load_mw) - statistics.fmean(idle_mw)
     assumed_v = NOMINAL_VOLTAGE_V if any(map(has_whole_volts, idle + load)) else None
     power = Power("gauge", statistics.fmean(idle_mw), added_mw, uncertainty_mw, period_ns / 1e6, drain, assumed_v)
-    return plausible(replace(power, voltage_uncertainty_mw=_missed_sag_mw(idle, load, to_ma) * cells))
+    sag_mw = _missed_sag_mw(idle, load, to_ma) * cells
+    return plausible(replace(power, voltage_uncertainty_mw=sag_mw, percent_per_mwh=_percent_per_mwh(load, cells)))
 
 
 def _missed_sag_mw(idle: list[Json], load: list[Json], to_ma: float) -> float:
@@ -147,6 +167,13 @@ def _missed_sag_mw(idle: list[Json], load: list[Json], to_ma: float) -> float:
         return 0
     idle_ma, load_ma = (statistics.fmean(sample["current"] for sample in side) * to_ma for side in (idle, load))
     return load_ma * (load_ma - idle_ma) * _CELL_OHMS / 1000
+
+
+def _percent_per_mwh(samples: list[Json], cells: int) -> float | None:
+    if not (samples and (capacity_mah := _capacity_mah(samples[-1]))):
+        return None
+    voltage_mv = samples[-1].get("voltage_mv", 0)
+    return float(100 / (capacity_mah * cells * (voltage_mv / 1000 if voltage_mv > 1000 else NOMINAL_VOLTAGE_V)))
 
 
 def _capacity_mah(sample: Json) -> float | None:
@@ -160,11 +187,6 @@ def plausible(power: Power) -> Power:
     low_mw, high_mw = _PLAUSIBLE_MW
     if power.idle_mw < low_mw or (power.source == "gauge" and power.idle_mw + power.added_mw > high_mw):
         raise NoReading(f"its {power.source} gave {power.idle_mw:.3g} mW at rest, which cannot be true")
-    if power.added_mw <= power.uncertainty_mw:
-        raise NoReading(
-            f"its {power.source} showed no clear rise under load ({power.added_mw:.3g} +/-"
-            f" {power.uncertainty_mw:.2g} mW). Check that nothing else runs on it"
-        )
     return power
 
 
@@ -189,15 +211,14 @@ def may_lack_rails(monitor: Json) -> bool:
     return len(monitor.get("rails", ())) >= _MAX_RAILS
 
 
-def from_rails(monitor: Json) -> Power:
+def from_rails(monitor: Json, cells: int = 1) -> Power:
     rails, start_ns, end_ns = _rails(monitor), monitor["load_start_ns"], monitor["load_end_ns"]
     # The rest's first third is left for the phone to calm down in.
     idle, load = _window(rails, start_ns / 3, start_ns), _window(rails, start_ns, end_ns)
     added_mw = {name: load.rails_mw[name] - idle_mw for name, idle_mw in idle.rails_mw.items()}
-    uncertainty_mw = 2 * math.hypot(idle.error_mw, load.error_mw)
-    return plausible(
-        Power("rails", sum(idle.rails_mw.values()), sum(added_mw.values()), uncertainty_mw, rails_mw=added_mw)
-    )
+    uncertainty_mw = _ERRORS_IN_INTERVAL * math.hypot(idle.error_mw, load.error_mw)
+    power = Power("rails", sum(idle.rails_mw.values()), sum(added_mw.values()), uncertainty_mw, rails_mw=added_mw)
+    return plausible(replace(power, percent_per_mwh=_percent_per_mwh(monitor.get("samples", []), cells)))
 
 
 def rails_over_time_mw(monitor: Json, edges_ns: list[int]) -> list[float | None]:

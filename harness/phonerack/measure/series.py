@@ -10,7 +10,7 @@ from typing import Generic
 from phonerack.devices.state import ReadinessProblem
 from phonerack.errors import NotReady, Unavailable, suggest
 from phonerack.measure.clocks import Cap, cap_against_top, deepest
-from phonerack.measure.energy import EnergyMeter, RepeatLaunch
+from phonerack.measure.energy import EnergyMeter, Refine, RepeatLaunch
 from phonerack.measure.launch import Launch, Plan
 from phonerack.measure.launcher import L, Launcher, NoMoreLaunches, TakesTurns
 from phonerack.measure.power import MAY_LACK_RAILS, may_lack_rails
@@ -71,7 +71,7 @@ class Series(Generic[L]):
             return False
         try:
             self.launches.append(self._with_energy(launch))
-        except RepeatLaunch:
+        except (RepeatLaunch, Refine):
             return False
         self._count(self.launches[-1])
         return True
@@ -122,7 +122,8 @@ class Series(Generic[L]):
         device, spoilers, spoiled = self.leased.device, self.leased.watch.spoilers, 0
         worst: dict[str, float] = {}
         while True:
-            launch = self._launch(Plan(self.energy.monitor()))
+            is_control = self.energy.wants_control
+            launch = self._launch(Plan(self.energy.monitor(), without_pause=is_control))
             own = launch.reading.metrics
             if not spoilers(launch, may_heat=True):  # the lab is not to blame, so these count even if it is left out
                 worst |= {name: max(own[name], worst.get(name, own[name])) for name in _KEEP_WORST & own.keys()}
@@ -132,12 +133,16 @@ class Series(Generic[L]):
                 if spoiled >= MAX_TRIES:
                     raise not_ready(device, f"spoiled {MAX_TRIES} launches in a row", problems)
                 self._rest_after(problems)
-            elif reason := self.launcher.adapt(launch):
+            elif not is_control and (reason := self.launcher.adapt(launch)):
                 self._leave_out(reason)
             else:
                 try:
                     self.launches[-1] = self._with_energy(launch).with_metrics(worst)
-                    return self.launches[-1]
+                    if not is_control:
+                        return self.launches[-1]
+                    self._leave_out("it made its calls without a pause, and the source did not see even those")
+                except Refine as why:
+                    self._leave_out(str(why))
                 except RepeatLaunch as why:
                     self._leave_out(str(why))
                     spoiled += 1

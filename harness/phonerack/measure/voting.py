@@ -82,7 +82,7 @@ class Voting:
         return bool(self._series.launcher.faults() or due & self._series.unavailable().keys())
 
     def _count_next(self) -> None:
-        for judged in self._ballot.add(self._series.values(len(self._ballot.seen))):
+        for judged in map(self._with_uncertainty, self._ballot.add(self._series.values(len(self._ballot.seen)))):
             if self._series.needs_sustained_run(judged.limit.metric) and judged.judgement.verdict != "fail":
                 self._awaiting_sustained.append(judged)
             else:
@@ -90,6 +90,15 @@ class Voting:
         for limit in self._ballot.undecided[:1]:
             value = number_text(self._series.metrics()[limit.metric.name])
             self._series.leased.progress(Interim(f"{limit.metric} {value}, limit {limit.value:g}"))
+
+    def _with_uncertainty(self, voted: JudgedLimit) -> JudgedLimit:
+        """Launches can agree on a value that their sensor cannot tell from the limit."""
+        uncertainty = self._series.energy.uncertainties().get(voted.limit.metric.name)
+        if uncertainty is None:
+            return voted
+        is_open = abs(voted.judgement.value - voted.limit.value) <= uncertainty
+        judgement = replace(voted.judgement, verdict="inconclusive") if is_open else voted.judgement
+        return JudgedLimit(voted.limit, judgement, uncertainty)
 
     def _with_sustained_run(self, voted: JudgedLimit) -> JudgedLimit:
         limit, value = voted.limit, self._series.sustained[voted.limit.metric.name]

@@ -19,10 +19,8 @@ from phonerack.plugin.outcomes import Outcomes
 from phonerack.plugin.recorder import Recorder
 from phonerack.plugin.run import Run, start_run
 from phonerack.plugin.stash import NO_START, RUN
-from phonerack.plugin.timekeeping.budget import Budget, WithinBudget
 from phonerack.plugin.timekeeping.durations import Durations
 from phonerack.plugin.timekeeping.forecast import Forecast
-from phonerack.plugin.timekeeping.plan import PlanOnly
 from phonerack.plugin.timekeeping.progress import Announcer, Presenter, Terminal
 from phonerack.support.printable import printable
 from phonerack.support.signals import interruptible, uninterrupted
@@ -49,6 +47,8 @@ def start(config: pytest.Config) -> None:
     report_unless_it_starts(config, config.option)
     try:
         if config.option.slo_budget:  # so that a bad one is refused before any device is looked for
+            from phonerack.plugin.timekeeping.budget import Budget
+
             Budget.parse(config.option.slo_budget)
         terminal = config.stash[_TERMINAL] = Terminal(config)
         config.stash[RUN] = start_run(config, terminal.say, terminal.progress_of)
@@ -86,8 +86,12 @@ def _keep_time(config: pytest.Config, run: Run, is_worker: bool) -> None:
     register, durations = config.pluginmanager.register, Durations(run.lab.inventory.folder, run.options.quick)
     forecast = Forecast(run.options, run.lab.inventory.file, durations)
     if config.option.slo_budget:
+        from phonerack.plugin.timekeeping.budget import Budget, WithinBudget
+
         register(WithinBudget(Budget.parse(config.option.slo_budget), run, forecast))
     if config.option.slo_plan:
+        from phonerack.plugin.timekeeping.plan import PlanOnly
+
         register(PlanOnly(forecast))
         return
     if not is_worker:

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 from phonerack.devices.inventory import Inventory
-from phonerack.devices.targets import Target, parse_selector
+from phonerack.devices.targets import Target, parse_selector, wanted
 from phonerack.history.store import History
 from phonerack.support.paths import shown
 
@@ -30,7 +30,7 @@ class GoneDevice:
 
 
 def gone_devices(history: History, inventory: Inventory, selector: str) -> list[GoneDevice]:
-    open_terms = [term for term in parse_selector([selector], "--devices") if term <= {"all", "android"}]
+    open_terms = [term for term in parse_selector([selector], "--devices") if wanted(term) <= {"all", "android"}]
     if not open_terms:  # every other selector asks for devices by a name, a tag or a serial
         return []
     known = {word for target in inventory.everything() for word in (target.name, *target.serials)}
@@ -38,8 +38,9 @@ def gone_devices(history: History, inventory: Inventory, selector: str) -> list[
     for night in history.expected_nights():
         device, serial = night.result.get("device"), night.result.get("serial")
         is_phone = night.result.get("device_info", {"api_level": 0}).get("api_level") is not None
-        if device and not {device, serial} & known and (is_phone or {"all"} in open_terms):
-            tests.setdefault((device, "android" if is_phone else "linux"), []).append(night.test)
+        kind = "android" if is_phone else "linux"
+        if device and not {device, serial} & known and Target(device, kind).chosen_by(open_terms):
+            tests.setdefault((device, kind), []).append(night.test)
     return [
         GoneDevice(
             name,

@@ -59,6 +59,8 @@ class SloFile(pytest.File):
             targets = targets_for(
                 self, run, run.expected_targets, case.keys.devices or ["all"], case.origin.where("devices")
             )
+            if not case.keys.needs_device:
+                targets = run.lab.inventory.select("host")[:1]
             if not targets:
                 skip = pytest.mark.skip(reason=NO_MATCH)
                 yield self._test(f"{case.name}[no-device]", lambda: None, [skip, *marks], case)

@@ -155,4 +155,6 @@ def _properties(result: Result) -> list[tuple[str, object]]:
     named = {"device": result.device, "provider": result.provider, "verdict": result.verdict}
     if result.causes:
         named["causes"] = ",".join(result.causes)
+    if result.warnings:
+        named["warnings"] = printable("\n".join(result.warnings))
     return [(name + suffix, value) for name, value in (*named.items(), *result.metrics.items())]

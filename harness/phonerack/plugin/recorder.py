@@ -118,6 +118,9 @@ class Recorder:
         self._reports.other_problems = self._other_problems + len(run_errors) or int(was_cut_short)
         why_stopped = "-x or --maxfail stopped the run" if has_failed_enough else "the run was cut short"
         remarks = [*(f"error: {message}" for message in run_errors), *self._left_out.remarks(why_stopped)]
+        used = {record["device"] for record in self._reports.records if record["verdict"] != "skip"}
+        if used and (idle := [target.name for target in self._run.targets if target.name not in used]):
+            remarks.append(f"not covered ({some(idle, 32)}): these devices were selected, and ran no test")
         if self._loosened:
             remarks += self._loosened.remarks()
             remarks += loosened_lines(self._loosened.cases_without_a_line(self._reports.records))

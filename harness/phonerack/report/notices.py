@@ -11,6 +11,7 @@ from phonerack.report.results_file import Record
 from phonerack.report.standing import (
     NEEDS_ATTENTION,
     device_label,
+    differences_at_fault,
     short_names,
     standing,
     standing_message,
@@ -31,6 +32,11 @@ _SLOWER = 1.15
 def notices(records: list[Record]) -> list[str]:
     """Returns the lines that every report shows, and that none folds."""
     lines = _by_sentence(records, "changed_outputs", "changed outputs") + loosened_lines(records)
+    if unreached := sorted(record["id"] for record in records if record.get("kept_own_runtime")):
+        lines.append(
+            f"not covered ({some(unreached, 10)}): --slo-runtime did not reach these tests, which name a runtime of"
+            " their own, or have another format or kind of device"
+        )
     if caught := sorted(record["id"] for record in records if was_caught(record)):
         lines.append(f"caught ({some(caught)}): the test caught a check's exception, so pytest counts no failure")
     return lines
@@ -135,7 +141,8 @@ def _reason(record: Record) -> str:
         and not record.get("drift")
         and (broken := _broken_bounds(record))
     ):
-        reason = "; ".join(broken)
+        changes = [text for what, text in differences_at_fault(record).items() if what != "the model"]
+        reason = "; ".join([*broken, *changes])
     else:
         line = standing_message(record).partition("\n")[0].removeprefix(f"{record['device']}: ")
         reason = line if len(line) <= _MOST_REASON_CHARACTERS else f"{line[:_MOST_REASON_CHARACTERS]}..."
@@ -150,7 +157,8 @@ def _broken_bounds(record: Record) -> list[str]:
         if limit["verdict"] == "fail"
     ]
     return limits + [
-        f"{one['metric']} got worse against {OLD_SIDE_NAMES[one['source']]}"
+        f"{one['metric']} {'gained too little' if 'better_percent' in one else 'got worse'} against "
+        + " on ".join(filter(None, (OLD_SIDE_NAMES[one["source"]], one.get("old_provider"))))
         for one in record.get("comparisons", ())
         if one["verdict"] == "fail"
     ]

@@ -42,10 +42,21 @@ def whose_fault(record: Record) -> str:
     if standing(record) not in ("fail", "error"):
         return ""
     if record["verdict"] == "fail":
-        return "the environment" if record.get("drift") and record["causes"] == ["regression"] else "the model"
+        changed = ["the environment"] if record.get("drift") else list(differences_at_fault(record))
+        is_only_change = changed and record["causes"] == ["regression"]
+        return " and ".join(
+            dict.fromkeys(changed if is_only_change else [f"the {record.get('kind', 'model')}", *changed])
+        )
     if record["verdict"] != "error":
         return "the test's own code"
     return " and ".join(dict.fromkeys(_AT_FAULT.get(cause, "the lab") for cause in record["causes"])) or "the lab"
+
+
+def differences_at_fault(record: Record) -> dict[str, str]:
+    """Returns what differs from the old sides against which the test failed."""
+    failed = {one["source"] for one in record.get("comparisons", ()) if one["verdict"] == "fail"}
+    by_source = record.get("differences", {}) if "regression" in record["causes"] else {}
+    return {what: text for source in sorted(failed) for what, text in by_source.get(source, {}).items()}
 
 
 def verdict_text(record: Record) -> str:

@@ -11,7 +11,7 @@ from phonerack.report.standing import device_label, standing, standing_text
 from phonerack.spec.metrics import METRICS, Metric, Sampling, Topic, metrics_of
 from phonerack.spec.policy import OLD_SIDE_NAMES
 from phonerack.verdict.evidence import WORST_FIRST
-from phonerack.verdict.numbers import beside, change_text, number_text
+from phonerack.verdict.numbers import beside, change_text, number_text, plus_minus
 from phonerack.verdict.regression import worsening
 
 
@@ -123,18 +123,21 @@ def _requested(record: Record) -> list[str]:
 
 def _metric_rows(name: str, record: Record) -> Iterator[TableRow]:
     limits, device, table = record.get("limits", ()), device_label(record), metrics_of([record])
+    uncertainties = (record.get("energy") or {}).get("uncertainties", {})
     for limit in limits:
         side = "min" if "min" in limit else "max"
         headroom, share = headroom_of(table.get(limit["metric"]), limit["value"], limit[side], side == "min")
         has_vote = limit["metric"] in table and table[limit["metric"]].sampling is Sampling.PER_LAUNCH
         votes = f"{limit['over']} of {limit['launches']}" if has_vote else "-"
-        figures = (beside(limit["value"], limit[side]), f"{side} {limit[side]:.15g}", headroom, votes)
+        value_text = beside(limit["value"], limit[side]) + plus_minus(uncertainties.get(limit["metric"]))
+        figures = (value_text, f"{side} {limit[side]:.15g}", headroom, votes)
         yield TableRow(name, device, limit["metric"], figures, limit["verdict"], (share, 0), side)
     for metric in _requested(record):
         if all(limit["metric"] != metric for limit in limits):
             value = record["metrics"].get(metric)
             goodness = -math.inf if value is None else _goodness(METRICS[metric], value)
-            figures = ("unavailable" if value is None else number_text(value), "-", "-", "-")
+            shown = "unavailable" if value is None else number_text(value) + plus_minus(uncertainties.get(metric))
+            figures = (shown, "-", "-", "-")
             yield TableRow(name, device, metric, figures, "", (math.inf, goodness))
 
 
@@ -158,7 +161,7 @@ def _comparison_rows(name: str, record: Record, source: str) -> Iterator[TableRo
         if one["source"] != source or not (one["verdict"] or one["metric"] in asked):
             continue
         change, missable = one["change_percent"], one.get("could_miss_percent")
-        if one["verdict"] in ("fail", None):
+        if one["verdict"] in ("fail", None) or "better_percent" in one:
             could_miss = "-"
         else:
             could_miss = "any" if missable is None else f"{missable:.1f} {one.get('unit', '%')}"
@@ -167,4 +170,5 @@ def _comparison_rows(name: str, record: Record, source: str) -> Iterator[TableRo
         metric = table.get(one["metric"])
         worse = worsening(change, metric.higher_is_better, bool(metric.difference_unit)) if metric else change
         margin = (0 if one["verdict"] else math.inf, -worse)
-        yield TableRow(name, device_label(record), one["metric"], figures, one["verdict"] or "", margin)
+        label = " against ".join(filter(None, (one["metric"], one.get("old_provider"))))
+        yield TableRow(name, device_label(record), label, figures, one["verdict"] or "", margin)

@@ -19,7 +19,7 @@ from phonerack.report.tables import headroom_of, result_columns
 from phonerack.report.terminal import change_cell, could_miss_cell
 from phonerack.spec.metrics import Metric, metrics_of
 from phonerack.subjects.model.protocol.metrics import dropped_after, period_ns
-from phonerack.verdict.numbers import beside, change_text, number_text
+from phonerack.verdict.numbers import beside, change_text, number_text, plus_minus
 from phonerack.verdict.ranks import percentile
 
 MAX_DRAWN_CALLS = 2000
@@ -72,6 +72,9 @@ def view_of(record: Record) -> View:
     detail = {name: record[name] for name in _AS_THEY_ARE if record.get(name)} | {
         "message": standing_message(record),
         "about": _about(record),
+        "uncertainties": {
+            name: plus_minus(one) for name, one in (record.get("energy") or {}).get("uncertainties", {}).items()
+        },
         "histogram": _histogram(calls_ns),
         "limits": [_limit(limit, table.get(limit["metric"])) for limit in record.get("limits") or ()],
         "comparisons": list(map(_comparison, record.get("comparisons") or ())),

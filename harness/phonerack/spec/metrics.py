@@ -10,6 +10,8 @@ from phonerack.support.json_type import Json
 
 DEFAULT_THRESHOLD_PERCENT = 3.0
 DEFAULT_THRESHOLD_POINTS = 1.0
+GROWTH_PERCENT, LEAST_SIZE_GROWTH_MB = 10.0, 1.0
+"""The default threshold of a size."""
 BYTES_PER_MB = 1_000_000
 ACCURACY, DROP, AGREEMENT = "accuracy_percent", "accuracy_drop_points", "agreement_percent"
 LATE = "late_percent"
@@ -168,6 +170,7 @@ _ROWS = (
         why_missing="the device reports no battery temperature",
     ),
     _energy("battery_drain_percent_per_hour", "drain %/h"),
+    _energy("added_drain_percent_per_hour", "added %/h"),
     _energy("energy_per_inference_mj", "mJ"),
     _energy("power_mw", "mW"),
     Metric("cpu_fallback_nodes", "CPU nodes", Topic.PLACEMENT, Sampling.EXACT),

@@ -32,6 +32,20 @@ class Threshold:
     floor: float = 0
     """It must also worsen by this much, in its own unit."""
     is_default: bool = False
+    gain: float | None = None
+    """For `better`: the least gain, in percent or in the metric's own unit. `percent` is then 0."""
+
+    def less_gain(self, new: float) -> float:
+        """Returns a new value with the gain that is asked for taken out, so that it must only be no worse."""
+        return new - self._change if self.metric.difference_unit else new / (1 + self._change / 100)
+
+    def with_gain(self, change: float) -> float:
+        """Turns a change that was computed from `less_gain` back into the real one."""
+        return change + self._change * (1 if self.metric.difference_unit else 1 + change / 100)
+
+    @property
+    def _change(self) -> float:
+        return (self.gain or 0) * (1 if self.metric.higher_is_better else -1)
 
     def percent_from(self, old: float) -> float:
         """Returns the worsening that fails a metric whose old value was this."""

@@ -62,6 +62,10 @@ class SloKeys(Keys):
     """
     example: ClassVar[str]
     """A line with that key, for a test that lacks it."""
+    needs_device: ClassVar[bool] = True
+    """Without a device, each case is one test on this machine, whichever devices are selected."""
+    is_built: ClassVar[bool] = False
+    """Whether git seldom has its files, so that a `baseline` may stand in for those of the merge base."""
     ab_keys: ClassVar[set[str]] = {"regression", "turns"}
     """The keys that an A/B depends on, besides the subject's. A history makes it again when one of them changes."""
 
@@ -118,6 +122,14 @@ class SloKeys(Keys):
         ),
     ] = Field(default_factory=dict)
     """A threshold that is off is None."""
+    better: Annotated[
+        dict[str, Annotated[Number, Field(ge=0)]],
+        Key(
+            "The least gain over the baseline, mostly in percent, such as {latency_p50_ms: 20}.",
+            tighter=if_higher,
+            entry="the least gain",
+        ),
+    ] = Field(default_factory=dict)
     turns: Annotated[
         bool | None,
         Key(
@@ -163,7 +175,7 @@ class SloKeys(Keys):
     @classmethod
     def for_baseline(cls, data: dict[str, Any], changes: dict[str, Any], origin: Origin) -> dict[str, Any]:
         """Returns the keys of a test's `baseline`, given the test's own and those in which the baseline differs."""
-        judging = ("baseline", "max", "min", "regression")  # only the new side is judged
+        judging = ("baseline", "max", "min", "regression", "better")  # only the new side is judged
         return {key: value for key, value in data.items() if key not in judging} | changes
 
     @property
@@ -192,12 +204,21 @@ class SloKeys(Keys):
         """Raises InputError if the keys do not fit together."""
         if not self.subject_name:
             raise InputError(f"{origin.where()}: no {self.main_key} is named. Add a line such as '{self.example}'.")
-        for key in "max", "min", "regression":
+        for key in "max", "min", "regression", "better":
             for name in getattr(self, key):
                 try:
                     self.metric(name)
                 except ValueError as error:
                     raise InputError(f"{origin.where(key, name)}: {error}") from None
+        if self.better and self.baseline is None:
+            raise InputError(
+                f"{origin.where('better')}: 'better' needs something to be better than. Add a line such as"
+                " 'baseline: {providers: cpu}'."
+            )
+        for name, gain in self.better.items():
+            if gain >= 100 and not (self.metric(name).higher_is_better or self.metric(name).difference_unit):
+                fix = "The gain is 1 - new/old, so write 50 for twice as fast."
+                raise InputError(f"{origin.where('better', name)}: {name} cannot fall by {gain:g} %. {fix}")
 
     def maxima(self) -> dict[str, float]:
         """Returns the limits under `max`, with any that apply by default."""
@@ -228,7 +249,7 @@ class SloKeys(Keys):
     def effort(self, device_kind: str, is_compared: bool) -> Effort:
         limited = {limit.metric.name for limit in self.limits()}
         compared = {threshold.metric.name for threshold in self.thresholds() if is_compared}
-        judged = frozenset(limited | compared)
+        judged = frozenset(limited | compared | self.better.keys())
         return Effort(launches=self.launches, timeout_s=self.timeout_s, judged_metrics=judged, has_limits=bool(limited))
 
     def loosened_since(self, old: Self) -> list[str]:

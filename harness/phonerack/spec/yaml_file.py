@@ -20,7 +20,9 @@ MAX_BYTES = 1_000_000
 MAX_DEPTH = 20
 MAX_VALUES = 200_000  # with every alias expanded
 _TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep. Flatten it."
+_QUOTE_IT = "If a value begins with !, as a selector may, put it in quotes."
 _USUAL_SLIPS = {
+    **dict.fromkeys((b": !", b"[!", b", !", b"- !"), _QUOTE_IT),
     b"\t": "Indent with spaces, not tabs.",
     b"\xa0": "There is a no-break space on this line or the one before, as from a web page. Retype it.",
     b"```": "Remove the ``` lines of the Markdown that it was copied from.",
@@ -145,7 +147,7 @@ class _Converter:
 
     def value(self, node: yaml.Node, path: KeyPath) -> Any:
         if node.tag.startswith(("!", "tag:yaml.org,2002:python")):
-            raise self._error(node, "YAML tags are not supported. Write a plain value.")
+            raise self._error(node, f"YAML tags are not supported. {_QUOTE_IT}")
         if isinstance(node, yaml.ScalarNode):
             return None if not node.style and node.value in ("", "~", "null", "Null", "NULL") else node.value
         if isinstance(node, yaml.MappingNode):

@@ -100,6 +100,7 @@ class Race(Generic[S]):
         self._launches, self._goal, self._chance = launches, goal, chance
         self._values: dict[S, list[float]] = {setting: [] for setting in settings}
         self._dropped: set[Hashable] = set()
+        self._judged: dict[tuple[S, S], RegressionJudgement] = {}
 
     def run(self) -> S | None:
         """Returns the winner. Each round is in a new order, so that a phone's drift favours no setting."""
@@ -119,16 +120,19 @@ class Race(Generic[S]):
         be chosen.
         """
         while (winner := self.run()) is not None:
-            if own is None or own == winner or own in self._dropped or METRICS[self._goal.metric].is_exact:
-                return self._standings(own if own is not None and own in self._ties(winner) else winner)
             try:
-                sides = self._launches.alternation(own, winner, self._goal.metric)
-                _, judged = next(sides.judge([self._goal.threshold], MAX_PAIRS))
+                if own is None or own == winner or own in self._dropped or METRICS[self._goal.metric].is_exact:
+                    return self._standings(own if own is not None and own in self._ties(winner) else winner)
+                return self._after_ab(own, winner, self._ab(own, winner))
             except Dropped as dropped:
                 self._drop(dropped)
-                continue
-            return self._after_ab(own, winner, judged)
         return Standings({}, None)
+
+    def _ab(self, new: S, old: S) -> RegressionJudgement:
+        if (new, old) not in self._judged:
+            sides = self._launches.alternation(new, old, self._goal.metric)
+            _, self._judged[new, old] = next(sides.judge([self._goal.threshold], MAX_PAIRS))
+        return self._judged[new, old]
 
     def _after_ab(self, own: S, winner: S, judged: RegressionJudgement) -> Standings[S]:
         """Ranks the file's own setting and the winner by their A/B alone."""
@@ -146,8 +150,15 @@ class Race(Generic[S]):
         return Standings({one: self._values[one] for one in order}, best, self._ties(best))
 
     def _ties(self, best: S) -> list[S]:
-        others = (one for one in self._ranked() if one != best)
-        return [one for one in others if not self._goal.is_behind(self._values[one], self._values[best])]
+        return [one for one in self._ranked() if one != best and not self._is_beaten(one, best)]
+
+    def _is_beaten(self, setting: S, best: S) -> bool:
+        """Where a finalist seems to be behind, but some of its launches were not, fresh pairs decide."""
+        values, leading, cost = self._values[setting], self._values[best], self._goal.cost
+        if not self._goal.is_behind(values, leading):
+            return False
+        is_plain = len(values) < FINALIST_LAUNCHES or min(map(cost, values)) > max(map(cost, leading))
+        return is_plain or self._ab(setting, best).verdict == "fail"
 
     def _round(self, settings: Sequence[S]) -> None:
         for setting in self._chance.sample(settings, len(settings)):

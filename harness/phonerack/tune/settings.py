@@ -31,11 +31,15 @@ class Setting:
     keys: dict[str, Value]
     """A value for each key that is tried. It is None where the file's own setting leaves the key to the runtime."""
     case: ModelCase
-    """The file's case with those values, and with one provider."""
+    """The file's case with those values, and with one provider. Under `bench` it names none, and `keys` does."""
 
     @property
     def provider(self) -> str:
-        return _provider_of(self.case.keys)
+        return (
+            str(self.keys["providers"])
+            if self.case.keys.providers is None and "providers" in self.keys
+            else _provider_of(self.case.keys)
+        )
 
     def __str__(self) -> str:
         return " ".join(f"{key}={'default' if value is None else value}" for key, value in self.keys.items())

@@ -25,6 +25,7 @@ def record(devices: Sequence[Tuned], goal: Goal) -> Json:
         one.device: {
             "soc": one.soc,
             "best": _keys(one.standings.best),
+            "app_code": one.app_code,
             "ties": [setting.keys for setting in one.standings.ties],
             "rejected": _left_out(one.rejected),
             "errors": _left_out(one.errors),
@@ -72,12 +73,23 @@ def _device_lines(tuned: Tuned, own: Setting, goal: Goal) -> Iterator[str]:
     if rows:
         yield render_table(("place", "setting"), (METRICS[goal.metric].label, "launches"), rows)
         yield _confirmation(tuned, own, goal)
+    yield from left_out_lines(tuned)
+    if standings.best:
+        yield from (f"warning: {warning}" for warning in tuned.warnings[standings.best])
+    yield from app_code_lines(tuned)
+
+
+def left_out_lines(tuned: Tuned) -> Iterator[str]:
     for setting, decision in tuned.rejected.items():
         yield f"rejected: {setting}: {_indented(decision)}"
     for failed, decision in tuned.errors.items():
         yield f"error: {failed or 'the race did not finish'}: {_indented(decision)}"
-    if standings.best:
-        yield from (f"warning: {warning}" for warning in tuned.warnings[standings.best])
+
+
+def app_code_lines(tuned: Tuned) -> Iterator[str]:
+    if tuned.app_code:
+        yield f"To run it in your app as {tuned.standings.best} ran here:"
+        yield from (f"    {line}" for line in tuned.app_code.splitlines())
 
 
 def _indented(decision: Decision) -> str:

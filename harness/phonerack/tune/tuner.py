@@ -40,6 +40,8 @@ class Tuned:
     errors: dict[Setting | None, Decision] = field(default_factory=dict)
     """Why nothing is known of a setting. Under None is an error that ended the device's whole race."""
     warnings: dict[Setting, Sequence[str]] = field(default_factory=dict)
+    app_code: str | None = None
+    """The Java with which an app gets the best setting."""
 
 
 def tune_on(
@@ -109,7 +111,10 @@ class _Tuner(Launches[Setting]):
         meter = EnergyMeter(self._tested[passed[0]].launcher.again(effort))
         with meter.ready():
             self._raced = {setting: Series(one.launcher.again(effort), meter) for setting, one in self._tested.items()}
+            for series in self._raced.values():
+                series.launcher.as_fair_to([other.launcher for other in self._raced.values()])
             standings = Race(passed, self, self._goal, random.Random()).confirmed(own)
+        self._tuned.app_code = self._raced[standings.best].launcher.app_code() if standings.best else None
         for tested in self._tested.values():
             tested.leased.files.require_unchanged()
         return standings

@@ -18,6 +18,7 @@ from phonerack.verdict.regression import (
     confirm,
     log_of,
     screened,
+    with_gain,
     worsening,
 )
 
@@ -62,7 +63,7 @@ class Alternation:
             for threshold in list(undecided):
                 if judgement := self._decision(threshold, last):
                     undecided.remove(threshold)
-                    yield threshold, judgement
+                    yield threshold, with_gain(judgement, threshold)
 
     def estimate(self, metric: Metric) -> RegressionJudgement | None:
         """Returns the change so far in a metric, if there are enough launches for an interval."""
@@ -112,11 +113,13 @@ class Alternation:
 
     def _by_turns(self, threshold: Threshold, is_last: bool = False) -> RegressionJudgement:
         old, new = self._in_turns(threshold.metric)
+        new = list(map(threshold.less_gain, new))
         return paired.judge_pairs(old, new, threshold.percent, threshold.metric.higher_is_better, is_last, self._gated)
 
     def _by_launches(self, threshold: Threshold, is_last: bool = False) -> RegressionJudgement:
         metric = threshold.metric
         old, new = ([metric.amount(one.alone[metric.name]) for one in side] for side in (self.olds, self.news))
+        new = list(map(threshold.less_gain, new))
         return confirm(old, new, threshold.percent_from(statistics.median(old)), metric, is_last, self._gated)
 
     def _launch_pair(self, wants_turns: bool) -> None:

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NotRequired, TypedDict
 
 from phonerack.spec.metrics import METRICS, Metric
-from phonerack.spec.policy import OLD_SIDE_NAMES, Threshold
+from phonerack.spec.policy import Threshold
 from phonerack.support.json_type import Json
 from phonerack.verdict.evidence import Finding
 from phonerack.verdict.limits import Verdict
@@ -20,6 +20,7 @@ from phonerack.verdict.regression import (
     by_difference,
     exactly,
     leans_to_fail,
+    with_gain,
     worsening,
 )
 
@@ -39,6 +40,8 @@ class ChangeRecord(TypedDict):
     old: float
     new: float
     unit: NotRequired[str]
+    old_provider: NotRequired[str]
+    better_percent: NotRequired[float]
 
 
 @dataclass(frozen=True)
@@ -84,27 +87,32 @@ class Change:
         """Returns a copy whose judgement has these fields."""
         return replace(self, judgement=replace(self.judgement, **changed))
 
-    def text(self, source: str) -> str:
+    def text(self, old_name: str) -> str:
         assert self.threshold is not None
         unit = self.metric.difference_unit
         change = change_text(self.judgement.change_percent, self.judgement.interval_percent, unit)
-        threshold = f"{self.threshold.percent:g}" + ("" if unit else " %")
-        if self.threshold.floor:
-            threshold += f" and {self.threshold.floor:g} MB"
-        numbers = f"{number_text(self.old)} to {number_text(self.new)}, threshold {threshold}"
-        return f"{self.metric} is {change} against {OLD_SIDE_NAMES[source]}: {numbers}"
+        sign = "" if unit else " %"
+        bound = f"threshold {self.threshold.percent:g}{sign}"
+        if self.threshold.gain is not None:
+            bound = f"and 'better' asks for a gain of {self.threshold.gain:g}{sign}"
+        elif self.threshold.floor:
+            bound += f" and {self.threshold.floor:g} MB"
+        numbers = f"{number_text(self.old)} to {number_text(self.new)}, {bound}"
+        return f"{self.metric} is {change} against {old_name}: {numbers}"
 
-    def finding(self, source: str) -> Finding:
+    def finding(self, old_name: str) -> Finding:
         """For a change that is suspect."""
         assert self.threshold is not None
         if self.has_failed:
-            return Finding("fail", "regression", self.text(source))
+            return Finding("fail", "regression", self.text(old_name))
         why = "too close to call" if self.judgement.pairs else "one quick launch cannot tell"
         metric, percent = self.metric, self.threshold.percent_from(self.old)
         blocks = leans_to_fail(self.judgement, percent, metric.higher_is_better, bool(metric.difference_unit))
-        return Finding.undecided(f"{why}: {self.text(source)}", blocks)
+        if self.threshold.gain is not None:
+            blocks = self.judgement.change_percent * (1 if metric.higher_is_better else -1) < self.threshold.gain
+        return Finding.undecided(f"{why}: {self.text(old_name)}", blocks)
 
-    def record(self, source: str) -> ChangeRecord:
+    def record(self, source: str, old_provider: str | None = None) -> ChangeRecord:
         judged = self.judgement
         record = ChangeRecord(
             source=source,
@@ -121,22 +129,30 @@ class Change:
         )
         if self.metric.difference_unit:
             record["unit"] = self.metric.difference_unit
+        if self.threshold and self.threshold.gain is not None:
+            record["better_percent"] = self.threshold.gain
+        if old_provider:
+            record["old_provider"] = old_provider
         return record
 
 
 def changes_between(
-    old: Mapping[str, float], new: Mapping[str, float], thresholds: Sequence[Threshold]
+    old: Mapping[str, float],
+    new: Mapping[str, float],
+    thresholds: Sequence[Threshold],
+    known: Iterable[Metric] = METRICS.values(),
 ) -> list[Change]:
     """Compares one value from each side. That can fail only a metric that has no noise."""
     gated = {threshold.metric: threshold for threshold in thresholds}
     changes = []
-    for metric in dict.fromkeys([*gated, *(one for one in METRICS.values() if one.is_always_compared)]):
+    for metric in dict.fromkeys([*gated, *(one for one in known if one.is_always_compared)]):
         if metric.name in old and metric.name in new:
             before, after, threshold = old[metric.name], new[metric.name], gated.get(metric)
             judge: Callable[..., RegressionJudgement] = exactly if metric.is_exact else against_level
             if metric.difference_unit:
                 judge = by_difference if metric.is_exact else against_level_by_difference
-            percent = threshold.percent_from(before) if threshold else 0
-            judgement = judge(metric.amount(after), metric.amount(before), percent, metric.higher_is_better)
-            changes.append(Change(metric, before, after, judgement, threshold))
+            bound = threshold or Threshold(metric, 0)
+            amounts = bound.less_gain(metric.amount(after)), metric.amount(before)
+            judgement = judge(*amounts, bound.percent_from(before), metric.higher_is_better)
+            changes.append(Change(metric, before, after, with_gain(judgement, bound), threshold))
     return changes

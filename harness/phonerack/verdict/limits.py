@@ -14,7 +14,7 @@ from phonerack.spec.policy import Limit
 from phonerack.support.json_type import Json
 from phonerack.verdict import limits
 from phonerack.verdict.evidence import Checked, Finding
-from phonerack.verdict.numbers import beside
+from phonerack.verdict.numbers import beside, plus_minus
 
 Verdict = Literal["pass", "fail", "inconclusive"]
 LOOKS = (2, 3, 5, 10, 15)
@@ -43,11 +43,13 @@ class LimitJudgement:
 class JudgedLimit:
     limit: Limit
     judgement: LimitJudgement
+    uncertainty: float | None = None
 
     def __str__(self) -> str:
         limit, judged = self.limit, self.judgement
         bound, side = ("minimum", "under") if limit.is_minimum else ("limit", "over")
-        text = f"{limit.metric} is {beside(judged.value, limit.value)}, {bound} {limit.value:.15g}"
+        value = beside(judged.value, limit.value) + plus_minus(self.uncertainty)
+        text = f"{limit.metric} is {value}, {bound} {limit.value:.15g}"
         if limit.metric.sampling is not Sampling.PER_LAUNCH:
             return text
         if judged.launches == 1:

@@ -19,6 +19,10 @@ def change_text(change_percent: float, interval_percent: Sequence[float] | None,
     return f"{change_percent:+.1f} %{interval}"
 
 
+def plus_minus(uncertainty: float | None) -> str:
+    return "" if uncertainty is None else f" +/- {number_text(float(f'{uncertainty:.2g}'))}"
+
+
 def beside(value: float, limit: float) -> str:
     """Writes `value` with as many digits as it takes to show which side of `limit` it is on."""
     texts = (number_text(value), *(f"{value:.{digits}g}" for digits in range(4, 18)))

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from phonerack.spec.metrics import Metric
+from phonerack.spec.policy import Threshold
 from phonerack.verdict.limits import Verdict, by_agreement
 from phonerack.verdict.ranks import most_losses
 
@@ -47,6 +48,17 @@ def worsening(change: float, higher_is_better: bool, is_difference: bool = False
     if not higher_is_better:
         return change
     return -change if is_difference else _worsening_percent(log_of(1 + change / 100), higher_is_better)
+
+
+def with_gain(judged: RegressionJudgement, threshold: Threshold) -> RegressionJudgement:
+    """Gives the real change to a judgement that was made on `threshold.less_gain`."""
+    if threshold.gain is None:
+        return judged
+    ends = judged.interval_percent and (
+        threshold.with_gain(judged.interval_percent[0]),
+        threshold.with_gain(judged.interval_percent[1]),
+    )
+    return replace(judged, change_percent=threshold.with_gain(judged.change_percent), interval_percent=ends)
 
 
 def leans_to_fail(

@@ -29,6 +29,7 @@ class Retry:
 class Details(TypedDict, total=False):
     """The fields of a record that describe any test, and decide nothing. docs/reading-results.md explains them."""
 
+    kind: str
     started: str
     duration_s: float
     set_up_s: float
@@ -44,7 +45,9 @@ class Details(TypedDict, total=False):
     crash: Json
     reproduce: Json
     second_phone: Json
+    kept_own_runtime: bool
     old_sides: list[Json]
+    differences: dict[str, dict[str, str]]
     changed_outputs: list[Warned]
     loosened: list[str]
     added_waivers: list[str]

@@ -63,7 +63,7 @@ def diagnose_counters(monitor: Json) -> Diagnosis:
     if not any(mark["counters"].strip() for mark in monitor["marks"]):
         return Diagnosis("skip", "it does not apply, because it has no energy counters that this user may read.")
     try:
-        power = from_counters(monitor)
+        power = from_counters(monitor).clearly_risen()
     except NoReading as reason:
         return Diagnosis("warn", f"{reason}.")
     return Diagnosis("ok", f"its {power.source} counters show {power.added_mw:.0f} mW more under load than at rest.")
@@ -83,7 +83,7 @@ def diagnose_gauge(monitor: Json, cells: int) -> Diagnosis:
         return Diagnosis("warn", "its gauge reports no current. Measure energy on another phone.")
     unit = "mA" if abs(milliamps_per_unit(under_load)) == 1 else "µA"
     try:
-        power = from_gauge(monitor, cells)
+        power = from_gauge(monitor, cells).clearly_risen()
     except WindowTooShort as short:
         if short.needed_ms:
             return Diagnosis(
@@ -107,7 +107,7 @@ def unread_gauge(reason: str, has_charging_commands: bool) -> Diagnosis:
 
 def diagnose_rails(monitor: Json) -> Diagnosis:
     try:
-        power = from_rails(monitor)
+        power = from_rails(monitor).clearly_risen()
     except TraceFailed as reason:
         return Diagnosis("fail", f"{reason}. Stop any other tracing, and run again.")
     except NoReading as reason:

@@ -142,6 +142,9 @@ class Presenter:
         finally:
             self.pytest_unconfigure()
 
+    def pytest_enter_pdb(self) -> None:
+        self.pytest_unconfigure()
+
     def pytest_unconfigure(self) -> None:
         self._has_ended.set()
         if self._thread.is_alive():

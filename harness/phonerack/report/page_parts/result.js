@@ -76,7 +76,7 @@ function showResult(section, index) {
   const row = data.rows[index];
   const detail = JSON.parse(data.details[index]);
   const metrics = Object.entries(detail.metrics ?? {}).map(([name, value]) =>
-    element("div", {}, element("dt", {}, name), element("dd", {}, number(value))),
+    element("div", {}, element("dt", {}, name), element("dd", {}, number(value) + (detail.uncertainties?.[name] ?? ""))),
   );
   section.append(
     element("h2", { tabIndex: -1 }, row.id, " ", badge(row.standing, row.verdict), " ", element("span", { className: "faint" }, row.fault && `the fault of ${row.fault}`)),

@@ -268,6 +268,12 @@ class WarnsOfModels(Backend):
         """Warns of the parts of a session that the runtime ignores for this model."""
 
 
+class WritesAppCode(Backend):
+    @abstractmethod
+    def app_code(self, session: Session, libraries: frozenset[str] | None) -> list[str]:
+        """Returns the lines of Java that give an app this session. `libraries` are those of the runner's APK."""
+
+
 def support_by_name(graph: Graph, supported: Collection[str]) -> Json:
     """Estimates what a provider would take of a graph, from the names of its operators alone."""
     lacks = Counter(node.qualified_op for node in graph.nodes if node.qualified_op not in supported)

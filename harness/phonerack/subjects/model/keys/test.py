@@ -18,7 +18,9 @@ from phonerack.spec.metrics import (
     AGREEMENT,
     DEFAULT_THRESHOLD_POINTS,
     DROP,
+    GROWTH_PERCENT,
     LATE,
+    LEAST_SIZE_GROWTH_MB,
     METRICS,
     Topic,
     metrics_needing,
@@ -36,8 +38,7 @@ _NEEDED_KEYS = {
     "period_ms": ("calls at a pace", "33.3"),
     "cache": ("a load from the compiled cache", "true"),
 }
-_GROWTH_PERCENT = 10.0
-_LEAST_GROWTH_MB = {"model_size_mb": 1.0, "model_memory_mb": 5.0}
+_LEAST_GROWTH_MB = {"model_size_mb": LEAST_SIZE_GROWTH_MB, "model_memory_mb": 5.0}
 """These metrics are gated by default, once they grow by this much too. A small model's 10 % matter to nobody."""
 MAX_RUNS = 1_000_000  # their times must fit a phone's Java heap
 Runs = Annotated[Count, Field(le=MAX_RUNS)]
@@ -91,8 +92,7 @@ class ModelKeys(SloKeys, OutputKeys, SubjectKeys):
     @classmethod
     def for_baseline(cls, data: dict[str, Any], changes: dict[str, Any], origin: Origin) -> dict[str, Any]:
         changes = {"providers" if key == "provider" else key: one for key, one in changes.items()}  # a call's spelling
-        if len(validated(cls, changes, origin).providers or ()) > 1:
-            raise InputError(f"{origin.where('providers')}: a baseline has one provider. Keep one.")
+        validated(cls, changes, origin)
         left_out = {"expected", "reference", "scorer"}
         if "providers" in changes:  # options belong to their provider
             left_out.add("provider_options")
@@ -121,7 +121,7 @@ class ModelKeys(SloKeys, OutputKeys, SubjectKeys):
 
     def default_thresholds(self, measured: Collection[str] | None) -> list[Threshold]:
         found = super().default_thresholds(self.stored_default_thresholds())
-        found += [Threshold(METRICS[name], _GROWTH_PERCENT, mb, True) for name, mb in _LEAST_GROWTH_MB.items()]
+        found += [Threshold(METRICS[name], GROWTH_PERCENT, mb, True) for name, mb in _LEAST_GROWTH_MB.items()]
         if self.dataset and (measured is None or ACCURACY in measured):  # a dataset without scores has no accuracy
             found.append(Threshold(METRICS[ACCURACY], DEFAULT_THRESHOLD_POINTS, is_default=True))
         return found
@@ -154,6 +154,7 @@ class ModelKeys(SloKeys, OutputKeys, SubjectKeys):
             "max": self.max,
             "min": self.min,
             "regression": self.regression,
+            "better": self.better,
         }
         return [(key, name) for key, bounds in written.items() for name in metrics if bounds.get(name) is not None]
 

@@ -13,10 +13,11 @@ from phonerack.measure.launcher import Launcher, LeasedDevice
 from phonerack.spec.doubts import Warn, Warned
 from phonerack.spec.metrics import BYTES_PER_MB, METRICS
 from phonerack.spec.policy import Effort
-from phonerack.subjects.model.backends.base import HasSessionConfig, WarnsOfModels
+from phonerack.subjects.model.backends.base import HasSessionConfig, WarnsOfModels, WritesAppCode
 from phonerack.subjects.model.backends.models import model_warnings
 from phonerack.subjects.model.backends.profile import Placement
 from phonerack.subjects.model.details import ModelDetails
+from phonerack.subjects.model.launch.differences import differences
 from phonerack.subjects.model.launch.failures import blaming
 from phonerack.subjects.model.launch.placement import proven_placement
 from phonerack.subjects.model.launch.plan import (
@@ -130,6 +131,8 @@ class ModelLauncher(Launcher):
         else:
             runs = replace(self.plan, monitor=plan.energy)
         with blaming(self.staged, self.references):
+            if plan.without_pause:
+                return self.run(self.request(runs) | {"period_ns": 0, "captures": 0})[0]
             launch, transcript = (
                 self._job.timed(runs, bool(plan.sustain_s)) if self._job else self.run(self.request(runs))
             )
@@ -175,7 +178,7 @@ class ModelLauncher(Launcher):
     def follow(self, other: Self) -> None:
         deadline_s = max(self.plan.deadline_s, other.plan.deadline_s)
         self.plan, self._is_settled = replace(other.plan, deadline_s=deadline_s), True
-        # A history keeps a copy of this machine's runtime. While that is still installed, both sides use the same files.
+        # A history keeps a copy of this machine's runtime. While that is still installed, both sides use it.
         kept, (_, installed) = self.staged.subject.runtime.packages, other.installed_runtime()
         is_same_python = self.staged.runner.address == other.staged.runner.address
         if kept and installed and is_same_python and is_copy_of(Path(kept), installed):
@@ -185,6 +188,22 @@ class ModelLauncher(Launcher):
         twin = super().again(effort)
         twin._start_afresh()
         return twin
+
+    def differences(self, old: Self) -> dict[str, str]:
+        sizes_mb = old.metrics.get("runtime_size_mb"), self.metrics.get("runtime_size_mb")
+        return differences(old.staged, self.staged, sizes_mb)
+
+    def as_fair_to(self, others: Sequence[Self]) -> bool:
+        """An accelerator gets fixed dimensions. Those make the CPU faster too, so beside one it must get them."""
+        if self.staged.session.dimensions or not any(other.staged.session.dimensions for other in others):
+            return True
+        self.staged = replace(self.staged, fixes_dimensions=True)
+        return not self.staged.session.dimensions
+
+    def app_code(self) -> str | None:
+        if not isinstance(backend := self.staged.workload.backend, WritesAppCode):
+            return None
+        return "\n".join(backend.app_code(self.staged.session, self.staged.runner.libraries)) or None
 
     def faults(self) -> list[Finding]:
         return [finding for feature in self.features for finding in feature.faults()]

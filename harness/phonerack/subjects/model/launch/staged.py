@@ -59,6 +59,8 @@ class StagedModel:
     """A phone's launch ends at once if the runner does not become the top app."""
     reported_runtime: Json = field(default_factory=dict)
     """What the runner last said of its runtime."""
+    fixes_dimensions: bool = False
+    """Whether even the CPU gets the sizes of free dimensions before the load."""
 
     @classmethod
     def on(cls, device: Device, subject: ModelSubject, timeout_s: float | None = None) -> StagedModel:
@@ -89,7 +91,8 @@ class StagedModel:
     @property
     def session(self) -> Session:
         subject, dimensions = self.subject, self.workload.shapes.dimensions
-        return self.workload.backend.session(subject.provider, subject.settings, dimensions, self.device.info.cores)
+        session = self.workload.backend.session(subject.provider, subject.settings, dimensions, self.device.info.cores)
+        return replace(session, dimensions=dimensions) if self.fixes_dimensions else session
 
     @property
     def stand_in(self) -> StandIn | None:

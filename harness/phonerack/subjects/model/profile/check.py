@@ -17,6 +17,7 @@ from phonerack.subjects.model.backends.models import read_graph
 from phonerack.subjects.model.backends.profile import Inference, NodeRun, Profiled, ProfileSource
 from phonerack.subjects.model.details import ModelDetails
 from phonerack.subjects.model.keys.test import ModelKeys
+from phonerack.subjects.model.launch.differences import MODEL, RUNTIME
 from phonerack.subjects.model.launch.launcher import ModelLauncher
 from phonerack.subjects.model.launch.plan import profile_plan
 from phonerack.subjects.model.launch.staged import StagedModel
@@ -36,10 +37,10 @@ class ProfileCheck(ComparingCheck[ModelKeys, ModelLauncher]):
     def __init__(self, test: DeviceTest[ModelKeys], draft: Draft) -> None:
         super().__init__(test, draft)
         self._slowdowns: list[Sides[ModelLauncher]] = []
-        """The A/Bs that the old side won."""
+        """The A/Bs that the old side won. Operators explain only those in which the model or the runtime changed."""
 
     def explain(self, sides: Sides[ModelLauncher], failed: Collection[Topic]) -> None:
-        if Topic.INFERENCE in failed or Topic.PLACEMENT in failed:
+        if {Topic.INFERENCE, Topic.PLACEMENT} & set(failed) and {MODEL, RUNTIME} & sides.differences.keys():
             self._slowdowns.append(sides)
 
     @contextlib.contextmanager

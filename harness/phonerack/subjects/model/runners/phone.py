@@ -62,6 +62,7 @@ class PhoneRunner(Runner):
             )
         self._phone, self.address, self.was_installed = phone, apk.package, phone.install(apk)
         self.runtime_size_bytes, self.warning = total_bytes(libraries), large_page_warning(abi, libraries)
+        self.libraries = frozenset(library.name for library in libraries)
         self.operator_libraries = tuple(dict.fromkeys(library.name for library in operators))
         self._apk, self._trace_property = apk, backend.trace_property
         self._has_died_at_start = False

@@ -17,6 +17,8 @@ class Runner(ABC):
     was_installed = False
     warning: str | None = None
     refusal: str | None = None
+    libraries: frozenset[str] | None = None
+    """The names of the native libraries in its APK, if it has one."""
     operator_libraries: tuple[str, ...] = ()
     """The libraries in its APK that it registers for `custom_ops`."""
 

@@ -17,6 +17,7 @@ from phonerack.subjects.model.backends.base import (
     ProvesPlacement,
     ResizesInputs,
     TakesProfiles,
+    WritesAppCode,
     support_by_name,
 )
 from phonerack.subjects.model.backends.litert.android import LAST_TFLITE_VERSION, LiteRtOnPhones
@@ -56,7 +57,15 @@ GPU_OPERATORS = _GPU.split()
 _OR_NEWER = "or test with a newer runtime (the 'runtime' key)"
 
 
-class LiteRt(LiteRtOnPhones, ProvesPlacement, TakesProfiles, HasCompiledCache, Inspects, ResizesInputs):
+class LiteRt(LiteRtOnPhones, ProvesPlacement, TakesProfiles, HasCompiledCache, Inspects, ResizesInputs, WritesAppCode):
+    def app_code(self, session: Session, libraries: frozenset[str] | None) -> list[str]:
+        """The delegates' Java differs from release to release, so there is none for them."""
+        if session.provider not in ("cpu", "xnnpack"):
+            return []
+        threads = [f"options.setNumThreads({session.threads});"] if session.threads else []
+        xnnpack = f"options.setUseXNNPACK({str(session.provider == 'xnnpack').lower()});"
+        return ["Interpreter.Options options = new Interpreter.Options();", xnnpack, *threads]
+
     def read_graph(self, path: Path, model_format: str, signature: str | None) -> Graph:
         return read_tflite(path, signature)
 

@@ -26,6 +26,7 @@ from phonerack.subjects.model.backends.base import (
 from phonerack.subjects.model.backends.models import facts_of, read_graph
 from phonerack.subjects.model.backends.onnxruntime import qnn
 from phonerack.subjects.model.backends.onnxruntime.android import OnnxRuntimeOnPhones, nnapi_accelerators, phone_version
+from phonerack.subjects.model.backends.onnxruntime.app_code import OnnxRuntimeAppCode
 from phonerack.subjects.model.backends.onnxruntime.diagnose import (
     ignored_dimensions,
     inferred_types,
@@ -52,6 +53,7 @@ _CACHES = {"cpu": CacheKind("optimised model", "model.onnx"), "qnn": CacheKind("
 class OnnxRuntime(
     OnnxRuntimeSessions,
     OnnxRuntimeOnPhones,
+    OnnxRuntimeAppCode,
     FetchesIntermediates,
     ProvesPlacement,
     HasStandIns,
