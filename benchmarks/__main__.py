@@ -30,7 +30,7 @@ USUAL = [
     "budget",
     "chaos",
 ]
-SLOW = ["onnx_nodes", "cached_load"]
+SLOW = ["onnx_nodes", "cached_load", "energy_ab"]
 
 
 def main(names: list[str]) -> int:

@@ -39,6 +39,10 @@ class Gauge:
 
     def monitor(self, asked, inference_ms, pace_ms=0):
         """At a pace, the load draws its power only for the share of the time in which a call runs."""
+        needed_ms = (
+            min(asked["min_changes"] * (self.period_ms or math.inf), asked["max_ms"]) if asked.get("max_ms") else 0
+        )
+        asked = asked | {window: max(asked[window], needed_ms) for window in ("idle_ms", "load_ms")}
         idle_ms, end_ms = asked["idle_ms"], asked["idle_ms"] + asked["load_ms"]
         load_mw = self.load_mw * inference_ms / max(pace_ms, inference_ms)
         noise_mw = functools.cache(lambda update: self.chance.gauss(0, self.noise_mw))

@@ -223,3 +223,40 @@ def test_the_uncertainty_covers_the_truth_9_times_in_10(has_rails):
     gauge, asked = Gauge(has_rails=has_rails, noise_mw=40), asdict(Monitor(3000, 3000, 100, counters=True))
     readings = [(from_rails if has_rails else from_gauge)(gauge.monitor(asked, 1, 10), 1) for _ in range(200)]
     assert sum(abs(one.added_mw - LOAD_MW / 10) <= one.uncertainty_mw for one in readings) >= 180
+
+
+ENERGY_AB = {"detached": True, "regression": {"energy_per_inference_mj": 20, "latency_p50_ms": "off"}}
+
+
+@pytest.mark.parametrize(("layers", "verdict"), [(5, "pass"), (8, "fail/regression")])
+@pytest.mark.parametrize("source", ["against", "history"])
+@pytest.mark.parametrize("period_ms", [200, 3000], ids=["quick gauge", "slow gauge"])
+def test_one_job_compares_the_energy_of_both_sides(lab, project, source, layers, verdict, period_ms):
+    project.write("m.onnx", models.layers(5, 16))
+    lab.phone.gauge.period_ms = period_ms
+    lab.new_run(history="h", accept=True)
+    lab.check(**ENERGY_AB)
+    lab.new_run(allow=["new-outputs"], **{"history": "h"} if source == "history" else {"against": lab.commit()})
+    project.write("m.onnx", models.layers(layers, 16, seed=1))
+    lab.phone.launches.clear()
+    lab.phone.jobs.leaves_for_s = 100
+    result = lab.check(**ENERGY_AB)
+    energy = result.comparisons[0]
+    assert (word(result), energy["metric"], energy["pairs"]) == (verdict, "energy_per_inference_mj", 4)
+    assert energy["change_percent"] == pytest.approx(100 * (layers / 5 - 1), abs=3)
+    with_window = [launch.request for launch in lab.phone.launches if launch.request["monitor"]]
+    assert (len(with_window), sum(one["ready"]["unplugged"] for one in with_window)) == (5 + 18, 1)
+
+
+def test_two_runners_are_refused_before_the_unplugging(lab):
+    class Renaming(list):
+        def append(self, install):
+            lab.phone.package += "x"
+
+    lab.phone.installs = Renaming()
+    result = lab.check(**ENERGY_AB, baseline={"threads": 1})
+    assert (word(result), "need different runners" in result.message, lab.phone.jobs.staged) == (
+        "error/input",
+        True,
+        {},
+    )

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar
 
 from phonerack.compare.ab import AB, OLD_SIDE_TRIES, OldSideFailed
+from phonerack.compare.ab_in_job import ABInJob, needs_job
 from phonerack.errors import InputError, Unavailable
 from phonerack.interfaces.kind import (
     Check,
@@ -48,6 +50,7 @@ class Comparison:
         """Nothing speaks against counting this night towards the accepted level."""
         self.has_lost_old_side = False
         """An old side was found, and did not run."""
+        self._in_job: ABInJob | None = None
         self.comparing = [check for check in checks if isinstance(check, ComparingCheck)]
         self._outputs = next((check for check in checks if isinstance(check, OutputsCheck)), None)
 
@@ -60,6 +63,19 @@ class Comparison:
     def launches_needed(self) -> int:
         """How many launches of the test's own it needs."""
         return 1
+
+    def likely_old_side(self) -> Subject | None:
+        """Returns the old side as far as it is known before any launch."""
+        return self.old
+
+    def join_job(self, main: Series) -> None:
+        """Is called before the first launch. An old side that does not run is dealt with in `run`."""
+        thresholds = self.thresholds(main)
+        if needs_job(main, thresholds) and (old := self.likely_old_side()):
+            for check in self.comparing:
+                old = check.old_subject(old, self.source)
+            with contextlib.suppress(OldSideFailed):
+                self._in_job = ABInJob(self.test, main, old, thresholds)
 
     def run(self, main: Series, voting: Voting) -> None:
         assert self.old is not None
@@ -112,7 +128,8 @@ class Comparison:
         self.test.progress(f"comparing {self.test.case.name} with {self.old_name}")
         for check in self.comparing:
             old = check.old_subject(old, self.source)
-        ab = AB(self.test, main, old, thresholds)
+        in_job = self._in_job.changes() if self._in_job else []
+        ab = AB(self.test, main, old, [one for one in thresholds if one not in (change.threshold for change in in_job)])
         try:
             ab.run(voting.offer)
             if ab.why_apart:
@@ -121,10 +138,10 @@ class Comparison:
             sides = self._sides(ab)
             intervals = {name: one for check in self.comparing for name, one in check.compare(sides).items()}
         except BaseException:
-            if failures := ab.decided_failures():
+            if failures := [change for change in in_job if change.has_failed] + ab.decided_failures():
                 self.report(failures, ab.differences())
             raise
-        return ab, [_with_interval(change, intervals.get(change.metric.name)) for change in ab.changes()]
+        return ab, in_job + [_with_interval(change, intervals.get(change.metric.name)) for change in ab.changes()]
 
     def unmeasured(self, ab: AB, changes: list[Change], place: str) -> list[str]:
         """Returns a message for each gated metric that the old side lacks."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from datetime import UTC, datetime
 from typing import Any
@@ -12,7 +13,7 @@ from phonerack.compare.comparison import Comparison
 from phonerack.compare.renames import earlier_name
 from phonerack.errors import InputError, Unavailable
 from phonerack.history.store import DamagedHistory, Night
-from phonerack.interfaces.kind import ComparingCheck
+from phonerack.interfaces.kind import ComparingCheck, Subject
 from phonerack.measure.series import Series
 from phonerack.measure.voting import Voting
 from phonerack.spec.doubts import Warn, Warned
@@ -72,6 +73,12 @@ class WithHistory(Comparison):
 
     def has_run_on_provider(self, main: Series) -> bool:
         return self.accepted is not None and not self.test.options.accept  # it was accepted, so it ran
+
+    def likely_old_side(self) -> Subject | None:
+        if self.accepted and self.accepted.stored.fingerprint != self.subject.fingerprint(self.test.target.kind):
+            with contextlib.suppress(Unavailable, InputError):  # `run` says why it cannot be had
+                return self.accepted.restored(self.test)
+        return None
 
     def has_other_digest(self) -> bool:
         """A night that was stored without a digest differs if its fingerprint does."""

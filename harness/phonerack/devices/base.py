@@ -74,6 +74,8 @@ class Jobs(ABC):
     """A device's detached jobs."""
 
     uncollected: dict[str, Marker]
+    is_unplugged_by_hand = True
+    """Otherwise a hub does it, which may have to be turned on again by the clock."""
 
     @abstractmethod
     def run(self, job: Job) -> Marker:

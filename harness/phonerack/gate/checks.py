@@ -82,6 +82,8 @@ class LimitsAndComparisons(Check):
         for judged in known:
             self._keep(judged)
         limits = [limit for limit in self.test.limits if limit not in (judged.limit for judged in known)]
+        for comparison in self._comparisons if main.effort.is_detached else ():
+            comparison.join_job(main)
         with main.energy.ready(limits):
             voting = Voting(main, limits, self._keep, max([1, *(one.launches_needed for one in self._comparisons)]))
             if not voting.can_share_launches:

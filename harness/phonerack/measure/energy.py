@@ -75,7 +75,7 @@ class EnergyMeter:
         self._readings: list[Power] = []
         self._metrics: set[str] = set()
         self._limits: Sequence[Limit] = ()
-        self._deciding_window_ms = 0
+        self._deciding_window_ms, self._last_window_s = 0, 0.0
         self._uncertainties: list[dict[str, float]] = []
         self.wants_control = False
         """Whether the next launch must call the subject without a pause, to show that the source sees it at all."""
@@ -135,6 +135,7 @@ class EnergyMeter:
         self._metrics = self._metrics or set(values)
         self._readings.append(power)
         self._uncertainties.append(uncertainties)
+        self._last_window_s = round((monitor["load_end_ns"] - monitor["load_start_ns"]) / 1e9, 1)
         self._failures = 0
         return {name: values[name] for name in self._metrics}
 
@@ -151,7 +152,7 @@ class EnergyMeter:
             "source": self.source,
             "uncertainty_percent": 100 * statistics.median(shares),
             "uncertainties": self.uncertainties(),
-            "window_s": self._window_ms() / 1000,
+            "window_s": self._last_window_s,
         }
         if assumed_v := self._assumed_voltage_v():
             summary["assumed_voltage_v"] = assumed_v

@@ -22,10 +22,13 @@ class Monitor:
     counters: bool = False
     memory_steps: int = 0
     """The load is cut into this many equal steps, and memory is read at their edges."""
+    min_changes: int = 0
+    max_ms: int = 0
+    """The rest goes on for up to this long, until the gauge has changed `min_changes` times. The load is as long."""
 
     @property
     def duration_ms(self) -> int:
-        return self.idle_ms + self.load_ms
+        return max(self.idle_ms + self.load_ms, 2 * self.max_ms)
 
 
 @dataclass(frozen=True)

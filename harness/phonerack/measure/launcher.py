@@ -183,4 +183,16 @@ class TakesTurns(Launcher):
         """As `launch`, and the two then take turns. Raises NoTurns or FailedInTurns too."""
 
 
+class MakesJobs(Launcher):
+    """A launcher whose launches a device can make by itself, as one detached job."""
+
+    @abstractmethod
+    def require_one_job(self, other: Any) -> None:
+        """Raises InputError unless one job can launch both."""
+
+    @abstractmethod
+    def add_to_job(self, launchers: Sequence[Any]) -> None:
+        """Adds a launch by each of these to the job, before that starts. They then take their launches from it."""
+
+
 L = TypeVar("L", bound=Launcher, default=Launcher)

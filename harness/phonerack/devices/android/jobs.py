@@ -41,7 +41,7 @@ def poll_s(waited_s: float, finished: int, launches: int) -> float:
 class PhoneJobs(Jobs):
     def __init__(self, link: Link, lease: Lease, api_level: int, charger: Charger | None, progress: Progress) -> None:
         self._link, self._lease, self._api_level, self._progress = link, lease, api_level, progress
-        self._charger = charger
+        self._charger, self.is_unplugged_by_hand = charger, charger is None
         self.folder = f"{ROOT}/jobs"
         self.uncollected = {}
         self._has_released_doubted_job = False

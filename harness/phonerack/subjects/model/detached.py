@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
 from pydantic import BaseModel
@@ -30,6 +30,7 @@ from phonerack.support.json_type import Json
 _SPARE_LAUNCHES = 2  # for those that are spoiled
 _WARMUP_MS = 800  # nobody is there to see that it was too short
 _OLD_S = 3600
+_GAUGE_CHANGES, _LONGEST_WINDOW_MS = 7, 42_000  # which is enough for a gauge that changes every 5 s
 
 
 # The names of jobs that are waiting on phones hash these keys, in this order, whatever their values. Never add to this
@@ -83,30 +84,35 @@ class DetachedJob:
         else:
             raise NoMoreLaunches
         self._index = index * self._stride
-        return self._collected(self._when_ready(self._launcher.request(plan)))
+        return self.collected(self._index, self._launcher, self._when_ready(self._launcher.request(plan)))
 
     def follow_up(self, request: Json) -> tuple[Launch, Transcript]:
         self._index += 1
-        return self._collected(request)
+        return self.collected(self._index, self._launcher, request)
 
     def release(self) -> None:
         if self._marker and self._marker.name in self._jobs.uncollected:
             with contextlib.suppress(HarnessError):  # the verdict stands, and the next run releases the job
                 self._jobs.release(self._marker)
 
-    def _collected(self, request: Json) -> tuple[Launch, Transcript]:
+    def collected(self, index: int, launcher: ModelLauncher, request: Json) -> tuple[Launch, Transcript]:
         assert self._marker is not None
-        staged = self._launcher.staged
-        transcript = staged.runner.collect(self._marker, self._index)
+        staged = launcher.staged
+        transcript = staged.runner.collect(self._marker, index)
         if transcript is None:
             self.release()
             raise DeviceFault(
-                f"{staged.device.name}: the detached job was stopped before launch {self._index + 1} of"
+                f"{staged.device.name}: the detached job was stopped before launch {index + 1} of"
                 f" {self._marker.launches} was over. Leave its screen alone, and run again."
             )
         launch = _stored_launch(staged.accepted(transcript, request).samples())
         self._launcher.leased.watch.see(launch)
         return launch, transcript
+
+    def _hand_out(self, first: int) -> None:
+        guests = self._launcher.guests
+        for guest in dict.fromkeys(guests):
+            guest.collect_from(_Share(self, guest, [first + index for index, one in enumerate(guests) if one is guest]))
 
     def _ensure_job(self, plan: RunPlan) -> None:
         # The job may have been staged before an upgrade of ours, by a runner whose package has another name.
@@ -118,6 +124,7 @@ class DetachedJob:
         if self._marker is None:
             self._marker, self._used = self._run(plan), 0
         if self._used == 0:
+            self._hand_out(first=self._marker.launches - len(self._launcher.guests))
             age_s = self._jobs.clock()[0] - self._marker.began_s
             self._draft.subject_details |= ModelDetails(detached={"launches": self._marker.launches, "age_s": age_s})
             if age_s > _OLD_S:
@@ -146,18 +153,21 @@ class DetachedJob:
         test, staged = self._test, self._launcher.staged
         keys = test.case.keys.model_copy(update={"regression": test.case.stored_thresholds()})
         measured = staged.subject.fingerprint("android"), to_json(_hashed(keys, "")).decode(), test.effort.launches
-        return digest(test.id, measured, package, staged.device.info.os_build)[:24]
+        guests = [guest.staged.subject.fingerprint("android") for guest in self._launcher.guests]
+        return digest(test.id, measured, package, staged.device.info.os_build, *guests)[:24]
 
     def _requests(self, plan: RunPlan) -> list[Json]:
         effort, launcher, requests = self._test.effort, self._launcher, []
         timed = replace(plan, warmup=replace(plan.warmup, budget_ms=_WARMUP_MS)) if effort.warmup is None else plan
+        if plan.monitor and self._jobs.is_unplugged_by_hand:  # a second job would need a person again
+            timed = replace(timed, monitor=replace(plan.monitor, min_changes=_GAUGE_CHANGES, max_ms=_LONGEST_WINDOW_MS))
         for index in range(self._timed):
             waits_to_be_unplugged = plan.monitor is not None and index == 0
             requests.append(self._when_ready(launcher.request(timed), waits_to_be_unplugged))
             requests += map(self._when_ready, self._follow_up_requests())
         if effort.sustain_s:
             requests.append(self._when_ready(launcher.request(sustained_plan(plan, effort.sustain_s))))
-        return requests
+        return requests + [self._when_ready(guest.request(timed)) for guest in launcher.guests]
 
     def _follow_up_requests(self) -> list[Json]:
         return [one for feature in self._launcher.features for one in feature.follow_up_requests(self._launcher)]
@@ -165,6 +175,23 @@ class DetachedJob:
     def _when_ready(self, request: Json, waits_to_be_unplugged: bool = False) -> Json:
         ready = self._launcher.leased.watch.for_runner() | {"unplugged": waits_to_be_unplugged}
         return request | {"ready": ready, "deadline_ms": request["deadline_ms"] + ready["max_wait_ms"]}
+
+
+@dataclass
+class _Share:
+    """The launches of a job that are one side's of an A/B."""
+
+    job: DetachedJob
+    launcher: ModelLauncher
+    indices: list[int]
+
+    def timed(self, plan: RunPlan, is_sustained: bool) -> tuple[Launch, Transcript]:
+        if not self.indices:
+            raise NoMoreLaunches
+        return self.job.collected(self.indices.pop(0), self.launcher, self.launcher.request(plan))
+
+    def follow_up(self, request: Json) -> tuple[Launch, Transcript]:
+        raise NoMoreLaunches
 
 
 def job_of(name: str, title: str, package: str, requests: list[Json]) -> Job:
@@ -175,10 +202,12 @@ def job_of(name: str, title: str, package: str, requests: list[Json]) -> Job:
         title,
         package,
         requests,
-        files=[first["model"], first["inputs"], *first["side_files"]],
+        files=list(
+            dict.fromkeys(path for one in requests for path in (one["model"], one["inputs"], *one["side_files"]))
+        ),
         deadline_s=sum(request["deadline_ms"] // 1000 for request in requests),
         waits_s=waits_ms / 1000,
-        load_ms=first["monitor"]["load_ms"] if first["monitor"] else 0,
+        load_ms=max(first["monitor"]["load_ms"], first["monitor"]["max_ms"]) if first["monitor"] else 0,
         needs_battery=first["ready"]["unplugged"],
     )
 

@@ -7,9 +7,10 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Protocol, Self, TypeVar
 
+from phonerack.errors import InputError
 from phonerack.history.sides import is_copy_of
 from phonerack.measure.launch import Launch, Plan, Reading
-from phonerack.measure.launcher import Launcher, LeasedDevice
+from phonerack.measure.launcher import LeasedDevice, MakesJobs
 from phonerack.spec.doubts import Warn, Warned
 from phonerack.spec.metrics import BYTES_PER_MB, METRICS
 from phonerack.spec.policy import Effort
@@ -79,7 +80,7 @@ class StoredLaunches(Protocol):
     def follow_up(self, request: Json) -> tuple[Launch, Transcript]: ...
 
 
-class ModelLauncher(Launcher):
+class ModelLauncher(MakesJobs):
     plan: RunPlan
     """The run counts of its next timed launch."""
     _is_settled: bool
@@ -97,6 +98,8 @@ class ModelLauncher(Launcher):
         self.why_missing |= {name: metric.why_missing for name, metric in METRICS.items()}
         self._points: list[Json] = []
         self._job: StoredLaunches | None = None
+        self.guests: list[ModelLauncher] = []
+        """The launcher of each launch that its job makes for an A/B, after its own."""
         self._start_afresh()
 
     def feature(self, kind: type[F]) -> F | None:
@@ -113,6 +116,19 @@ class ModelLauncher(Launcher):
 
     def collect_from(self, job: StoredLaunches) -> None:
         self._job, self.is_live = job, False
+
+    def require_one_job(self, other: Self) -> None:
+        if other.staged.runner.address != self.staged.runner.address:
+            raise InputError(
+                f"{self.staged.subject.origin.where('detached')}: the two sides need different runners, as two runtimes"
+                " do, and one detached job has only one. Compare their energy without 'detached', on a phone that has"
+                " power rails, a switchable hub or adb over Wi-Fi."
+            )
+
+    def add_to_job(self, launchers: Sequence[Self]) -> None:
+        self.guests = [*self.guests, *launchers]
+        for launcher in launchers:
+            launcher.is_live = False
 
     def prove(self) -> None:
         if self.staged.subject.provider != "cpu":  # the CPU needs no proof

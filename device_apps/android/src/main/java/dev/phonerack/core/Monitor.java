@@ -9,10 +9,13 @@ final class Monitor {
   private static final int CLOCK_READINGS = 3;
 
   private final long idleMs;
-  private final long loadMs;
+  private final int minChanges;
+  private final long maxMs;
   private final long sampleMs;
   private final Memory memory;
   private final JSONArray samples = new JSONArray();
+  private long loadMs;
+  private int gaugeChanges;
   private long originNs;
   private long runs;
   private long lastRunEndNs;
@@ -24,6 +27,8 @@ final class Monitor {
     idleMs = json.getLong("idle_ms");
     loadMs = json.getLong("load_ms");
     sampleMs = json.getLong("sample_ms");
+    minChanges = json.optInt("min_changes");
+    maxMs = json.optLong("max_ms");
     memory = new Memory(json.optInt("memory_steps"), loadMs * 1_000_000);
   }
 
@@ -36,7 +41,7 @@ final class Monitor {
     long startNs;
     long endNs;
     try {
-      Thread.sleep(idleMs);
+      rest();
       memory.begin();
       others.start(false);
       startNs = nowNs();
@@ -51,6 +56,19 @@ final class Monitor {
     result.put("origin_boottime_ns", originBoottimeNs(sensors)).put("memory", memory.readings());
     result.put("overruns", overruns).put("dropped", droppedCalls);
     return result.put("runs", runs).put("samples", samples).put("marks", new JSONArray());
+  }
+
+  /** A slow gauge needs longer windows, and in a detached job no host is there to ask for them. */
+  private void rest() throws InterruptedException {
+    Thread.sleep(idleMs);
+    while (!hasGaugeChangedEnough() && nowNs() < maxMs * 1_000_000) {
+      Thread.sleep(sampleMs);
+      loadMs = nowNs() / 1_000_000;
+    }
+  }
+
+  private synchronized boolean hasGaugeChangedEnough() {
+    return gaugeChanges >= minChanges;
   }
 
   /**
@@ -97,12 +115,15 @@ final class Monitor {
 
   private void sampleUntilInterrupted(Sensors sensors) {
     try {
+      long current = 0;
       while (true) {
         JSONObject sample = sensors.battery();
         synchronized (this) {
           sample.put("t_ns", nowNs()).put("runs", runs).put("last_run_end_ns", lastRunEndNs);
           sample.put("busy_ns", busyNs);
+          gaugeChanges += current != 0 && sample.optLong("current") != current ? 1 : 0;
         }
+        current = sample.optLong("current");
         samples.put(sample);
         Thread.sleep(sampleMs);
       }
