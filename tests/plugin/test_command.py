@@ -24,7 +24,7 @@ def test_bench_needs_no_files(project):
     assert "--shape NAME=SIZE" in refused.stderr
     run = project.phonerack("bench", "m.onnx", "--shape", "input_ids=2x8")
     assert run.status == 0, run
-    assert run.stdout.splitlines()[3].split()[:2] == ["1", "cpu"]
+    assert run.stdout.splitlines()[3].split()[:2] == ["best", "cpu"]
     assert [path.name for path in project.dir.iterdir()] == ["m.onnx"]
 
 

@@ -68,6 +68,9 @@ def test_a_token_loop_takes_turns(lab, project):
     result = lab.check("d.onnx", generate={"prompt_tokens": 3, "new_tokens": 4}, baseline={"model": "d.onnx"})
     methods = [compared(result, metric)["method"] for metric in ("first_token_ms", "tokens_per_s")]
     assert (word(result), methods) == ("pass", ["turns"] * 2)
+    fewer = {"generate": {"prompt_tokens": 3, "new_tokens": 7}}
+    result = lab.check("d.onnx", generate={"prompt_tokens": 3, "new_tokens": 4}, baseline=fewer)
+    assert compared(result, "tokens_per_s")["change_percent"] == pytest.approx(-50, abs=1)
 
 
 def test_a_state_gets_as_long_in_turns_as_alone(lab, project):

@@ -34,14 +34,15 @@ class ABInJob:
         self.thresholds = [one for one in thresholds if one.metric.needs == "energy"]
         self._main, self._pairs = main, 1 if test.options.quick else _PAIRS
         ab = AB(test, main, old, self.thresholds)
-        self._old, self._new = ab.old.launcher, main.launcher.again(ab.old.effort)
+        self._old: Launcher = ab.old.launcher
+        self._new: Launcher = main.launcher.again(ab.old.effort)
         main.launcher.require_one_job(self._old)
         ab.patiently(self._old.prove)
         ab.patiently(self._old.try_once)  # a launch that fails ends the whole job
         self._new.follow(main.launcher)
         self._old.as_fair_to([self._new])
         self._new.as_fair_to([self._old])
-        pairs: list[tuple[Launcher, Launcher]] = [(self._old, self._new), (self._new, self._old)] * self._pairs
+        pairs = [(self._old, self._new), (self._new, self._old)] * self._pairs
         main.launcher.add_to_job([side for pair in pairs[: self._pairs + _SPARE_PAIRS] for side in pair])
 
     def changes(self) -> list[Change]:

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import math
+import operator
 import statistics
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, replace
@@ -30,7 +31,13 @@ _ALL_TURNS_MS, _MAX_CALLS, _LEAST_CALLS = 400, 2000, 4
 _ALONE_ON_HOST_MS = 100
 _MAX_UNTIMED = 4
 """A cache that keeps what is used again takes about this many calls to hold the other side."""
-_MEDIANS = ("latency_p50_ms", "first_token_ms", "tokens_per_s")
+_COMPARED_CALLS = 30
+_PER_CALL: dict[str, Callable[[Json], list[int]]] = {
+    "latency_p50_ms": lambda turn: turn["latencies_ns"],
+    "first_token_ms": lambda turn: turn["first_tokens_ns"],
+    "tokens_per_s": lambda turn: list(map(operator.sub, turn["latencies_ns"], turn["first_tokens_ns"])),
+}
+"""For each metric that is a median: the times of a turn's calls that it follows from."""
 _SWAPPED_BYTES = 16 * BYTES_PER_MB
 _NO_ROOM = "the two do not fit in memory together"
 
@@ -106,31 +113,36 @@ def with_turns(first: Json, second: Json, least_calls: int) -> Json:
 
 def values_in_turns(samples: Samples, first: Workload, second: Workload) -> tuple[dict[str, float], dict[str, float]]:
     """Returns each side's metrics over its turns."""
-    own, others = (
-        _by_stretch(turns, workload) for turns, workload in zip(samples.turns["turns"], (first, second), strict=True)
-    )
-    (own_all, *own_each), (others_all, *others_each) = own, others
-    shared = own_all.keys() & others_all.keys()
-    # A median is compared within each four turns, so that it does not matter how the machine's speed moved between.
-    for name in shared & set(_MEDIANS):
-        ratios = (math.log(two[name] / one[name]) for one, two in zip(own_each, others_each, strict=True))
-        others_all[name] = own_all[name] * math.exp(statistics.median(ratios))
-    return {name: own_all[name] for name in shared}, {name: others_all[name] for name in shared}
+    own_turns, others_turns = samples.turns["turns"]
+    own, others = _metrics(own_turns, first), _metrics(others_turns, second)
+    shared = own.keys() & others.keys()
+    for name in shared & _PER_CALL.keys():
+        ratio = _typical_ratio(list(map(_PER_CALL[name], own_turns)), list(map(_PER_CALL[name], others_turns)))
+        if name == "tokens_per_s":  # the two may generate different numbers of tokens
+            ratio = (second.run_size.steps - 1) / (first.run_size.steps - 1) / ratio
+        others[name] = own[name] * ratio
+    return {name: own[name] for name in shared}, {name: others[name] for name in shared}
 
 
-def _by_stretch(turns: Sequence[Json], workload: Workload) -> list[dict[str, float]]:
-    """Returns one side's metrics over all its turns, and then over each two of them."""
-    stretches = [turns, *(turns[start : start + 2] for start in range(0, len(turns), 2))]
-    return [_metrics(stretch, workload.metrics) for stretch in stretches]
+def _typical_ratio(own: Sequence[Sequence[int]], others: Sequence[Sequence[int]]) -> float:
+    """Sets each call against the other side's calls of the same four turns, and returns the median of all the ratios.
+
+    So it does not matter how the machine's speed moved meanwhile, nor that it interrupted some of the calls.
+    """
+    ratios: list[float] = []
+    for start in range(0, len(own), 2):
+        before, after = ([*side[start], *side[start + 1]] for side in (own, others))
+        step = math.ceil(len(before) / _COMPARED_CALLS)
+        ratios += (max(two, 1) / max(one, 1) for one in before[::step] for two in after[::step])
+    return math.exp(statistics.median(map(math.log, ratios)))
 
 
-def _metrics(turns: Sequence[Json], more: Callable[[Samples], dict[str, float]]) -> dict[str, float]:
+def _metrics(turns: Sequence[Json], workload: Workload) -> dict[str, float]:
     latencies_ns = [max(time_ns, 1) for turn in turns for time_ns in turn["latencies_ns"]]
     first_tokens_ns = [time_ns for turn in turns for time_ns in turn.get("first_tokens_ns", ())]
     samples = Samples(latencies_ns, 0, 0, first_tokens_ns=first_tokens_ns)
-    return {
-        name: value for name, value in (latency_metrics(samples) | more(samples)).items() if METRICS[name].takes_turns
-    }
+    values = latency_metrics(samples) | workload.metrics(samples)
+    return {name: value for name, value in values.items() if METRICS[name].takes_turns}
 
 
 def _stream_calls(request: Json) -> int:
