@@ -40,10 +40,10 @@ class ABInJob:
         ab.patiently(self._old.prove)
         ab.patiently(self._old.try_once)  # a launch that fails ends the whole job
         self._new.follow(main.launcher)
-        self._old.as_fair_to([self._new])
-        self._new.as_fair_to([self._old])
-        pairs = [(self._old, self._new), (self._new, self._old)] * self._pairs
-        main.launcher.add_to_job([side for pair in pairs[: self._pairs + _SPARE_PAIRS] for side in pair])
+        for side in self._old, self._new:
+            side.as_fair_to([self._old, self._new])
+        order = [self._old, self._new, self._new, self._old] * self._pairs
+        main.launcher.add_to_job(order[: 2 * (self._pairs + _SPARE_PAIRS)])
 
     def changes(self) -> list[Change]:
         """Call it once the job has ended."""
