@@ -28,7 +28,7 @@ def run(folder: Path) -> Iterator[Figure]:
         return project.pytest("--devices=android", *args), time.monotonic() - started_s
 
     with VirtualRack(phones=PHONES) as rack:
-        os.environ.update(rack.environment)
+        os.environ.update(rack.environment, PYTEST_DISABLE_PLUGIN_AUTOLOAD="1")
         guessed_s = _likely_s(timed("--slo-plan")[0])
         assert timed()[0].status == 0
         likely_s, (_, second_s) = _likely_s(timed("--slo-plan")[0]), timed()

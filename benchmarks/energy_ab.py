@@ -24,7 +24,7 @@ LAYERS = {"dearer": 80, "equal": 51}  # the merge base has 50
 def run(folder: Path) -> Iterator[Figure]:
     project = Project(folder)
     with VirtualRack(phones=2) as rack:
-        os.environ.update(rack.environment)
+        os.environ.update(rack.environment, PYTEST_DISABLE_PLUGIN_AUTOLOAD="1")
         project.write("devices.yaml", "discover: true\nreadiness: {settle_s: 0}")
         for name, phone in zip(LAYERS, rack.phones, strict=True):
             phone.set(gauge_ms=1000)  # too slow for the first window, so the job must lengthen it
