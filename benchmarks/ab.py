@@ -85,7 +85,9 @@ def _on_real_noise(all_series: list[list[float]], chance: random.Random) -> Iter
     for how, in_turns in {"separate launches": False, "turns": True}.items():
         equal, slower = Outcomes(new_test, 1, in_turns), Outcomes(new_test, 1.1, in_turns)
         yield Figure(f"real noise, {how}, false alarms", equal.percent("fail"), "%", note=equal.note)
-        yield Figure("  caught at +10 %", slower.percent("fail"), "%", at_least=None if in_turns else 90, note=slower.note)
+        yield Figure(
+            "  caught at +10 %", slower.percent("fail"), "%", at_least=None if in_turns else 90, note=slower.note
+        )
         yield Figure("  passed at +10 %", slower.percent("pass"), "%", at_most=1)
         yield Figure("  red without a change", equal.red_percent, "%", at_most=1 if in_turns else 0.5)
         yield Figure("  green at +10 %", 100 - slower.red_percent, "%", at_most=3 if in_turns else 2)
