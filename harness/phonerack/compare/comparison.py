@@ -72,10 +72,8 @@ class Comparison:
         """Is called before the first launch. An old side that does not run is dealt with in `run`."""
         thresholds = self.thresholds(main)
         if needs_job(main, thresholds) and (old := self.likely_old_side()):
-            for check in self.comparing:
-                old = check.old_subject(old, self.source)
             with contextlib.suppress(OldSideFailed):
-                self._in_job = ABInJob(self.test, main, old, thresholds)
+                self._in_job = ABInJob(self.test, main, self._to_launch(old), thresholds)
 
     def run(self, main: Series, voting: Voting) -> None:
         assert self.old is not None
@@ -126,8 +124,7 @@ class Comparison:
         thresholds = self.thresholds(main)
         self.require_metrics(main, thresholds)
         self.test.progress(f"comparing {self.test.case.name} with {self.old_name}")
-        for check in self.comparing:
-            old = check.old_subject(old, self.source)
+        old = self._to_launch(old)
         in_job = self._in_job.changes() if self._in_job else []
         ab = AB(self.test, main, old, [one for one in thresholds if one not in (change.threshold for change in in_job)])
         try:
@@ -206,6 +203,12 @@ class Comparison:
 
     def use(self, old: Subject) -> None:
         self.old, self.draft.old_subjects[self.old_name] = old, lambda: old
+
+    def _to_launch(self, old: Subject) -> Subject:
+        """A check may have another subject launched in place of the old side's own."""
+        for check in self.comparing:
+            old = check.old_subject(old, self.source)
+        return old
 
     def _sides(self, ab: AB) -> Sides[Any]:
         return Sides(self.old_name, ab.old, ab.new, ab.thresholds, ab.patiently, ab.differences())

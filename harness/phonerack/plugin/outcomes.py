@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import re
 from collections.abc import Generator
 
 import pytest
@@ -11,12 +10,11 @@ import pytest
 from phonerack.errors import CheckFailed, HarnessError, as_harness_error
 from phonerack.gate.gate import Gate
 from phonerack.plugin.stash import GATE, SPOOLED, TEST, result_id
-from phonerack.support.printable import printable
+from phonerack.support.printable import COLOUR, printable
 from phonerack.verdict.result import Result
 
 _REPORTED: pytest.StashKey[int] = pytest.StashKey()
 _MAX_MESSAGE_CHARACTERS = 2000
-_COLOUR = re.compile(r"\x1b\[[\d;]*m")
 
 
 def outcome_word(report: pytest.TestReport) -> str:
@@ -65,7 +63,7 @@ class Outcomes:
         if unkept:
             ending["outcome_message"] = unkept
         elif is_tests_own and call.excinfo and ending["outcome"] != "skipped":
-            ending["outcome_message"] = _COLOUR.sub("", call.excinfo.exconly())[:_MAX_MESSAGE_CHARACTERS]
+            ending["outcome_message"] = COLOUR.sub("", call.excinfo.exconly())[:_MAX_MESSAGE_CHARACTERS]
         for result in results:
             item.user_properties += _properties(result)
         report.user_properties = list(item.user_properties)
@@ -134,7 +132,7 @@ def _withdraw_excuse_for_errors(report: pytest.TestReport, results: list[Result]
 
 def _make_printable(report: pytest.TestReport) -> None:
     """A test's own assertion may quote a result's message. pytest itself may add colours, which can stay."""
-    text = _COLOUR.sub("", report.longreprtext)
+    text = COLOUR.sub("", report.longreprtext)
     if printable(text) != text:
         report.longrepr = printable(text)
 

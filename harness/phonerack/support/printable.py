@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 
+COLOUR = re.compile(r"\x1b\[[\d;]*m")
 # Control characters other than tab and newline, the marks that reorder or break lines, and lone surrogates.
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 # CI services obey a line that starts with "::", and "##[", "##vso[" or "##teamcity[" anywhere in a line.

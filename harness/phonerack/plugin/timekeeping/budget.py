@@ -51,8 +51,7 @@ class WithinBudget:
     def __init__(self, budget: Budget, run: Run, forecast: Forecast) -> None:
         self._budget, self._run, self._forecast = budget, run, forecast
         self._stop_at_s = run.started_at_s + budget.seconds
-        self._expected: dict[pytest.Item, tuple[Expected, float]] = {}
-        """Each device test, with the likely time of the tests that follow it on its device."""
+        self._expected: dict[pytest.Item, Expected] = {}
 
     @pytest.hookimpl(wrapper=True, trylast=True)  # after the tests are chosen, and before xdist takes their order
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Generator[None]:
@@ -60,19 +59,16 @@ class WithinBudget:
         items.sort(key=self._forecast.urgency)
         reserve_s = _RESERVE_S + _RESERVE_SHARE * self._budget.seconds + _RESERVE_PER_TEST_S * len(items)
         self._stop_at_s -= min(reserve_s, self._budget.seconds / 2)
-        for tests in self._forecast.queues(items, asks_what_changed=True).values():
-            later_s = 0.0
-            for expected in reversed(tests):
-                self._expected[expected.item] = expected, later_s
-                later_s += expected.likely_s
+        queues = self._forecast.queues(items, asks_what_changed=True)
+        self._expected = {one.item: one for tests in queues.values() for one in tests}
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None]:
         left_s = self._stop_at_s - time.time()
         if left_s <= 0 and not item.get_closest_marker("skip"):
             self._end(item, "before the test started")
-        if item in self._expected:
-            expected, later_s = self._expected[item]
+        if expected := self._expected.get(item):
+            later_s = expected.later_s
             share_s = max(left_s - _LATER_TESTS_MARGIN * later_s, min(left_s / 2, 2 * expected.likely_s))
             ends_at_s = time.time() + share_s
             item.stash[IS_OVER_SHARE] = lambda: bool(later_s) and time.time() > ends_at_s

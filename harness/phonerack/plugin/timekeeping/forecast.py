@@ -40,6 +40,8 @@ class Expected:
     worst_s: float
     """If every vote and comparison goes on to its end. No wait for a phone is in it."""
     is_guess: bool
+    later_s: float
+    """The likely time of the tests that follow it on its device."""
 
 
 def _queue_of(item: pytest.Item) -> str | None:
@@ -62,11 +64,18 @@ class Forecast:
 
     def queues(self, items: Iterable[pytest.Item], asks_what_changed: bool) -> dict[str, list[Expected]]:
         """Returns the tests of each device, in their order. Finding out what has changed reads every model."""
-        queues: dict[str, list[Expected]] = {}
+        queued: dict[str, list[pytest.Item]] = {}
         for item in items:
             if (name := _queue_of(item)) and not item.get_closest_marker("skip"):
-                queues.setdefault(name, []).append(self._expected(item, asks_what_changed))
-        return queues
+                queued.setdefault(name, []).append(item)
+        return {name: self._in_order(own, asks_what_changed) for name, own in queued.items()}
+
+    def _in_order(self, items: list[pytest.Item], asks_what_changed: bool) -> list[Expected]:
+        backwards, later_s = [], 0.0
+        for item in reversed(items):
+            backwards.append(self._expected(item, asks_what_changed, later_s))
+            later_s += backwards[-1].likely_s
+        return backwards[::-1]
 
     def _urgency(self, item: pytest.Item) -> int:
         """Returns a key that sorts the tests that have changed first. A test in Python cannot be known to have."""
@@ -90,7 +99,7 @@ class Forecast:
         assert self._options.against
         return Unchanged(self._options.against, self._options.runtime)
 
-    def _expected(self, item: pytest.Item, asks_what_changed: bool) -> Expected:
+    def _expected(self, item: pytest.Item, asks_what_changed: bool, later_s: float) -> Expected:
         target, test_id, options = target_of(item), result_id(item), self._options
         assert target is not None
         case = item.stash.get(CASE, None)
@@ -112,7 +121,8 @@ class Forecast:
             settle_s = self._devices.readiness_of(target.name, target.kind).settle_s
             launch_s = _LAUNCH_S[target.kind] + settle_s + _ENERGY_WINDOWS_S * has_energy
         likely_s = took.seconds if took else launch_s * (own + ab) + sustain_s
-        return Expected(item, has_ab, likely_s, max(likely_s, launch_s * (own_most + ab_most) + sustain_s), not took)
+        worst_s = max(likely_s, launch_s * (own_most + ab_most) + sustain_s)
+        return Expected(item, has_ab, likely_s, worst_s, not took, later_s)
 
     def _last_night(self, test_id: str) -> Took | None:
         """A machine that starts afresh for every run still has the history."""

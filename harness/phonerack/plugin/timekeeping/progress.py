@@ -75,14 +75,12 @@ class Announcer:
         if session.config.option.collectonly:
             return
         for queue, tests in self._forecast.queues(session.items, asks_what_changed=False).items():
-            later_s = 0.0
-            for number, one in reversed(list(enumerate(tests, 1))):
+            for number, one in enumerate(tests, 1):
                 status = {"device": queue, "test": one.item.name, "number": number, "count": len(tests)}
                 self._places[one.item] = {
                     "queue": queue,
-                    "begin": status | {"likely_s": one.likely_s, "later_s": later_s},
+                    "begin": status | {"likely_s": one.likely_s, "later_s": one.later_s},
                 }
-                later_s += one.likely_s
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import os
-import re
 import threading
 import time
 from dataclasses import dataclass, field
@@ -13,11 +12,10 @@ from typing import Any, TextIO
 from rich.cells import cell_len, set_cell_size
 
 from phonerack.plugin.timekeeping.forecast import time_text
-from phonerack.support.printable import printable
+from phonerack.support.printable import COLOUR, printable
 
 _QUIET_S = 10.0
 _ERASE_BELOW = "\x1b[J"
-_COLOUR = re.compile(r"\x1b\[[\d;]*m")
 
 
 @dataclass
@@ -96,7 +94,7 @@ class View:
             file.write(text)
             file.flush()
             _, newline, rest = text.rpartition("\n")
-            self._column = (0 if newline else self._column) + cell_len(_COLOUR.sub("", rest))
+            self._column = (0 if newline else self._column) + cell_len(COLOUR.sub("", rest))
 
     def _draw(self) -> None:
         with contextlib.suppress(OSError):
