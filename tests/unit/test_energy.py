@@ -182,12 +182,12 @@ MW_PER_PERCENT = VOLTS * CAPACITY_MAH / 100
 SOURCES = pytest.mark.parametrize("has_rails", [False, True], ids=["gauge", "rails"])
 
 
-def feature(lab, percent_per_hour, **gauge):
+def feature(lab, percent_per_hour, detached=False, **gauge):
     """A model of 1 ms whose pace gives it this drain, with a limit of 2. The phone rests at 3.75 % an hour."""
     lab.phone.time_follows_size, lab.phone.noise = False, 0
     lab.phone.gauge = Gauge(**{"noise_mw": 40} | gauge)
     lab.new_run()
-    return lab.check(period_ms=LOAD_MW / MW_PER_PERCENT / percent_per_hour, max={ADDED: 2})
+    return lab.check(period_ms=LOAD_MW / MW_PER_PERCENT / percent_per_hour, max={ADDED: 2}, detached=detached)
 
 
 @SOURCES
@@ -203,9 +203,16 @@ def test_a_feature_pays_only_for_what_it_adds(lab, has_rails, truth, verdict):
     assert "+/-" in result.message or verdict == "pass"
 
 
+@pytest.mark.parametrize(("truth", "verdict"), [(1.1, "pass"), (3, "fail/slo"), (0.02, "pass")])
+def test_with_only_a_cable_one_job_gives_the_same_verdict(lab, truth, verdict):
+    assert word(feature(lab, truth, detached=True)) == verdict
+    assert sum(launch.request.get("ready", {}).get("unplugged", 0) for launch in lab.phone.launches) == 1
+
+
 @pytest.mark.parametrize(
     "gauge",
     [
+        {"load_mw": 0, "detached": True},
         {"period_ms": 0},
         {"load_mw": 0},
         {"load_mw": -2000},

@@ -41,6 +41,11 @@ class Refine(Exception):
     """The launch was sound, but it must be made again to decide a limit. The message says why."""
 
 
+def needs_control(period_ms: float, limits: Sequence[Limit]) -> bool:
+    """Whether a rise may be too small to see, so that a launch without a pause must show that the source works."""
+    return bool(period_ms) and any(limit.metric.name in _ENERGY for limit in limits)
+
+
 class _Charging:
     """Stops a device's charging when that is first needed, and resumes it when it is closed."""
 
@@ -88,6 +93,7 @@ class EnergyMeter:
         """Stops the charging for as long as it is entered, unless power rails make that needless."""
         self._limits = [limit for limit in limits if limit.metric.name in _ENERGY]
         if self._is_detached:  # the job waits to be unplugged, and has no shell to read the rails
+            self.wants_control = needs_control(self._period_ms, limits)  # it has made that launch in any case
             yield
             return
         self._has_counters = self._is_wanted and self._device.may_have_energy_counters()
@@ -116,6 +122,8 @@ class EnergyMeter:
 
     def read(self, monitor: Json) -> dict[str, float]:
         """Returns one launch's energy metrics. Every launch of a test gives the same ones, from the same source."""
+        if not self._is_wanted:  # a detached job has gone on with its windows
+            return {}
         counted, gauged = self._counted(monitor), None
         try:
             gauged = self._gauged(monitor, is_needed=not counted or self._needs_battery)
@@ -213,9 +221,9 @@ class EnergyMeter:
         limits = [limit for limit in self._limits if limit.metric.name in values]
         is_bounded = bool(self._period_ms and limits) and not any(limit.is_minimum for limit in limits)
         has_fallen = power.added_mw < -_PLAIN_RISE * power.uncertainty_mw  # something else ran during the rest
-        if power.is_faint and (self._is_detached or has_fallen or not is_bounded):
+        if power.is_faint and (has_fallen or not is_bounded):
             return f"{rise}. Check that nothing else runs on it"
-        if self._period_ms and limits and not (self._has_seen_load or self._is_detached):
+        if needs_control(self._period_ms, limits) and not self._has_seen_load:
             self._has_seen_load = power.added_mw > _PLAIN_RISE * power.uncertainty_mw
             if not self._has_seen_load:
                 self.wants_control = True

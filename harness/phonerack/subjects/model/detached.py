@@ -14,6 +14,7 @@ from phonerack.devices.base import Job, Marker
 from phonerack.devices.state import Battery, State, Thermal
 from phonerack.errors import DeviceError, DeviceFault, DeviceTimeout, HarnessError
 from phonerack.interfaces.kind import Check, DeviceTest, Draft
+from phonerack.measure.energy import needs_control
 from phonerack.measure.launch import Launch
 from phonerack.measure.launcher import NoMoreLaunches
 from phonerack.measure.series import Series
@@ -71,6 +72,7 @@ class DetachedJob:
         self._test, self._launcher, self._draft, self._jobs = test, launcher, draft, launcher.leased.device.jobs
         self._timed = most_launches(test.effort, test.limits) + (0 if test.effort.is_quick else _SPARE_LAUNCHES)
         self._stride = 1 + len(self._follow_up_requests())  # the job's launches for each timed one
+        self._has_control = needs_control(launcher.period_ms, test.limits)
         self._marker: Marker | None = None
         self._used, self._index, self._has_sustained = 0, 0, False
 
@@ -89,6 +91,15 @@ class DetachedJob:
     def follow_up(self, request: Json) -> tuple[Launch, Transcript]:
         self._index += 1
         return self.collected(self._index, self._launcher, request)
+
+    def control(self, plan: RunPlan) -> Launch:
+        """It follows the test's own launches. A stored job that has none shows what it can with its first."""
+        self._ensure_job(plan)
+        assert self._marker is not None
+        index = self._timed * self._stride + bool(self._test.effort.sustain_s)
+        is_there = index < self._marker.launches - len(self._launcher.guests)
+        request = self._when_ready(self._launcher.request_without_pause(plan))
+        return self.collected(index if is_there else 0, self._launcher, request)[0]
 
     def release(self) -> None:
         if self._marker and self._marker.name in self._jobs.uncollected:
@@ -127,14 +138,16 @@ class DetachedJob:
             self._hand_out(first=self._marker.launches - len(self._launcher.guests))
             age_s = self._jobs.clock()[0] - self._marker.began_s
             self._draft.subject_details |= ModelDetails(detached={"launches": self._marker.launches, "age_s": age_s})
-            if age_s > _OLD_S:
-                self._draft.notes.append(f"it was measured by a detached job, {age_s / 3600:.0f} h ago")
+            note = f"it was measured by a detached job, {age_s / 3600:.0f} h ago"
+            if age_s > _OLD_S and note not in self._draft.notes:
+                self._draft.notes.append(note)
 
     def _is_outdated(self, marker: Marker, plan: RunPlan) -> bool:
         if plan.monitor and marker.load_ms < plan.monitor.load_ms:  # it showed that the gauge needs a longer window
             return True
         # The cache may work now and not have worked then, or the other way around.
-        return self._test.effort.wants_cache and marker.launches != len(self._requests(plan))
+        launches = len(self._requests(plan))
+        return self._test.effort.wants_cache and marker.launches not in (launches, launches - self._has_control)
 
     def _run(self, plan: RunPlan) -> Marker:
         leased, package = self._launcher.leased, self._launcher.staged.runner.address
@@ -167,6 +180,8 @@ class DetachedJob:
             requests += map(self._when_ready, self._follow_up_requests())
         if effort.sustain_s:
             requests.append(self._when_ready(launcher.request(sustained_plan(plan, effort.sustain_s))))
+        if self._has_control:
+            requests.append(self._when_ready(launcher.request_without_pause(timed)))
         return requests + [self._when_ready(guest.request(timed)) for guest in launcher.guests]
 
     def _follow_up_requests(self) -> list[Json]:
@@ -191,6 +206,9 @@ class _Share:
         return self.job.collected(self.indices.pop(0), self.launcher, self.launcher.request(plan))
 
     def follow_up(self, request: Json) -> tuple[Launch, Transcript]:
+        raise NoMoreLaunches
+
+    def control(self, plan: RunPlan) -> Launch:
         raise NoMoreLaunches
 
 

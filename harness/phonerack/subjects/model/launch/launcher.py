@@ -79,6 +79,9 @@ class StoredLaunches(Protocol):
 
     def follow_up(self, request: Json) -> tuple[Launch, Transcript]: ...
 
+    def control(self, plan: RunPlan) -> Launch:
+        """Returns the launch whose calls had no pause."""
+
 
 class ModelLauncher(MakesJobs):
     plan: RunPlan
@@ -148,7 +151,7 @@ class ModelLauncher(MakesJobs):
             runs = replace(self.plan, monitor=plan.energy)
         with blaming(self.staged, self.references):
             if plan.without_pause:
-                return self.run(self.request(runs) | {"period_ns": 0, "captures": 0})[0]
+                return self._job.control(runs) if self._job else self.run(self.request_without_pause(runs))[0]
             launch, transcript = (
                 self._job.timed(runs, bool(plan.sustain_s)) if self._job else self.run(self.request(runs))
             )
@@ -169,6 +172,9 @@ class ModelLauncher(MakesJobs):
         for feature in self.features:
             request = feature.added_to(request, plan, is_for_job=not self.is_live)
         return request
+
+    def request_without_pause(self, plan: RunPlan) -> Json:
+        return self.request(plan) | {"period_ns": 0, "captures": 0}
 
     def run(self, request: Json) -> tuple[Launch, Transcript]:
         """Makes a launch once the device is ready, or takes the next from the job. Raises LaunchFailed."""
