@@ -86,7 +86,7 @@ def run_bench(args: Namespace) -> int:
 def bench_on(lab: Lab, target: Target, case: ModelCase, options: Options, progress: Progress) -> Benched:
     with closing(Gate(lab, target, options, progress)) as gate:
         results = [gate.run(case.name, case, ModelKind(), provider) for provider in case.providers(target.kind)]
-    settings = [Setting({"providers": one.provider}, case) for one in results if one.verdict == "pass"]
+    settings = [Setting({"providers": one.provider}, case, one.provider) for one in results if one.verdict == "pass"]
     tuned = tune_on(lab, target, settings, Goal(_METRIC), options, progress) if settings else Tuned(target.name)
     return Benched(results, tuned)
 

@@ -10,7 +10,7 @@ from typing import TypeVar
 from phonerack.errors import DeviceError, InputError, OverBudget
 from phonerack.interfaces.kind import DeviceTest, OldSideUnfit, Subject
 from phonerack.measure.launch import Launch
-from phonerack.measure.launcher import EarlyVerdict, FailedInTurns
+from phonerack.measure.launcher import EarlyVerdict, FailedInTurns, Launcher
 from phonerack.measure.series import Series
 from phonerack.measure.sides import TwoSides
 from phonerack.spec.metrics import METRICS
@@ -57,18 +57,22 @@ class AB:
 
     def run(self, offer: Callable[[Launch], None]) -> None:
         """`offer` gets each launch of the new side that was made as the test's own are. Raises OldSideFailed."""
-        main, old, gated = self._main, self.old, [threshold.metric for threshold in self.thresholds]
+        old, gated = self.old, [threshold.metric for threshold in self.thresholds]
         self.patiently(old.launcher.prove)
         with old.energy.ready():
             if self._is_quick:
                 self.patiently(lambda: old.sample(0, gated))
                 return
-            launcher = main.launcher.again(old.effort)
-            launcher.follow(main.launcher)
-            old.launcher.as_fair_to([launcher])
-            is_as_tested = launcher.as_fair_to([old.launcher])
+            launcher, is_as_tested = self.new_side()
             sides = self._sides = TwoSides(old, Series(launcher), gated, self._test.case.keys.turns)
             self._alternate(sides, offer if is_as_tested else lambda launch: None)
+
+    def new_side(self) -> tuple[Launcher, bool]:
+        """Returns a launcher that differs from the old side in nothing else, and whether it runs as the test's own."""
+        launcher = self._main.launcher.again(self.old.effort)
+        launcher.follow(self._main.launcher)
+        self.old.launcher.as_fair_to([launcher])
+        return launcher, launcher.as_fair_to([self.old.launcher])
 
     def _alternate(self, sides: TwoSides, offer: Callable[[Launch], None]) -> None:
         main, old, new = self._main, sides.old, sides.new

@@ -35,13 +35,10 @@ class ABInJob:
         self._main, self._pairs = main, 1 if test.options.quick else _PAIRS
         ab = AB(test, main, old, self.thresholds)
         self._old: Launcher = ab.old.launcher
-        self._new: Launcher = main.launcher.again(ab.old.effort)
         main.launcher.require_one_job(self._old)
         ab.patiently(self._old.prove)
         ab.patiently(self._old.try_once)  # a launch that fails ends the whole job
-        self._new.follow(main.launcher)
-        for side in self._old, self._new:
-            side.as_fair_to([self._old, self._new])
+        self._new, _ = ab.new_side()
         order = [self._old, self._new, self._new, self._old] * self._pairs
         main.launcher.add_to_job(order[: 2 * (self._pairs + _SPARE_PAIRS)])
 

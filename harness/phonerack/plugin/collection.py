@@ -12,7 +12,7 @@ from phonerack.errors import HarnessError
 from phonerack.kinds import all_keys
 from phonerack.plugin.flags import only_lists_tests
 from phonerack.plugin.run import Run
-from phonerack.plugin.stash import TEST, result_id
+from phonerack.plugin.stash import TEST, result_id, target_of
 from phonerack.plugin.workers import GROUP_PREFIX
 from phonerack.spec.devices import find_devices_file
 from phonerack.spec.doubts import Warn
@@ -73,11 +73,9 @@ class DeviceCollection:
 
     def _is_expected(self, node: pytest.Item | pytest.Collector) -> bool:
         """A device that is gone has only those tests which the history has seen on it."""
-        if not isinstance(node, pytest.Function):
+        if not (isinstance(node, pytest.Item) and (target := target_of(node))):
             return True
-        target = node.callspec.params.get("on_device") if hasattr(node, "callspec") else None
-        name = target.name if isinstance(target, Target) else node.stash.get(TEST, {}).get("device", "")
-        return name not in self._run.gone or self._run.gone[name].had(result_id(node))
+        return target.name not in self._run.gone or self._run.gone[target.name].had(result_id(node))
 
     def _refuse_if_duplicate(self, collector: pytest.Collector, node: pytest.Item | pytest.Collector) -> bool:
         if not isinstance(node, pytest.Function) or node.get_closest_marker("skip"):

@@ -43,3 +43,9 @@ def result_id(item: pytest.Item) -> str:
     """It is like the node id. That cannot serve, because it depends on pytest's rootdir."""
     classes = [node.name for node in item.listchain() if isinstance(node, pytest.Class)]
     return "::".join([stable_name(item.path), *classes, item.stash.get(NAME, item.name)])
+
+
+def target_of(item: pytest.Item) -> Target | None:
+    """Returns the device that a test is for, be it a test of an SLO file or one that uses `on_device`."""
+    target: Target | None = item.stash.get(TARGET, None)
+    return item.callspec.params.get("on_device") if hasattr(item, "callspec") else target

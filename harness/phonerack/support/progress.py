@@ -8,7 +8,8 @@ from typing import Protocol
 from phonerack.support.printable import printable
 
 Progress = Callable[[str], None]
-_QUIET_S = 10.0
+QUIET_S = 10.0
+"""How long nothing must have been said before a routine message is shown."""
 
 
 class Routine(str):
@@ -37,7 +38,7 @@ def progress_lines(device: str, write: Callable[[str], object]) -> Progress:
 
     def progress(message: str) -> None:
         nonlocal last_at
-        if not isinstance(message, Routine) or time.monotonic() - last_at >= _QUIET_S:
+        if not isinstance(message, Routine) or time.monotonic() - last_at >= QUIET_S:
             last_at = time.monotonic()
             with contextlib.suppress(OSError):  # a closed terminal must not change a verdict
                 write(printable(f"[{device}] {message}"))

@@ -122,7 +122,8 @@ class Race(Generic[S]):
         while (winner := self.run()) is not None:
             try:
                 if own is None or own == winner or own in self._dropped or METRICS[self._goal.metric].is_exact:
-                    return self._standings(own if own is not None and own in self._ties(winner) else winner)
+                    may_stay = own is not None and own in self._values and not self._is_beaten(own, winner)
+                    return self._standings(own if own is not None and may_stay else winner)
                 return self._after_ab(own, winner, self._ab(own, winner))
             except Dropped as dropped:
                 self._drop(dropped)
@@ -138,19 +139,19 @@ class Race(Generic[S]):
         """Ranks the file's own setting and the winner by their A/B alone."""
         goal, may_stay = self._goal, own in self._values
         own_gap, threshold = goal.worsening(judged.change_percent), goal.threshold.percent
-        standings = self._standings(own if may_stay and own_gap < _STAYS_WITHIN * threshold else winner)
+        best = own if may_stay and own_gap < _STAYS_WITHIN * threshold else winner
         has_winner_lost = -own_gap >= threshold and max(map(goal.worsening, judged.interval_percent or (0,))) < 0
-        ties = [one for one in standings.ties if one not in (own, winner)]
+        standings = self._standings(best, judged_already=(own, winner))
+        ties = list(standings.ties)
         if may_stay and judged.verdict != "fail" and not has_winner_lost:
-            ties.insert(0, winner if standings.best == own else own)
+            ties.insert(0, winner if best == own else own)
         return replace(standings, ties=ties, challenger=winner, confirmation=judged)
 
-    def _standings(self, best: S) -> Standings[S]:
+    def _standings(self, best: S, judged_already: Sequence[S] = ()) -> Standings[S]:
         order = sorted(self._ranked(), key=lambda one: one != best)
-        return Standings({one: self._values[one] for one in order}, best, self._ties(best))
-
-    def _ties(self, best: S) -> list[S]:
-        return [one for one in self._ranked() if one != best and not self._is_beaten(one, best)]
+        others = [one for one in order[1:] if one not in judged_already]
+        ties = [one for one in others if not self._is_beaten(one, best)]
+        return Standings({one: self._values[one] for one in order}, best, ties)
 
     def _is_beaten(self, setting: S, best: S) -> bool:
         """Where a finalist seems to be behind, but some of its launches were not, fresh pairs decide."""

@@ -31,15 +31,8 @@ class Setting:
     keys: dict[str, Value]
     """A value for each key that is tried. It is None where the file's own setting leaves the key to the runtime."""
     case: ModelCase
-    """The file's case with those values, and with one provider. Under `bench` it names none, and `keys` does."""
-
-    @property
-    def provider(self) -> str:
-        return (
-            str(self.keys["providers"])
-            if self.case.keys.providers is None and "providers" in self.keys
-            else _provider_of(self.case.keys)
-        )
+    """The file's case with those values."""
+    provider: str
 
     def __str__(self) -> str:
         return " ".join(f"{key}={'default' if value is None else value}" for key, value in self.keys.items())
@@ -57,7 +50,8 @@ def settings_of(case: ModelCase, tries: Sequence[str], progress: Progress = sile
         raise InputError(f"--try: these values make {count} settings, and the limit is {MAX_SETTINGS}. Try fewer.")
     own = {key: _value_in(case.keys, key) for key in choices}
     combinations = (dict(zip(choices, values, strict=True)) for values in itertools.product(*choices.values()))
-    return [Setting(keys, _case_with(case, keys)) for keys in (own, *(one for one in combinations if one != own))]
+    cases = ((keys, _case_with(case, keys)) for keys in (own, *(one for one in combinations if one != own)))
+    return [Setting(keys, tried, _provider_of(tried.keys)) for keys, tried in cases]
 
 
 def goal_of(case: ModelCase, metric: str) -> Goal:

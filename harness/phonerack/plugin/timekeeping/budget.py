@@ -13,8 +13,8 @@ import pytest
 from phonerack.errors import InputError, OverBudget
 from phonerack.plugin.fixture import end_with
 from phonerack.plugin.run import Run
-from phonerack.plugin.stash import GATE, IS_OVER_SHARE
-from phonerack.plugin.timekeeping.forecast import Expected, Forecast, target_of
+from phonerack.plugin.stash import GATE, IS_OVER_SHARE, target_of
+from phonerack.plugin.timekeeping.forecast import Expected, Forecast
 from phonerack.support.signals import alarm
 
 _UNITS_S = {"h": 3600, "m": 60, "s": 1}

@@ -10,12 +10,11 @@ from typing import TYPE_CHECKING
 
 import pytest
 
-from phonerack.devices.targets import Target
 from phonerack.interfaces.digest import case_digest
 from phonerack.interfaces.options import Options
 from phonerack.kinds import kind_of
 from phonerack.measure.voting import USUAL_LAUNCHES, most_launches
-from phonerack.plugin.stash import CASE, TARGET, result_id
+from phonerack.plugin.stash import CASE, result_id, target_of
 from phonerack.plugin.timekeeping.durations import Durations, Took, lasting_s
 from phonerack.spec.devices import DevicesFile
 from phonerack.spec.metrics import metrics_needing
@@ -131,8 +130,3 @@ class Forecast:
                 if night.is_valid and not any(one["pairs"] for one in night.result["comparisons"]):
                     return Took(lasting_s(night.result), 0)
         return None
-
-
-def target_of(item: pytest.Item) -> Target | None:
-    given = item.callspec.params.get("on_device") if hasattr(item, "callspec") else item.stash.get(TARGET, None)
-    return given if isinstance(given, Target) else None

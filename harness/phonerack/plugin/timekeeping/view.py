@@ -13,8 +13,8 @@ from rich.cells import cell_len, set_cell_size
 
 from phonerack.plugin.timekeeping.forecast import time_text
 from phonerack.support.printable import COLOUR, printable
+from phonerack.support.progress import QUIET_S
 
-_QUIET_S = 10.0
 _ERASE_BELOW = "\x1b[J"
 
 
@@ -78,7 +78,7 @@ class View:
                 self._draw()
                 return
             for status in self._statuses.values():
-                if time.monotonic() - status.said_s >= _QUIET_S:
+                if time.monotonic() - status.said_s >= QUIET_S:
                     status.said_s = time.monotonic()
                     self.say(str(status))
 
