@@ -30,7 +30,7 @@ USUAL = [
     "budget",
     "chaos",
 ]
-SLOW = ["onnx_nodes", "cached_load", "energy_ab"]
+SLOW = ["onnx_nodes", "cached_load", "energy_ab", "choosing"]
 
 
 def main(names: list[str]) -> int:

@@ -72,7 +72,7 @@ def run(folder: Path) -> Iterator[Figure]:
         for label, load in itertools.product(_picked("host", "phone"), _picked("quiet", "busy")):
             name = rack.phones[0].serial if label == "phone" else label
             print(f"   {'a virtual phone' if label == 'phone' else label}, {load}:", flush=True)
-            with _neighbours(2 if load == "busy" else 0):
+            with neighbours(2 if load == "busy" else 0):
                 for part in _picked(*PARTS):
                     yield from PARTS[part](lambda *args, on=name, **keys: _compare(on, *args, **keys), load == "busy")
 
@@ -168,7 +168,7 @@ def _picked(*words: str) -> list[str]:
 
 
 @contextlib.contextmanager
-def _neighbours(count: int) -> Iterator[None]:
+def neighbours(count: int) -> Iterator[None]:
     with contextlib.ExitStack() as running:
         for _ in range(count):
             running.callback(running.enter_context(subprocess.Popen([sys.executable, "-c", NEIGHBOUR])).kill)

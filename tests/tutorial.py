@@ -1,4 +1,4 @@
-"""Reads docs/tutorial.md, and follows it in one shell as a reader would.
+"""Reads the tutorial or a guide, and follows it in one shell as a reader would.
 
 A `console` block has commands after `$ `, each with its output below it. Any other block is a file, which the
 sentence before it names. A command must exit 0, unless the next one is `echo $?`, which then shows its status.
@@ -9,7 +9,7 @@ import shlex
 from dataclasses import dataclass
 from pathlib import Path
 
-PAGE = Path(__file__).parents[1] / "docs/tutorial.md"
+DOCS = Path(__file__).parents[1] / "docs"
 LEFT_OUT = "..."
 SHOW_STATUS = "echo $?"
 _END = "end of a step, with status"
@@ -23,16 +23,28 @@ class Step:
 
 
 def read_steps():
+    sections = re.findall(r"^## (\d+)\. (.*?)(?=^## )", (DOCS / "tutorial.md").read_text(), re.M | re.S)
+    return [step for number, text in sections for step in _steps_in(text, int(number))]
+
+
+def read_guide(page, heading):
+    """A guide is all that stands under one heading of a page."""
+    marks, text = re.search(rf"^(#+) {re.escape(heading)}\n(.*)", (DOCS / page).read_text(), re.M | re.S).groups()
+    steps = _steps_in(re.split(rf"\n\n#{{1,{len(marks)}}} ", text)[0])
+    assert steps, f"'{heading}' has nothing to do"
+    return steps
+
+
+def _steps_in(text, section=0):
     steps = []
-    for section, text in re.findall(r"^## (\d+)\. (.*?)(?=^## )", PAGE.read_text(), re.M | re.S):
-        for sentence, language, block in re.findall(r"([^\n]*)\n\n```(\w+)\n(.*?)^```$", text, re.M | re.S):
-            if language == "console":
-                for part in re.split(r"^\$ ", block, flags=re.M)[1:]:
-                    command, _, shown = part.partition("\n")
-                    steps.append(Step(int(section), command, shown))
-            else:
-                (name,) = re.findall(r"[Ss]ave it as `(.+)`:$", sentence)
-                steps.append(Step(int(section), f"printf %s {shlex.quote(block)} > {name}"))
+    for sentence, language, block in re.findall(r"([^\n]*)\n\n```(\w+)\n(.*?)^```$", text, re.M | re.S):
+        if language == "console":
+            for part in re.split(r"^\$ ", block, flags=re.M)[1:]:
+                command, _, shown = part.partition("\n")
+                steps.append(Step(section, command, shown))
+        else:
+            (name,) = re.findall(r"[Ss]ave (?:it|this) as `(.+)`:$", sentence)
+            steps.append(Step(section, f"printf %s {shlex.quote(block)} > {name}"))
     return steps
 
 

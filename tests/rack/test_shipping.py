@@ -38,12 +38,13 @@ def test_the_size_of_a_real_apk_is_gated_once_whichever_devices_are_selected(pro
     assert built.status == 0, built
     with zipfile.ZipFile(shutil.copy(project.dir / "old.apk", project.dir / "app.apk"), "a") as apk:
         apk.writestr("assets/kws.onnx", os.urandom(5_000_000))
-        own = [one for one in apk.infolist() if not re.match(f"lib/(?!{assets.ABI}/)", one.filename)]
+    listing = re.findall(r"^ *(\d+) +[\d-]{10} [\d:]{5} +(.+)$", assets.run("unzip", "-l", apk.filename), re.MULTILINE)
+    own_bytes = sum(int(size) for size, name in listing if not re.match(f"lib/(?!{assets.ABI}/)", name))
     keys = f"package: app.apk\nabi: {assets.ABI}\nbaseline: {{package: old.apk}}\nregression: {{installed_mb: 5}}"
     project.write("size.slo.yaml", keys)
     run = project.pytest("--devices=a,b")
     assert (run.status, run.verdicts()) == (1, {"size[host]": "fail/regression"}), run
-    assert run.record["metrics"]["installed_mb"] == sum(one.file_size for one in own) / 1e6
+    assert run.record["metrics"]["installed_mb"] == own_bytes / 1e6
     for text in run.stdout, (project.dir / "out/summary.md").read_text():
         assert "At fault: the package" in text
         assert "assets/kws.onnx is new, with 5 MB" in " ".join(text.split())

@@ -4,49 +4,17 @@ import random
 
 import pytest
 
-from benchmarks.noise import SimulatedTest
-from phonerack.cli.bench import bench_on, text
+from phonerack.cli.bench import text
 from phonerack.errors import InputError
-from phonerack.gate.lab import Lab
-from phonerack.interfaces.options import Options
 from phonerack.report.notices import problems
-from phonerack.spec.runtime import Runtime
-from phonerack.spec.yaml_file import Origin
-from phonerack.subjects.model.keys.test import make_case
-from phonerack.support.progress import silent
 from tests import models
 from tests.project import word
-
-BETTER = {"provider": "xnnpack", "baseline": {"providers": "cpu"}, "better": {"latency_p50_ms": 20}}
+from tests.scripted.choosing import BETTER, bench, give_providers
 
 
 @pytest.fixture
 def speeds(lab):
-    """Gives the phone providers, each with the share of the CPU's time that it takes."""
-
-    def give(seed=None, **shares):
-        noise = SimulatedTest(random.Random(seed), [0])
-
-        def scale(launch):
-            share = shares.get(launch.request["provider"], 1) * (0.89 if launch.request["dimensions"] else 1)
-            share /= 2 if launch.request["threads"] == 1 else 1  # XNNPACK has a pool of its own
-            share = share if seed is None else noise.launch(share)
-            return lambda _, sent: sent.result.update(
-                latencies_ns=[round(ns * share) for ns in sent.result["latencies_ns"]]
-            )
-
-        lab.phone.providers |= dict.fromkeys(shares, ())
-        lab.phone.script = scale
-
-    return give
-
-
-def bench(lab, **keys):
-    case, (target,) = (
-        make_case("m", {"model": "m.onnx"} | keys, Origin("bench", lab.folder)),
-        lab.inventory.select("phone"),
-    )
-    return bench_on(Lab(lab.inventory, lab.clock), target, case, Options(Runtime(), only_warns=True), silent)
+    return lambda seed=None, **shares: give_providers(lab.phone, shares, None if seed is None else random.Random(seed))
 
 
 def test_fixed_dimensions_are_no_win_of_a_provider(lab, project, speeds):

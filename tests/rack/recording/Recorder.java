@@ -132,6 +132,7 @@ final class Recorder {
       case "leak" -> LEAKED.add(ByteBuffer.allocateDirect(10_000)); // outside the Java heap
       case "hang" -> sleep(600_000);
       case "throttle" -> sleep(isHot() ? 20 : 10);
+      case "slow-cpu" -> sleep(provider.equals("cpu") ? 6 : 3);
       default -> {}
     }
   }
