@@ -121,6 +121,12 @@ class ScriptedDevice(Device):
     def run_tool(self, program, arguments, timeout_s):
         return ""
 
+    def work_folder(self):
+        return "/work"
+
+    def shell(self, script, doing, timeout_s):
+        raise AssertionError("a scripted device has no shell")
+
     def may_have_energy_counters(self):
         return self.gauge.has_rails
 

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from phonerack.devices.state import Info, State
 from phonerack.support.json_type import Json
+from phonerack.support.process import Exited
 from phonerack.support.progress import Progress
 
 GRACE_S = 10.0
@@ -110,6 +111,18 @@ class Device(ABC):
     @abstractmethod
     def run_tool(self, program: Path, arguments: list[str], timeout_s: float) -> str:
         """Runs a program of the user's on the device, and returns all that it printed."""
+
+    @abstractmethod
+    def work_folder(self) -> str:
+        """Returns where a launch may make a folder of its own, whose name begins with `tmp`."""
+
+    @abstractmethod
+    def shell(self, script: str, doing: str, timeout_s: float) -> Exited:
+        """Runs a script in a POSIX shell that has a session of its own."""
+
+    def by_hand(self, script: str) -> str:
+        """Returns what a person would type on this machine to run `script` on the device."""
+        return script
 
     def store(self, files: Sequence[StoredFile]) -> tuple[list[str], int]:
         """Returns where a process on the device can read these files, and the bytes that had to be pushed."""

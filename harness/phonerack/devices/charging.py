@@ -98,7 +98,7 @@ class Charger:
         program = Path(self.folder, argv[0])
         command = [str(program) if program.is_file() else argv[0], *argv[1:]]
         try:
-            done = run_process(command, _COMMAND_TIMEOUT_S, cwd=self.folder, own_group=True)
+            done = run_process(command, _COMMAND_TIMEOUT_S, cwd=self.folder, own_session=True)
             if done.status == 0:
                 return
             said = f"exit status {done.status}: {done.text[-500:]}"

@@ -9,9 +9,9 @@ from pathlib import Path
 
 from phonerack.devices.base import Device
 from phonerack.devices.state import Info, State, parse_cpuinfo
-from phonerack.errors import Unavailable
-from phonerack.support.cache import quiet_machine
-from phonerack.support.process import ProcessError, run_process
+from phonerack.errors import DeviceTimeout, Unavailable
+from phonerack.support.cache import cache_dir, quiet_machine
+from phonerack.support.process import Exited, ProcessError, run_process
 from phonerack.support.progress import Progress, silent
 
 
@@ -32,6 +32,18 @@ class Host(Device):
                 return run_process([program, *arguments], timeout_s).text
             except ProcessError as error:
                 raise Unavailable(f"{self.name} cannot run {program.name}: {error}") from None
+
+    def work_folder(self) -> str:
+        return str(cache_dir("work"))
+
+    def shell(self, script: str, doing: str, timeout_s: float) -> Exited:
+        if os.name != "posix":
+            raise Unavailable(f"{self.name} has no POSIX shell, which {doing} needs. Use a phone or a board.")
+        with quiet_machine(self.progress):
+            try:
+                return run_process(["/bin/sh"], timeout_s, stdin=f"{script}\n".encode(), own_session=True)
+            except ProcessError as error:
+                raise DeviceTimeout(f"{self.name} stopped answering while {doing}: {error}. Run again.") from None
 
 
 @functools.cache

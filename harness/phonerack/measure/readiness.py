@@ -104,9 +104,11 @@ class ReadinessWatch:
 
     def see(self, launch: Launch) -> None:
         """Learns from a launch's clocks. Call it once for each, before the next is made."""
-        if launch.reading.in_front is None:  # it is no phone
-            return
         notes, readings = self.notes, launch.reading.clocks.values()
+        if launch.reading.in_front is None:  # it is no app, so only the shell has read the clocks
+            if notes.capped_at_s is None and notes.best_idle_clocks.cap_in(launch.after.clocks):
+                notes.capped_at_s = self._clock.monotonic()
+            return
         notes.best_clocks.learn(readings, launch.before)
         cap = notes.best_clocks.cap_in(*readings)
         if not notes.best_clocks.cap_in(launch.reading.clocks_at_start):
@@ -122,6 +124,8 @@ class ReadinessWatch:
         """
         found = [*problems_before(launch.before, self._limits), *problems_during(launch, self._limits, may_heat)]
         cap = self.notes.best_clocks.cap_in(launch.reading.clocks_at_start)
+        if launch.reading.in_front is None:
+            cap = self.notes.best_idle_clocks.cap_in(launch.before.clocks)
         if cap and all(problem.id != "throttled" for problem in found):
             found.append(capped_at_start(cap))
         return self._unwaived(found + self._cpuset_problems(launch))

@@ -109,3 +109,13 @@ def checked_output(path: Path, signature: bytes) -> Path:
         refuse_if_full(error, path.parent)
         raise InputError(f"-o: cannot write {shown(path)}: {error.strerror}. Choose another folder.") from None
     return path
+
+
+def files_under(path: Path) -> Iterator[Path]:
+    """Yields a file, or those in and below a folder. Hidden ones and Python's caches are no part of what was built."""
+    if not path.is_dir():
+        yield path
+        return
+    for inner in sorted(path.iterdir()):
+        if not inner.name.startswith(".") and inner.name != "__pycache__":
+            yield from files_under(inner)

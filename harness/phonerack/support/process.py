@@ -54,13 +54,13 @@ def run_process(
     cwd: str | Path | None = None,
     environment: Mapping[str, str] | None = None,
     watcher: Watcher | None = None,
-    own_group: bool = False,
+    own_session: bool = False,
 ) -> Exited:
     """Runs a program and waits for it. Raises NotStarted, TimedOut, or FolderFull if its output found no room.
 
     `hold_stdin` keeps the program's input open until it exits. `stdout` is a file that takes the output in place of
     the result. `environment` is added to our own. `watcher` is entered with a function that kills the program.
-    `own_group` puts it in a process group of its own, which a terminal's Ctrl-C or hangup does not reach.
+    `own_session` puts it in a session of its own, which a terminal's Ctrl-C or hangup does not reach.
     """
     # Output goes to files, because a pipe stays open for as long as any helper of the program has inherited it.
     with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as log:
@@ -73,7 +73,7 @@ def run_process(
                 bufsize=0,
                 cwd=cwd,
                 env={**os.environ, **(environment or {})},
-                process_group=0 if own_group else None,
+                start_new_session=own_session,
             )
         except OSError as error:
             raise NotStarted(error.strerror) from None

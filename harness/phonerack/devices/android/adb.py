@@ -227,7 +227,7 @@ class AdbLink(Link):
     ) -> Exited:
         if len(script.encode()) > _MAX_COMMAND_BYTES and not stdin:
             _log.debug("%s: the input of sh is %s", self.name, script)
-            script, stdin = "sh", script.encode() + b"\n"
+            script, stdin = "exec sh", script.encode() + b"\n"
         streams = {_STDOUT: bytearray(), _STDERR: bytearray()}
         with self._service(f"shell,v2,raw:{script}", doing, timeout_s) as connection:
             for start in range(0, len(stdin), _STDIN_BLOCK_BYTES):

@@ -102,7 +102,7 @@ def ensure_installed(link: Link, storage: Storage, apk: App, kept: Collection[st
     script = f"rm -f {remote}; {finish if outcome.ok else 'df -h /data'}"
     after = link.shell(script, "tidying up", _INSTALL_TIMEOUT_S).stdout
     if not outcome.ok:
-        if refused := _refusal(link.name, said):
+        if refused := refusal(link.name, "the runner", said):
             raise refused
         fix = _FIXES.get(outcome.code or "", _OTHER_FIX)
         space = f"\n{after.strip()}" if outcome.code == _NO_SPACE else ""
@@ -178,11 +178,12 @@ def watched(install: str) -> str:
     return f"{install} & pm=$! tenths=0; while kill -0 $pm 2>/dev/null; do sleep 0.1; {look}; done"
 
 
-def _refusal(device: str, said: str) -> InstallRefused | None:
+def refusal(device: str, app: str, said: str) -> InstallRefused | None:
+    """Returns the error for an install that needs a person, if `pm` said so."""
     if window := re.search(rf"{_WAITING} .*?([\w.]+)(?:/\S*)?}}", said):
         fix = _VERIFIER if window[1] == _PLAY_PROTECT else _ACCEPT
-        return InstallRefused(f"{device}: the runner's install waits for a person, on a screen of {window[1]}.\n{fix}")
+        return InstallRefused(f"{device}: the install of {app} waits for a person, on a screen of {window[1]}.\n{fix}")
     for code, fix in _REFUSAL_FIXES.items():
         if code in said:
-            return InstallRefused(f"{device} refused the runner: {said[:600]}\n{fix}")
+            return InstallRefused(f"{device} refused {app}: {said[:600]}\n{fix}")
     return None

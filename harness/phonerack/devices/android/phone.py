@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 
-from phonerack.devices.android import rails
+from phonerack.devices.android import apps, rails
 from phonerack.devices.android.dumps import (
     CLOCK_FILES,
     cpufreq_command,
@@ -62,7 +62,7 @@ class Phone(Remote):
                 f"{self.name} was not cleaned, because it has the results of a detached job: {titles}. Run that test"
                 f" again to collect them, or give them up: adb shell rm -r {self.jobs.folder}"
             )
-        self.link.shell(f"{_PUT_BACK}; {rails.discard_trace()}", "being cleaned")
+        self.link.shell(f"{_PUT_BACK}; {rails.discard_trace()}; {apps.REMOVE_OURS}", "being cleaned", 300)
         uninstall_all(self.link)
         super().clean()
 
@@ -96,7 +96,7 @@ class Phone(Remote):
         self.storage.keep(path for marker in self.jobs.uncollected.values() for path in marker.files)
 
     def _stop_runners(self) -> str:
-        return f"{each_runner('am force-stop')}; {rails.discard_trace()}"
+        return f"{each_runner('am force-stop')}; {rails.discard_trace()}; {apps.REMOVE_OURS}"
 
     def _read_info(self) -> Info:
         # Phones that are too old for getconf all have 4 KB pages.

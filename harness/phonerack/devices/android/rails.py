@@ -7,7 +7,7 @@ import itertools
 import re
 from contextlib import suppress
 from shlex import quote
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 from phonerack.devices.remote.lease import Lease
 from phonerack.devices.remote.link import CALL_TIMEOUT_S, PROBE_TIMEOUT_S, Link
@@ -36,10 +36,11 @@ class RailReading(NamedTuple):
     """The energy that has passed through the rail since the phone booted."""
 
 
-def trace_config(duration_ms: int, poll_ms: int = _POLL_MS) -> str:
+def trace_config(duration_ms: int, poll_ms: int = _POLL_MS, with_current: bool = False) -> str:
     """Perfetto ends the trace by itself after `duration_ms`, even if this run has been killed."""
     buffer_kb = min(max(duration_ms // 1000 * _BUFFER_KB_PER_S, _BUFFER_KB[0]), _BUFFER_KB[1])
-    power = f"android_power_config {{ battery_poll_ms: {poll_ms} collect_power_rails: true }}"
+    current = "battery_counters: BATTERY_COUNTER_CURRENT " if with_current else ""
+    power = f"android_power_config {{ battery_poll_ms: {poll_ms} {current}collect_power_rails: true }}"
     source = f'data_sources {{ config {{ name: "android.power" {power} }} }}'
     return f"buffers {{ size_kb: {buffer_kb} }} {source} duration_ms: {min(duration_ms, 2**31 - 1)}"
 
@@ -74,9 +75,11 @@ def discard_trace() -> str:
 class RailRecorder:
     """Records the rails for as long as it is entered."""
 
-    def __init__(self, lease: Lease, deadline_ms: int, sample_ms: int) -> None:
+    def __init__(self, lease: Lease, deadline_ms: int, sample_ms: int, with_current: bool = False) -> None:
+        """`with_current` records the battery's current too, for a process that cannot read that itself."""
         self._lease, self._is_removed = lease, False
-        self._config = trace_config(deadline_ms + _SPARE_MS, max(_POLL_MS, sample_ms))  # a long run is sampled less
+        poll_ms = max(_POLL_MS, sample_ms)  # a long run is sampled less
+        self._config, self._trace = trace_config(deadline_ms + _SPARE_MS, poll_ms, with_current), b""
         self._refusal: str | None = None
 
     def __enter__(self) -> Self:
@@ -103,9 +106,18 @@ class RailRecorder:
         done = self._lease.guarded(script, "sending its power trace", 2 * _STOP_WAIT_S + CALL_TIMEOUT_S, b"")
         self._is_removed = True
         try:
-            return {"rails": rails_during(monitor, _decoded(done.stdout))}
+            self._trace = _decoded(done.stdout)
+            return {"rails": rails_during(monitor, self._trace)}
         except BadTrace as error:
             return {"rails_error": str(error)}
+
+    def currents_during(self, monitor: Json) -> list[Json]:
+        """Returns a sample for each reading of the current. Call it after `readings_during`."""
+        origin_ns, samples = monitor["origin_boottime_ns"], []
+        with suppress(BadTrace):
+            with_current = (one for one in _packets(self._trace) if one.battery.HasField("current_ua"))
+            samples = [{"t_ns": one.timestamp - origin_ns, "current": one.battery.current_ua} for one in with_current]
+        return [sample for sample in samples if 0 <= sample["t_ns"] <= monitor["load_end_ns"]]
 
 
 def rails_during(monitor: Json, trace: bytes) -> dict[str, list[list[int]]]:
@@ -127,16 +139,20 @@ def _decoded(text: str) -> bytes:
         raise BadTrace("the trace arrived damaged") from None
 
 
-def read_rails(trace: bytes) -> dict[str, list[RailReading]]:
-    """Returns each rail's readings, in order of time. A phone without rails gives none."""
+def _packets(trace: bytes) -> Any:
     # These are slow to import. Perfetto's trace processor is never used, because it downloads a program.
     from google.protobuf.message import DecodeError
     from perfetto.protos.perfetto.trace.perfetto_trace_pb2 import Trace
 
     try:
-        packets = [packet.power_rails for packet in Trace.FromString(trace).packet]
+        return Trace.FromString(trace).packet
     except (DecodeError, UnicodeDecodeError):
         raise BadTrace("the trace is cut short or damaged") from None
+
+
+def read_rails(trace: bytes) -> dict[str, list[RailReading]]:
+    """Returns each rail's readings, in order of time. A phone without rails gives none."""
+    packets = [packet.power_rails for packet in _packets(trace)]
     names = {rail.index: str(rail.rail_name) for packet in packets for rail in packet.rail_descriptor}
     if len(set(names.values())) < len(names):
         raise BadTrace("two rails in the trace have the same name")

@@ -78,7 +78,7 @@ class SshLink(Link):
 
     def _run(self, script: str, doing: str, timeout_s: float, stdin: bytes | IO[bytes], hold: bool = False) -> Exited:
         # The login shell may be anything, and a prompt for a password would never be answered.
-        argv = ["ssh", "-T", "-o", "BatchMode=yes", "--", self.address, f"sh -c {quote(script)}"]
+        argv = ["ssh", "-T", "-o", "BatchMode=yes", "--", self.address, f"exec sh -c {quote(script)}"]
         watcher = functools.partial(self._interruptible, doing=doing)
         try:
             done = run_process(argv, timeout_s, stdin=stdin, hold_stdin=hold, watcher=watcher)

@@ -10,6 +10,7 @@ from pathlib import Path
 from shlex import join, quote
 
 from phonerack.devices.base import GRACE_S, Device, StoredFile
+from phonerack.devices.processes import ending
 from phonerack.devices.remote.lease import Lease
 from phonerack.devices.remote.link import Link
 from phonerack.devices.remote.storage import Spare, Storage
@@ -17,9 +18,11 @@ from phonerack.errors import DeviceFault
 from phonerack.spec.devices import DevicesFile
 from phonerack.spec.metrics import BYTES_PER_MB
 from phonerack.support.cache import file_sha256
+from phonerack.support.process import Exited
 from phonerack.support.progress import Progress
 
 _ROUNDING_MB = 1
+_TIDY_S = 120
 _MAX_BATCH_MB = 256
 
 
@@ -38,9 +41,18 @@ class Remote(Device):
         with self.lease.held(self._file.lease_wait_s, self.progress) as was_abandoned:
             self._await_jobs()
             if was_abandoned:
-                root = quote(self.storage.root)
-                self.link.shell(f"{self._stop_runners()}; rm -rf {root}/partial {root}/request-*", "tidying up")
+                root, stop = quote(self.storage.root), f"{ending(self.work_folder())}; {self._stop_runners()}"
+                self.link.shell(f"{stop}; rm -rf {root}/partial {root}/request-* {root}/work", "tidying up", _TIDY_S)
             yield
+
+    def work_folder(self) -> str:
+        return f"{self.storage.root}/work"
+
+    def shell(self, script: str, doing: str, timeout_s: float) -> Exited:
+        return self.lease.guarded(script, doing, timeout_s, b"")
+
+    def by_hand(self, script: str) -> str:
+        return self.link.command(script)
 
     def store(self, files: Sequence[StoredFile]) -> tuple[list[str], int]:
         return self.storage.store(files)
