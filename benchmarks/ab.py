@@ -22,7 +22,7 @@ from phonerack.spec.policy import Threshold
 from phonerack.verdict.alternation import Alternation, Sample
 from phonerack.verdict.regression import LEVEL_NIGHTS, MAX_PAIRS, leans_to_fail
 
-UNCHANGED_TESTS, CHANGED_TESTS, MANY_METRICS = 100_000, 10_000, 5
+UNCHANGED_TESTS, CHANGED_TESTS, MANY_METRICS, A_PROGRAMS_METRICS = 100_000, 10_000, 5, 20
 Launch = Callable[[float], float]
 """One launch of one test, with this slowdown."""
 
@@ -91,8 +91,19 @@ def _on_real_noise(all_series: list[list[float]], chance: random.Random) -> Iter
         yield Figure("  passed at +10 %", slower.percent("pass"), "%", at_most=1)
         yield Figure("  red without a change", equal.red_percent, "%", at_most=1 if in_turns else 0.5)
         yield Figure("  green at +10 %", 100 - slower.red_percent, "%", at_most=3 if in_turns else 2)
+    yield a_program_on_real_noise(all_series, chance)
     passed = sum(_screened(new_test(), 1.1) == "pass" for _ in range(CHANGED_TESTS))
     yield Figure("real noise, passed at +10 % by judge_regression with a history", 100 * passed / CHANGED_TESTS, "%")
+
+
+def a_program_on_real_noise(all_series: list[list[float]], chance: random.Random) -> Figure:
+    def new_metric() -> Launch:
+        series = chance.choice(all_series)
+        return lambda slowdown: math.exp(chance.choice(series))
+
+    equal = Outcomes(new_metric, 1, in_turns=False, metrics=A_PROGRAMS_METRICS)
+    what = f"real noise, an equal program with {A_PROGRAMS_METRICS} metrics is red"
+    return Figure(what, equal.red_percent, "%", at_most=2, note=equal.note)
 
 
 def _screened(launch: Launch, slowdown: float) -> str:

@@ -16,6 +16,7 @@ from phonerack.verdict.regression import (
     SCREEN_LAUNCHES,
     RegressionJudgement,
     confirm,
+    leans_to_fail,
     log_of,
     screened,
     with_gain,
@@ -91,10 +92,15 @@ class Alternation:
                 self.hidden.discard(metric)
                 return judged if judged.verdict != "inconclusive" or is_last else None
             self.hidden.add(metric)
-        if pairs in regression.LOOKS or pairs == last or (metric.hardly_scatters and 1 < pairs < regression.LOOKS[0]):
-            judged = self._by_launches(threshold, is_last=pairs == last)
-            return judged if judged.verdict != "inconclusive" or pairs == last else None
-        return None
+        is_early_look = metric.hardly_scatters and 1 < pairs < regression.LOOKS[0]
+        if not (pairs in (*regression.LOOKS, last, 2 * last) or is_early_look):
+            return None
+        judged = self._by_launches(threshold, is_last=pairs >= last)
+        if judged.verdict == "inconclusive" and pairs == MAX_PAIRS and self._gated > 1:
+            # Among many metrics, one often looks bad by chance. It gets as many pairs again before it blocks a run.
+            blocks = leans_to_fail(judged, threshold.percent, metric.higher_is_better, bool(metric.difference_unit))
+            return None if blocks else judged
+        return judged if judged.verdict != "inconclusive" or pairs >= last else None
 
     def _is_far_worse_alone(self, threshold: Threshold) -> bool:
         """Sharing a process can hide a change. A side that heats the phone, for one, heats it for both."""

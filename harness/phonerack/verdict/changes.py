@@ -54,7 +54,7 @@ class Change:
     """None for a metric that is only shown."""
 
     @classmethod
-    def read(cls, record: Json, thresholds: Sequence[Threshold]) -> Change:
+    def read(cls, record: Json, thresholds: Sequence[Threshold], metric_of: Callable[[str], Metric]) -> Change:
         """The reverse of `record`."""
         interval = record["interval_percent"] and tuple(record["interval_percent"])
         judgement = RegressionJudgement(
@@ -67,8 +67,7 @@ class Change:
         )
         gated = (one for one in thresholds if one.metric.name == record["metric"] and record["verdict"])
         threshold = next(gated, None)
-        metric = threshold.metric if threshold else METRICS[record["metric"]]
-        return cls(metric, record["old"], record["new"], judgement, threshold)
+        return cls(metric_of(record["metric"]), record["old"], record["new"], judgement, threshold)
 
     @property
     def is_suspect(self) -> bool:

@@ -166,7 +166,8 @@ def _at_a_glance(worsenings: Sequence[float], threshold: float, is_difference: b
 def _by_ranks(worsenings: Sequence[float], pairs: int, threshold: float, is_last: bool, chance: float) -> Verdict:
     typical, upper = statistics.median(worsenings), worsenings[-1 - most_losses(pairs, 0.025)]
     losses = sum(1 for one in worsenings if one <= 0)
-    if typical >= threshold and losses <= most_losses(pairs, chance):
+    # However many metrics share the chance, the last look must be able to fail a side that lost every time.
+    if typical >= threshold and losses <= max(most_losses(pairs, chance), 0 if is_last else -1):
         return "fail"
     is_small = is_under(typical, threshold * (1 if is_last else 2 / 3))
     return "pass" if is_small and is_under(upper, LARGE_TO_THRESHOLD * threshold) else "inconclusive"
