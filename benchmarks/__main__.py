@@ -19,6 +19,7 @@ USUAL = [
     "timed_loop",
     "pace",
     "overhead",
+    "programs",
     "profiling",
     "report",
     "decoder",

@@ -8,10 +8,11 @@ import numpy as np
 
 from benchmarks import Figure
 from benchmarks.noise import SimulatedTest, iteration_terms
+from phonerack.spec.metrics import METRICS
 from phonerack.tune.race import Goal, Launches, Race
 
 RACES, SETTINGS = 5_000, 12
-GOAL = Goal("latency_p50_ms")
+GOAL = Goal(METRICS["latency_p50_ms"])
 SPREADS_PERCENT = (15, 30, 100)
 """The true latencies are drawn evenly from this far above a base."""
 

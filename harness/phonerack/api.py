@@ -13,11 +13,13 @@ from phonerack.errors import CheckFailed, InputError, as_harness_error, error_fo
 from phonerack.gate.gate import Gate
 from phonerack.gate.lab import Lab
 from phonerack.interfaces.options import Options, allowed_problems
+from phonerack.kinds import all_keys, kind_of
+from phonerack.spec.extends import claiming
 from phonerack.spec.runtime import default_runtime
 from phonerack.spec.schema import listed
+from phonerack.spec.slo import Case, checked_case
 from phonerack.spec.yaml_file import Origin
 from phonerack.subjects.model.inputs.from_call import as_dataset, with_files
-from phonerack.subjects.model.keys.test import make_case
 from phonerack.subjects.model.kind import ModelKind
 from phonerack.support.printable import printable
 from phonerack.verdict.result import Result
@@ -77,8 +79,16 @@ class OnDevice:
     def tags(self) -> tuple[str, ...]:
         return self._gate.target.tags
 
-    def measure(self, model: str | os.PathLike[str], provider: str = "cpu", **keys: Any) -> Result:
-        """Measures a model, for the caller to judge. `keys` are an SLO file's.
+    @property
+    def serial(self) -> str | None:
+        """The serial to give to adb, or None for a device that has none.
+
+        From its first use until the test ends, no other run gets the device. Later calls use this phone of a pool.
+        """
+        return self._gate.connection.hold().serial
+
+    def measure(self, model: str | os.PathLike[str] | None = None, provider: str = "cpu", **keys: Any) -> Result:
+        """Measures a model, or the subject that `keys` name, for the caller to judge. `keys` are an SLO file's.
 
         Raises CheckFailed for a crash, a wrong output or a provider that did not run, and HarnessError for a
         problem of the lab or the input, so the numbers that it returns are those of a working model.
@@ -86,7 +96,7 @@ class OnDevice:
         __tracebackhide__ = True
         return self._run(model, provider, keys)
 
-    def check(self, model: str | os.PathLike[str], provider: str = "cpu", **keys: Any) -> Result:
+    def check(self, model: str | os.PathLike[str] | None = None, provider: str = "cpu", **keys: Any) -> Result:
         """Gives the verdict that an SLO file with these keys would. It returns on `pass` and `inconclusive`."""
         __tracebackhide__ = True
         return self._run(model, provider, keys)
@@ -108,7 +118,7 @@ class OnDevice:
 
     def _run(
         self,
-        model: str | os.PathLike[str],
+        model: str | os.PathLike[str] | None,
         provider: str,
         keys: dict[str, Any],
         run: tuple[Iterable[Mapping[str, Any]], KeptOutputs] | None = None,
@@ -123,17 +133,21 @@ class OnDevice:
                 if run:
                     _refuse_keys(keys, _NOT_FOR_RUN, "cannot be given to run()", origin)
                     keys["dataset"] = files.enter_context(as_dataset(run[0], origin.where()))
-                case = make_case(self._case_name, {"model": model, "providers": [provider], **keys}, origin)
+                case = self._case(keys if model is None else {"model": model, **keys}, provider, origin)
             except Exception as error:
-                result = self._gate.refuse(
-                    test_id, self._case_name, str(provider), as_harness_error(error), origin.folder
-                )
+                named = "" if model is None else str(provider)
+                result = self._gate.refuse(test_id, self._case_name, named, as_harness_error(error), origin.folder)
             else:
-                kind = ModelKind(run[1].keep if run else None)
-                result = self._gate.run(test_id, case, kind, case.providers(self.kind)[0])
+                kind = ModelKind(run[1].keep) if run else kind_of(case)
+                result = self._gate.run(test_id, case, kind, next(iter(case.providers(self.kind)), ""))
         if self._on_result:
             self._on_result(result)
         return raise_unless_sound(result)
+
+    def _case(self, keys: dict[str, Any], provider: str, origin: Origin) -> Case:
+        kind = claiming(all_keys(), keys)
+        has_provider = "providers" in kind.model_fields or provider != "cpu"
+        return checked_case(kind, self._case_name, keys | ({"providers": [provider]} if has_provider else {}), origin)
 
 
 def _refuse_keys(keys: dict[str, Any], advice: dict[str, str], why: str, origin: Origin) -> None:

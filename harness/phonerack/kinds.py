@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import pkgutil
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from phonerack.spec.slo import Case, read_slo_file
 from phonerack.spec.slo_keys import SloKeys
+from phonerack.subjects.command.keys import CommandKeys
+from phonerack.subjects.instrument.keys import InstrumentKeys
 from phonerack.subjects.model.keys.test import ModelKeys
 from phonerack.subjects.package.keys import PackageKeys
 
@@ -15,19 +18,16 @@ if TYPE_CHECKING:
     from phonerack.interfaces.kind import AnyKind
 
 
-def _model() -> AnyKind:
-    from phonerack.subjects.model.kind import ModelKind
-
-    return ModelKind()
+def _loader(name: str) -> Callable[[], AnyKind]:
+    return lambda: pkgutil.resolve_name(f"phonerack.subjects.{name}")()
 
 
-def _package() -> AnyKind:
-    from phonerack.subjects.package.kind import PackageKind
-
-    return PackageKind()
-
-
-_KINDS: dict[type[SloKeys], Callable[[], AnyKind]] = {ModelKeys: _model, PackageKeys: _package}
+_KINDS: dict[type[SloKeys], Callable[[], AnyKind]] = {
+    ModelKeys: _loader("model.kind:ModelKind"),
+    PackageKeys: _loader("package.kind:PackageKind"),
+    CommandKeys: _loader("command.kind:CommandKind"),
+    InstrumentKeys: _loader("instrument.kind:InstrumentKind"),
+}
 
 
 def register(keys: type[SloKeys], load: Callable[[], AnyKind]) -> None:

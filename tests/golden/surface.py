@@ -39,13 +39,14 @@ def _callable(name, value):
     if not inspect.isfunction(value):
         return [name]
     parameters = inspect.signature(value).parameters.values()
-    return [name, *(_parameter(name, position, one) for position, one in enumerate(parameters))]
+    return [name, *(line for position, one in enumerate(parameters) for line in _parameter(name, position, one))]
 
 
 def _parameter(name, position, parameter):
     place = position if parameter.kind == parameter.POSITIONAL_OR_KEYWORD else parameter.kind.name.lower()
-    default = "" if parameter.default is parameter.empty else f"={parameter.default!r}"
-    return f"{name} takes {parameter.name}{default} as {place}"
+    # One that has a default can still be given, as it was while it had none.
+    defaults = {"", "" if parameter.default is parameter.empty else f"={parameter.default!r}"}
+    return [f"{name} takes {parameter.name}{default} as {place}" for default in sorted(defaults)]
 
 
 def _keys(file, model):

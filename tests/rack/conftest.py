@@ -1,3 +1,4 @@
+import os
 import textwrap
 
 import pytest
@@ -6,6 +7,7 @@ import yaml
 import phonerack
 from tests import models
 from tests.project import BRIEF, Project, verdict_of
+from tests.rack import sshd
 from tests.rack.recording_aar import recording_aar
 from tests.rack.virtual import VirtualRack
 
@@ -84,3 +86,11 @@ def check(project, on_phone):
 def recording():
     """The `runtime` key for the AAR that records its calls."""
     return {"aar": str(recording_aar())}
+
+
+@pytest.fixture
+def board(project, monkeypatch):
+    """The home folder of a board that `ssh board` reaches."""
+    with sshd.serving(project.dir / ".ssh") as folder:
+        monkeypatch.setenv("PATH", f"{folder}{os.pathsep}{os.environ['PATH']}")
+        yield project.dir / ".ssh/home"

@@ -1,7 +1,6 @@
 """Several adb servers, wireless phones, remote workers and Linux boards, all on loopback."""
 
 import json
-import os
 import sys
 
 import pytest
@@ -9,19 +8,10 @@ import pytest
 import phonerack
 from tests import models
 from tests.project import BRIEF, BRIEF_YAML, verdict_of, word
-from tests.rack import sshd
 from tests.rack.virtual import VirtualRack, free_port
 
 SLO = f"model: m.onnx\nproviders: cpu\nlaunches: 1\n{BRIEF_YAML}"
 BOARD = f"{{kind: linux, ssh: board, python: {sys.executable}}}"
-
-
-@pytest.fixture
-def board(project, monkeypatch):
-    """The home folder of a board that `ssh board` reaches."""
-    with sshd.serving(project.dir / ".ssh") as folder:
-        monkeypatch.setenv("PATH", f"{folder}{os.pathsep}{os.environ['PATH']}")
-        yield project.dir / ".ssh/home"
 
 
 def test_one_run_spans_two_adb_servers_a_tx_worker_and_an_sshd(project, phone, board):

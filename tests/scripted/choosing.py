@@ -4,6 +4,7 @@ from benchmarks.noise import SimulatedTest
 from phonerack.cli.bench import bench_on
 from phonerack.gate.lab import Lab
 from phonerack.interfaces.options import Options
+from phonerack.spec.metrics import METRICS
 from phonerack.spec.runtime import Runtime
 from phonerack.spec.yaml_file import Origin
 from phonerack.subjects.model.keys.test import make_case
@@ -36,7 +37,9 @@ def bench(lab, **keys):
 
 
 def tune(lab, *tries):
-    return tune_on(*_phone_of(lab), settings_of(_case(lab, {}), tries), Goal("latency_p50_ms"), Options(Runtime()))
+    return tune_on(
+        *_phone_of(lab), settings_of(_case(lab, {}), tries), Goal(METRICS["latency_p50_ms"]), Options(Runtime())
+    )
 
 
 def _phone_of(lab):

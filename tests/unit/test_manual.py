@@ -12,10 +12,13 @@ import pytest
 import yaml
 
 from phonerack.cli import _parser
-from phonerack.kinds import load_cases
+from phonerack.kinds import all_keys, load_cases
 from phonerack.plugin import pytest_addoption
 from phonerack.spec.devices import Charging, DeviceKeys, DevicesFile, Readiness, load_devices_file
 from phonerack.spec.metrics import METRICS
+from phonerack.spec.slo_keys import SloKeys
+from phonerack.subjects.command.keys import CommandKeys
+from phonerack.subjects.instrument.keys import Instrumentation
 from phonerack.subjects.model.keys.test import ModelKeys
 from phonerack.subjects.model.keys.work import OtherKeys
 
@@ -48,6 +51,11 @@ def first_column(page: str, heading: str) -> list[str]:
 
 def test_the_table_of_slo_keys_has_each_key_once():
     assert sorted(first_column("gates.md", "Key")) == sorted({*ModelKeys.model_fields, "cases", "extends"})
+
+
+def test_the_page_on_programs_has_each_of_their_keys():
+    own = {*CommandKeys.model_fields, *Instrumentation.model_fields} - SloKeys.model_fields.keys()
+    assert set(first_column("programs.md", "Key")) >= own
 
 
 def test_the_table_of_alongside_has_each_key_of_an_entry_once():
@@ -164,7 +172,7 @@ def test_a_yaml_example_loads(page, text, tmp_path):
         if "extends" in data:
             write_named_examples(page, tmp_path)
             text = text.replace(data["extends"], Path(data["extends"]).name)
-        elif not {"model", "package"} & data.keys():  # it shows only some lines of a file
+        elif not {kind.main_key for kind in all_keys()} & data.keys():  # it shows only some lines of a file
             text += "model: example.onnx\n"
             if "dataset" not in data and re.search(r"scorer|accuracy_|agreement_", text):
                 text += "dataset: example.npz\n"

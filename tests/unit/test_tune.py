@@ -13,6 +13,7 @@ from phonerack.errors import InputError
 from phonerack.gate.lab import Lab
 from phonerack.interfaces.options import Options
 from phonerack.kinds import load_cases
+from phonerack.spec.metrics import METRICS
 from phonerack.spec.runtime import Runtime
 from phonerack.tune import summary
 from phonerack.tune.race import Dropped, Goal, Launches, Race, Standings, best_everywhere
@@ -22,7 +23,7 @@ from tests import models
 from tests.classifiers import classifier, dataset
 from tests.scripted import faults
 
-LATENCY = Goal("latency_p50_ms")
+LATENCY = Goal(METRICS["latency_p50_ms"])
 
 
 def race(truths, own=None, goal=LATENCY, settings=None):
@@ -73,7 +74,7 @@ def test_a_leader_that_is_dropped_gives_way_to_the_next(last_launch):
 
 
 def test_a_metric_that_should_be_high_is_made_high():
-    assert race({"own": 10, "a": 20}, own="own", goal=Goal("tokens_per_s"))[0].best == "a"
+    assert race({"own": 10, "a": 20}, own="own", goal=Goal(METRICS["tokens_per_s"]))[0].best == "a"
 
 
 def test_an_own_setting_outside_the_race_is_never_chosen():

@@ -84,10 +84,10 @@ def _parser() -> argparse.ArgumentParser:
         nargs="+",
         required=True,
         metavar="KEY=A,B",
-        help="values of model, providers, threads, session_config.NAME or provider_options.NAME",
+        help="values of a key such as model, providers, threads, session_config.NAME or env.NAME",
     )
     tune.add_argument("--case", metavar="NAME", help="needed if the file has several")
-    tune.add_argument("--for", dest="metric", default="latency_p50_ms", help="default: latency_p50_ms")
+    tune.add_argument("--for", dest="metric", help="default: latency_p50_ms for a model, and else its main metric")
     tune.add_argument("-o", "--output", metavar="FILE", help="write the choices as JSON")
     for measuring in bench, tune:
         measuring.add_argument(

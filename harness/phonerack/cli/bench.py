@@ -87,7 +87,9 @@ def bench_on(lab: Lab, target: Target, case: ModelCase, options: Options, progre
     with closing(Gate(lab, target, options, progress)) as gate:
         results = [gate.run(case.name, case, ModelKind(), provider) for provider in case.providers(target.kind)]
     settings = [Setting({"providers": one.provider}, case, one.provider) for one in results if one.verdict == "pass"]
-    tuned = tune_on(lab, target, settings, Goal(_METRIC), options, progress) if settings else Tuned(target.name)
+    tuned = (
+        tune_on(lab, target, settings, Goal(METRICS[_METRIC]), options, progress) if settings else Tuned(target.name)
+    )
     return Benched(results, tuned)
 
 

@@ -92,7 +92,7 @@ class CaseResults:
     def metrics(self, limited: Collection[str]) -> list[str]:
         """Returns the subject's own, or else those of latency and memory that have a limit, or the usual ones."""
         if own := sorted({name for one in self.usable for name in one.values} - METRICS.keys()):
-            return own
+            return [name for name in own if not name.endswith(("cpu_ms", ".cpu_time_ms")) or name in limited]
         latency = [name for name in _LATENCY if name in limited]
         tokens = [name for name in metrics_needing("generate") if any(name in one.values for one in self.usable)]
         memory = [name for name in _MEMORY if name in limited]

@@ -15,6 +15,7 @@ from typing import Any
 from pydantic.json_schema import GenerateJsonSchema
 
 from phonerack.cli.common import show
+from phonerack.kinds import all_keys
 from phonerack.spec.declaration import declared
 from phonerack.spec.devices import DevicesFile
 from phonerack.spec.doubts import DOUBT_IDS, READINESS_IDS, known_waiver
@@ -24,9 +25,10 @@ from phonerack.spec.schema import listed
 from phonerack.spec.slo_keys import off_as_none
 from phonerack.subjects.model.keys.test import ModelKeys
 from phonerack.subjects.model.keys.work import PROVIDERS, known_provider
-from phonerack.subjects.package.keys import SIZES, PackageKeys
+from phonerack.subjects.package.keys import SIZES
 from phonerack.support.json_type import Json
 
+_REFERENCE = "#/definitions/{model}"
 _TRUTH_WORDS = ("true", "false", "yes", "no", "on", "off", "t", "f", "y", "n", "1", "0")
 _NUMBER = r"^\s*[-+]?(\d[\d_]*\.?[\d_]*|\.\d+)([eE][-+]?\d+)?\s*$"
 _WHOLE_NUMBER = r"^\s*[-+]?\d[\d_]*(\.0+)?\s*$"
@@ -41,10 +43,14 @@ def run_schema(args: Namespace) -> int:
 def schema_text(kind: str) -> str:
     """Returns the schema for `slo` or `devices`, as JSON."""
     keys, title = (file_keys(ModelKeys), "An SLO file") if kind == "slo" else (DevicesFile, "The devices.yaml")
-    schema = keys.model_json_schema(ref_template="#/definitions/{model}", schema_generator=_AsAnEditorReads)
+    schema = keys.model_json_schema(ref_template=_REFERENCE, schema_generator=_AsAnEditorReads)
     definitions = schema.pop("$defs")
     if kind == "slo":
         _complete(schema["properties"], definitions)
+        # A program names its own metrics.
+        ours = {key: {"propertyNames": {"enum": list(METRICS)}} for key in ("max", "min", "better", "regression")}
+        in_cases = {"cases": {"additionalProperties": {"properties": ours}}}
+        schema |= {"if": {"required": ["model"]}, "then": {"properties": ours | in_cases}}
     else:  # its reader takes a bare `devices:` for an empty list of them
         schema["properties"]["devices"]["type"] = ["object", "null"]
     head = {"$schema": "http://json-schema.org/draft-07/schema#", "title": f"{title} of pytest-phonerack"}
@@ -54,13 +60,16 @@ def schema_text(kind: str) -> str:
 def _complete(top: Json, definitions: Json) -> None:
     """Adds what the reader checks only later: the keys of each kind and of a baseline, and the names of metrics."""
     case = definitions[ModelKeys.__name__]
-    of_packages = PackageKeys.model_json_schema(schema_generator=_AsAnEditorReads)["properties"]
-    for key in sorted(PackageKeys.subject_keys()):
-        top[key] = case["properties"][key] = of_packages[key]
+    for kind in all_keys():
+        own = kind.model_json_schema(ref_template=_REFERENCE, schema_generator=_AsAnEditorReads)
+        for name, definition in own.pop("$defs", {}).items():
+            definitions.setdefault(name, definition)
+        for key in (key for key in own["properties"] if key not in top):
+            top[key] = case["properties"][key] = own["properties"][key]
     for name, key in ("Limits", "max"), ("Thresholds", "regression"):
         value = top[key]["additionalProperties"]
         metrics = {metric.name: value | {"description": _metric_help(metric)} for metric in (METRICS | SIZES).values()}
-        definitions[name] = {"type": "object", "properties": metrics, "additionalProperties": False}
+        definitions[name] = {"type": "object", "properties": metrics, "additionalProperties": value}
     for key, name in (
         dict.fromkeys(("max", "min", "better"), "Limits") | {"regression": "Thresholds", "baseline": "Baseline"}
     ).items():

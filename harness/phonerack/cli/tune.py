@@ -1,4 +1,4 @@
-"""`phonerack tune`, which ranks a model's settings on each device."""
+"""`phonerack tune`, which ranks a test's settings on each device."""
 
 from __future__ import annotations
 
@@ -12,10 +12,9 @@ from phonerack.devices.targets import Target, narrowed
 from phonerack.errors import InputError, suggest
 from phonerack.gate.lab import Lab
 from phonerack.interfaces.options import Options, allowed_problems
+from phonerack.kinds import kind_of, load_cases
 from phonerack.spec.runtime import default_runtime
-from phonerack.spec.slo import read_slo_file
-from phonerack.subjects.model.keys.test import ModelCase, ModelKeys
-from phonerack.subjects.model.subject import prepare
+from phonerack.spec.slo import Case
 from phonerack.support.cache import replacing
 from phonerack.support.files import checked_output
 from phonerack.support.paths import absolute, shown
@@ -28,12 +27,12 @@ from phonerack.tune.tuner import tune_on
 def run_tune(args: Namespace) -> int:
     case = _tuned_case(absolute(args.file), args.case)
     output = None if args.output is None else _writable(absolute(args.output))
-    goal, settings = goal_of(case, args.metric), settings_of(case, args.tries, say)
-    prepare(case, say)  # so that bad input costs no device's time
+    goal, settings = goal_of(case, args.metric), settings_of(case, args.tries)
     options = Options(default_runtime(), allowed=allowed_problems(args.allow, "--allow"))
+    kind_of(case).prepare(case, settings[0].provider, options.runtime, say)  # so that bad input costs no device's time
     lab = Lab(Inventory.open(args.devices_file))
     targets = _targets(lab.inventory, args.devices, case)
-    if len(case.keys.providers or ()) > 1 and not {"provider", "providers"} & settings[0].keys.keys():
+    if len(case.keys.named_providers or ()) > 1 and not {"provider", "providers"} & settings[0].keys.keys():
         say(f"note: only {settings[0].provider} is used. To race providers, add --try providers=A,B.")
     devices = at_once(
         targets,
@@ -50,8 +49,8 @@ def run_tune(args: Namespace) -> int:
     return 0 if all(one.standings.best and not one.errors for one in devices) else 1
 
 
-def _tuned_case(path: Path, name: str | None) -> ModelCase:
-    cases = {case.name: case for case in read_slo_file(path, [ModelKeys])}
+def _tuned_case(path: Path, name: str | None) -> Case:
+    cases = {case.name: case for case in load_cases(path)}
     if name is None and len(cases) > 1:
         raise InputError(f"{shown(path)} has several cases. Choose one with --case: {', '.join(cases)}.")
     if name is not None and name not in cases:
@@ -65,7 +64,7 @@ def _writable(path: Path) -> Path:
     return checked_output(path, summary.SIGNATURE)
 
 
-def _targets(inventory: Inventory, selector: str | None, case: ModelCase) -> list[Target]:
+def _targets(inventory: Inventory, selector: str | None, case: Case) -> list[Target]:
     targets = chosen_targets(inventory, selector)
     if not case.keys.devices:
         return targets

@@ -20,7 +20,7 @@ from phonerack.support.progress import Interim
 from phonerack.verdict.alternation import Alternation, Sample
 from phonerack.verdict.changes import Change, changes_between
 from phonerack.verdict.numbers import change_text
-from phonerack.verdict.regression import GLARING_PERCENT, LOOKS, RegressionJudgement
+from phonerack.verdict.regression import GLARING_PERCENT, LOOKS, MAX_PAIRS, RegressionJudgement
 
 OLD_SIDE_TRIES = 3
 
@@ -96,7 +96,7 @@ class AB:
 
         alternation = self._alternation = Alternation(next_new, next_old)
         noisy = [one for one in self.thresholds if not one.metric.is_exact and one.metric.name in first.alone]
-        for threshold, judgement in alternation.judge(noisy):
+        for threshold, judgement in alternation.judge(noisy, self._test.case.keys.max_pairs or MAX_PAIRS):
             self._decided[threshold] = judgement
         if not noisy:
             next_new(wants_turns=False)
@@ -158,10 +158,8 @@ class AB:
 
     def changes(self) -> list[Change]:
         """Returns the change in each metric that both sides have."""
-        known = [
-            *METRICS.values(),
-            *map(self._test.case.keys.metric, sorted(self.new.metrics().keys() - METRICS.keys())),
-        ]
+        own = map(self._test.case.keys.metric, sorted(self.new.metrics().keys() - METRICS.keys()))
+        known = [*METRICS.values(), *own]
         changes = changes_between(self.old.metrics(), self.new.metrics(), self.thresholds, known)
         return list(map(self._judged, changes))
 

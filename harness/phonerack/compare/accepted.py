@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from phonerack.history.sides import StoredFiles, StoredSide
 from phonerack.history.store import Accepted, DamagedHistory, History
 from phonerack.interfaces.kind import DeviceTest, OutputChanges, Subject
 from phonerack.measure.series import Series
-from phonerack.spec.metrics import ACCURACY, METRICS, Topic
+from phonerack.spec.metrics import ACCURACY, METRICS, Metric, Topic
 from phonerack.spec.policy import Threshold
 from phonerack.support.cache import digest
 from phonerack.support.json_type import Json
@@ -75,12 +75,14 @@ class AcceptedSide:
 
     def restored(self, test: DeviceTest) -> Subject:
         """Raises Unavailable if it cannot be run again."""
-        if self.stored.kind != test.case.keys.main_key:
+        if self.stored.kind != test.case.keys.kind_name():
             raise Unavailable(f"it was a test of a {self.stored.kind}")
         subject: Subject = test.kind.restore(StoredFiles(self.stored, self.history.objects), test.case.origin)
         return subject
 
-    def remembered(self, ab_key: str, settings: Json, thresholds: Sequence[Threshold]) -> RememberedAB | None:
+    def remembered(
+        self, ab_key: str, settings: Json, thresholds: Sequence[Threshold], metric_of: Callable[[str], Metric]
+    ) -> RememberedAB | None:
         """Returns the A/B that an earlier night made under this key, unless it had other settings."""
         night = self.history.latest_with(self.accepted, ab_key)
         if night is None:
@@ -90,11 +92,11 @@ class AcceptedSide:
             found = remembered["found"]
             if remembered["checksum"] != digest(found) or found.get("settings", settings) != settings:
                 return None
-            changes = [Change.read(record, thresholds) for record in found["changes"]]
+            changes = [Change.read(record, thresholds, metric_of) for record in found["changes"]]
             outputs = OutputChanges({}, found["outputs"], found.get("changed_outputs", []))
             judged, differences = found.get("judged_metrics", []), found.get("differences", {})
             return RememberedAB(remembered["at"], changes, outputs, judged, differences)
-        except (KeyError, TypeError):  # it is damaged, so the A/B is made again
+        except (KeyError, TypeError, ValueError):  # it is damaged, so the A/B is made again
             return None
 
     def against_level(
@@ -124,7 +126,7 @@ class AcceptedSide:
 def stored_side(test: DeviceTest, subject: Subject, main: Series) -> tuple[StoredSide, dict[str, Path]]:
     """Returns what ran, as a history would store it, and its files by their SHA-256."""
     description = subject.describe(test.target.kind)
-    return StoredSide.of(test.case.keys.main_key, subject.name, description, main.launcher.installed_runtime())
+    return StoredSide.of(test.case.keys.kind_name(), subject.name, description, main.launcher.installed_runtime())
 
 
 def trend(history: History, test: DeviceTest, side: AcceptedSide | None) -> Details:

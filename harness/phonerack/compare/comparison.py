@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar
@@ -131,6 +132,7 @@ class Comparison:
             ab.run(voting.offer)
             if ab.why_apart:
                 self.draft.notes.append(f"it and {self.old_name} ran in separate launches, because {ab.why_apart}")
+            self._report_lost_metrics(ab.old, main)
             self.draft.compared_metrics |= {threshold.metric.name for threshold in thresholds}
             sides = self._sides(ab)
             intervals = {name: one for check in self.comparing for name, one in check.compare(sides).items()}
@@ -141,9 +143,25 @@ class Comparison:
         return ab, in_job + [_with_interval(change, intervals.get(change.metric.name)) for change in ab.changes()]
 
     def unmeasured(self, ab: AB, changes: list[Change], place: str) -> list[str]:
-        """Returns a message for each gated metric that the old side lacks."""
-        lacking = [one.metric for one in ab.thresholds if one.metric not in {change.metric for change in changes}]
-        return [_unavailable_text(metric, place, ab.old.unavailable()) for metric in lacking]
+        """Returns a message for each gated metric that the old side lacks. A new one gets only a note."""
+        compared = {change.metric for change in changes if change.threshold}
+        lacking = [one for one in ab.thresholds if one.metric not in compared]
+        if new := [one for one in lacking if one.may_be_new and compared]:
+            names = ", ".join(one.metric.name for one in new)
+            self.draft.notes.append(f"not compared, because {self.old_name} did not report it: {names}")
+        return [_unavailable_text(one.metric, place, ab.old.unavailable()) for one in lacking if one not in new]
+
+    def _report_lost_metrics(self, old: Series, main: Series) -> None:
+        """A change must not pass by no longer reporting what it made slower."""
+        gated = (one.metric for one in self.test.case.keys.thresholds(old.metrics()) if one.may_be_new)
+        lost = [metric for metric in gated if metric.name in old.metrics().keys() - main.metrics().keys()]
+        texts = [
+            f"{self.old_name} reports {metric}, and the new side does not.\n"
+            f"If it is meant to be gone, add the line 'regression: {{{json.dumps(metric.name)}: off}}'."
+            for metric in lost
+        ]
+        if texts:
+            self.report_findings([Finding("error", "unavailable", text) for text in texts])
 
     def explain(self, ab: AB, changes: list[Change], old: Subject) -> OutputChanges:
         """This launches both sides again for their outputs, so it comes after the changes are reported."""

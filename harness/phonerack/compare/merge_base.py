@@ -25,6 +25,7 @@ from phonerack.spec.declaration import Names
 from phonerack.spec.doubts import Warn
 from phonerack.spec.runtime import Runtime, default_runtime
 from phonerack.spec.slo import Case, NamedFile
+from phonerack.support.files import files_under
 from phonerack.support.paths import absolute, shown
 from phonerack.verdict.evidence import Finding
 
@@ -35,6 +36,8 @@ class Untracked(Exception):
 
 class WithMergeBase(Comparison):
     source = "against"
+    uses_baseline = False
+    """Whether the test's `baseline` stands in for the merge base."""
     _borrowed: str | None = None
     _has_other_digest: Callable[[], bool] = bool
 
@@ -96,8 +99,12 @@ class WithMergeBase(Comparison):
         test = self.test
         digest = case_digest(baseline, test.options.named_runtime, test.kind.sha256_of)
         self._has_other_digest = lambda: digest != test.digest
-        self.use(test.kind.prepare(baseline, test.provider, test.options.runtime, test.progress))
+        old, self.uses_baseline = test.kind.prepare(baseline, test.provider, test.options.runtime, test.progress), True
         self.draft.notes.append(f"{reason}, so its 'baseline' stands in for the merge base")
+        if old.fingerprint(test.target.kind) == self.subject.fingerprint(test.target.kind):
+            self.skip("it is the same as its 'baseline', so no A/B was needed")
+        else:
+            self.use(old)
 
     def _use_accepted_side(self, history: WithHistory, reason: str) -> None:
         test = self.test
@@ -145,6 +152,8 @@ class AtMergeBase:
         for file in self._old.files():
             if file.names is Names.MODEL and file.is_run:
                 self._export_model(file)
+            elif file.names is Names.BUILT and file.path and file.place[0] != "runtime":
+                self._require_tracked(file.path)
         try:
             subject: Subject = test.kind.prepare(self._case, test.provider, self._default_runtime(), test.progress)
         except NotFetched:
@@ -185,6 +194,14 @@ class AtMergeBase:
         """Whether a file that the merge base lacks did not exist then, as far as git can show."""
         base = self._base
         return not (base.is_ignored(path) or (path.exists() and not base.is_tracked_now(path)))
+
+    def _require_tracked(self, built: Path) -> None:
+        """Git may have a folder, and yet lack what a build has put into it."""
+        base = self._base
+        inner = files_under(built) if built.is_dir() else ()
+        unknown = (path for path in inner if not (base.export(path) or base.is_tracked_now(path)))
+        if lacking := next(unknown, None) if base.export(self._path_then(built)) else built:
+            raise Untracked(f"git does not have {shown(lacking)} at {base.label}")
 
     def _export_model(self, file: NamedFile) -> None:
         if file.path is None:
@@ -234,5 +251,6 @@ class AtMergeBase:
         """Only those count that this kind of device uses."""
         data = {file.path for file in self._old.files() if file.names is Names.DATA}
         used = [path for path in subject.describe(self._test.target.kind).paths.values() if path not in data]
-        if untracked := [path for path in used if path in self._todays and not self._is_new(path)]:
+        todays = (path for path in used if not self._todays.isdisjoint([path, *path.parents]))
+        if untracked := [path for path in todays if not self._is_new(path)]:
             raise Untracked(f"git does not have {shown(untracked[0])} at {self._base.label}")

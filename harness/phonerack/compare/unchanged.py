@@ -12,6 +12,7 @@ from pathlib import Path
 from phonerack.compare.old_cases import old_case
 from phonerack.history.git import MergeBase
 from phonerack.interfaces.kind import AnyKind
+from phonerack.spec import abis
 from phonerack.spec.declaration import Names
 from phonerack.spec.runtime import Runtime
 from phonerack.spec.slo import Case, NamedFile
@@ -80,7 +81,7 @@ def _is_same(old: NamedFile, new: NamedFile, tree: WorkTree, kind: AnyKind) -> b
     if then is None or now is None:
         is_moving = is_unpinned(new) or new.text.endswith("-SNAPSHOT") or new.names is Names.PROGRAM
         return not is_moving
-    if not tree.is_same(then, now):
+    if abis.VARIABLE in new.text or not tree.is_same(then, now):  # today's files do not show which ABIs it had
         return False
     if new.names is Names.MODEL:
         side_files = _side_files(now, tree.base.blob_of(then), kind)

@@ -17,7 +17,7 @@ from phonerack.interfaces.kind import ComparingCheck, Subject
 from phonerack.measure.series import Series
 from phonerack.measure.voting import Voting
 from phonerack.spec.doubts import Warn, Warned
-from phonerack.spec.metrics import ACCURACY, Metric
+from phonerack.spec.metrics import ACCURACY, METRICS, Metric
 from phonerack.spec.slo_keys import is_never_reached
 from phonerack.support.cache import digest
 from phonerack.support.json_type import Json
@@ -111,7 +111,7 @@ class WithHistory(Comparison):
             return
         # The level is no shortcut here, because a bad night or a faster OS could hide a slower subject from it.
         ab_key = self._ab_key(main)
-        if remembered := side.remembered(ab_key, self._ab_settings(), self.thresholds(main)):
+        if remembered := side.remembered(ab_key, self._ab_settings(), self.thresholds(main), test.case.keys.metric):
             self._let_stand(remembered)
             if not any(change.is_suspect for change in remembered.changes):
                 voting.finish()
@@ -163,6 +163,8 @@ class WithHistory(Comparison):
         self.draft.warnings += drift_warnings(self._against_level(side, ab.old, main), self.test.target.name)
         self.report(changes, ab.differences())
         outputs, judged = self.explain(ab, changes, old), [threshold.metric.name for threshold in ab.thresholds]
+        if ab.old.metrics().keys() - main.metrics().keys() - METRICS.keys():  # a later night must find that too
+            return None
         return RememberedAB(datetime.now(UTC).date().isoformat(), changes, outputs, judged, ab.differences())
 
     @property

@@ -126,7 +126,8 @@ def find_old_sides(
     against, history = WithMergeBase(*given), WithHistory(*given)
     if history.source in test.sources:
         history.find(device_names)
-    baselines = WithBaseline.for_each_provider(*given) if WithBaseline.source in test.sources else []
     if against.source in test.sources:
         against.find(history)
+    has_baseline = WithBaseline.source in test.sources and (test.case.keys.better or not against.uses_baseline)
+    baselines = WithBaseline.for_each_provider(*given) if has_baseline else []
     return [comparison for comparison in (*baselines, against, history) if comparison.source in test.sources]

@@ -6,7 +6,7 @@ import functools
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Generic, Protocol, TypeVar
 
 from phonerack.devices.base import Device
@@ -48,12 +48,23 @@ class LastTry(Generic[T]):
     retries: list[Retry]
 
 
+class _Leasing:
+    def __init__(self, connect: Connect) -> None:
+        self.fault: HarnessError | None = None
+        try:
+            self.device = connect()
+        except HarnessError as error:
+            self.fault = error
+
+
 class Connection:
     """It connects at the first need, and keeps the device until it is closed or the device fails."""
 
     def __init__(self, lab: Lab, target: Target, progress: Progress = silent) -> None:
         self.lab, self.target, self.progress = lab, target, progress
         self._inventory, self._quarantine, self._clock = lab.inventory, lab.quarantine, lab.clock
+        self.was_lent = False
+        """Whether the test's own code has had the device."""
         self._exits = ExitStack()
         self._held: tuple[Unit, Device] | None = None
 
@@ -70,6 +81,14 @@ class Connection:
                     continue
             return
         raise DeviceError("\n".join(map(str, errors)))
+
+    def hold(self) -> Device:
+        """Leases a device for the test's own code, and keeps to it from then on. Raises HarnessError."""
+        last = self.until_judged(_Leasing, self.target.units)
+        if last.outcome.fault:
+            raise last.outcome.fault
+        self.target, self.was_lent = replace(self.target, units=(last.unit,)), True
+        return last.outcome.device
 
     def others(self, unit: Unit) -> list[Unit]:
         """Returns the pool's other phones that are not in quarantine."""

@@ -124,7 +124,7 @@ class Gate:
         self.ended_by = ending
 
     def _judge(self, test: DeviceTest) -> tuple[Attempt, Result]:
-        last = self._until_judged(test, self.target.units)
+        last = self._until_judged(test, self.connection.target.units)
         others = self.connection.others(last.unit)
         elsewhere = functools.partial(self._result_on, others) if others else None
         decision = with_second_phone(last.outcome, elsewhere, self._lab.spot_checks)

@@ -44,7 +44,7 @@ class Description:
 @dataclass(frozen=True)
 class StoredSide:
     kind: str
-    """The main key of its kind of subject."""
+    """The name of its kind of subject."""
     name: str
     fields: Json
     files: dict[str, str]

@@ -61,6 +61,7 @@ class SloFile(pytest.File):
             )
             if not case.keys.needs_device:
                 targets = run.lab.inventory.select("host")[:1]
+            targets = [target for target in targets if case.providers(target.kind)]
             if not targets:
                 skip = pytest.mark.skip(reason=NO_MATCH)
                 yield self._test(f"{case.name}[no-device]", lambda: None, [skip, *marks], case)

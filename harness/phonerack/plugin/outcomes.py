@@ -72,7 +72,8 @@ class Outcomes:
         report.slo_records = json.dumps(records)  # type: ignore[attr-defined]
         report.slo_spooled = item.stash.get(SPOOLED, [])  # type: ignore[attr-defined]
         item.stash[SPOOLED] = []
-        report.slo_judged = any(result.verdict not in ("error", "skip") for result in results)  # type: ignore[attr-defined]
+        has_verdict = any(result.verdict not in ("error", "skip") for result in results)
+        report.slo_judged = has_verdict or (gate.connection.was_lent and report.when == "call" and report.passed)  # type: ignore[attr-defined]
         if call.when == "teardown":
             del item.stash[GATE], item.stash[_REPORTED]  # or a night's samples would all stay in memory
         return report

@@ -190,7 +190,7 @@ class Recorder:
         if self._measured_nothing:
             lines.append(
                 "nothing was measured: on the selected devices, no *.slo.yaml file ran, and no test called check,"
-                " measure or run"
+                " measure or run, or used its device's serial"
             )
         if folder and (records or self._run.unchanged_tests):
             lines.append(f"results: {shown(folder)}")

@@ -33,7 +33,7 @@ _SIGNATURES = {
     PAGE_NAME: rb"\A<!doctype html>(?s:.{,1000})<title>phonerack: ",
     RUN_NAME: rb'\A\{"format": \d+, "other_problems": ',
     TRACES: rb'\A\{"displayTimeUnit": "ms", "traceEvents": \[\{"ph": "M", "pid": 1, "name": "process_name"',
-    "repeat.sh": rb'<"\$\(dirname "\$0"\)/request.json"\n\Z',
+    "repeat.sh": rb'\A# phonerack: |<"\$\(dirname "\$0"\)/request.json"\n\Z',
 }
 _COMPARISON = {"verdict": None, "interval_percent": None, "pairs": 0, "could_miss_percent": None}
 
@@ -90,11 +90,12 @@ def reproduce_files(record: Record) -> dict[str, str]:
     if not launch:
         return {}
     folder = f"{REPRODUCE}/{file_stem(record)}"
-    return {
-        f"{folder}/repeat.sh": f'{launch["command"]} <"$(dirname "$0")/request.json"\n',
-        f"{folder}/request.json": json.dumps(launch["request"]) + "\n",
-        f"{folder}/log.txt": f"{record['message']}\n\n{launch['log']}\n",
-    }
+    files = {"repeat.sh": f"# phonerack: this repeats a launch that failed.\n{launch['command']}\n"}
+    if launch["request"] is not None:
+        files["repeat.sh"] = f'{launch["command"]} <"$(dirname "$0")/request.json"\n'
+        files["request.json"] = json.dumps(launch["request"]) + "\n"
+    files["log.txt"] = f"{record['message']}\n\n{launch['log']}\n"
+    return {f"{folder}/{name}": text for name, text in files.items()}
 
 
 def require_ours(path: Path) -> None:

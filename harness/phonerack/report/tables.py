@@ -115,10 +115,11 @@ def _goodness(metric: Metric, value: float) -> float:
 
 
 def _requested(record: Record) -> list[str]:
-    """Returns the metrics of each key, such as `energy`, that made the test measure something."""
+    """Returns the metrics of each key, such as `energy`, that made the test measure something, and a subject's own."""
     keys = {METRICS[name].needs for name in record["metrics"] if name in METRICS} - {None}
     known = {*record["metrics"], *record.get("unavailable", ())}
-    return [name for name, metric in METRICS.items() if metric.needs in keys and name in known]
+    own = [name for name, definition in record.get("metric_definitions", {}).items() if not definition["has_column"]]
+    return [name for name, metric in METRICS.items() if metric.needs in keys and name in known] + own
 
 
 def _metric_rows(name: str, record: Record) -> Iterator[TableRow]:
@@ -135,7 +136,7 @@ def _metric_rows(name: str, record: Record) -> Iterator[TableRow]:
     for metric in _requested(record):
         if all(limit["metric"] != metric for limit in limits):
             value = record["metrics"].get(metric)
-            goodness = -math.inf if value is None else _goodness(METRICS[metric], value)
+            goodness = -math.inf if value is None else _goodness(table[metric], value)
             shown = "unavailable" if value is None else number_text(value) + plus_minus(uncertainties.get(metric))
             figures = (shown, "-", "-", "-")
             yield TableRow(name, device, metric, figures, "", (math.inf, goodness))

@@ -80,6 +80,7 @@ def view_of(record: Record) -> View:
         "comparisons": list(map(_comparison, record.get("comparisons") or ())),
         "votes": launch_votes(record),
         "launch_medians_ms": [_median_ms(one) for one in calls_ns],
+        "samples": _samples(launches),
         "paced": paced_calls(record),
         "old_sides": list(map(_old_side, record.get("old_sides") or ())),
         "trace": entries and trace_name(record),
@@ -144,6 +145,12 @@ def _about(record: Record) -> str:
 def _sorted_calls_ns(launches: list[Record] | None) -> list[list[int]]:
     """Returns the latencies of each launch that counted. Only a model's launches have any."""
     return [sorted(launch["latencies_ns"]) for launch in counted(launches) if launch.get("latencies_ns")]
+
+
+def _samples(launches: list[Record]) -> dict[str, list[list[float]]]:
+    """Returns, for each metric that a program printed, its samples in each launch that counted."""
+    by_launch = [launch.get("samples", {}) for launch in counted(launches)]
+    return {name: [samples.get(name, []) for samples in by_launch] for first in by_launch[:1] for name in first}
 
 
 def _median_ms(ordered_ns: list[int]) -> float:

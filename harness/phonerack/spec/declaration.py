@@ -40,6 +40,8 @@ class Names(Enum):
     """A file with its external data, or a model on the hub."""
     LIBRARY = auto()
     """A file, a version or Maven coordinates."""
+    BUILT = auto()
+    """A file or a folder that a build makes, and that git therefore seldom has. Its path may have `$ABI` in it."""
     PROGRAM = auto()
     """A path, or a bare name that is looked for on PATH."""
     TOOL = auto()

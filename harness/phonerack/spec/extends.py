@@ -29,8 +29,8 @@ K = TypeVar("K", bound=SloKeys)
 
 
 def claiming(kinds: Sequence[type[K]], data: Mapping[str, Any]) -> type[K]:
-    """Returns the first kind whose main key a test has. With none, the first kind says what is missing."""
-    return next((kind for kind in kinds if kind.main_key in data), kinds[0])
+    """Returns the last kind that claims a test. With none, the first kind says what is missing."""
+    return next((kind for kind in reversed(kinds) if kind.claims(data)), kinds[0])
 
 
 @functools.cache

@@ -32,6 +32,8 @@ class Threshold:
     floor: float = 0
     """It must also worsen by this much, in its own unit."""
     is_default: bool = False
+    may_be_new: bool = False
+    """Whether an old side may lack the metric, as it does a benchmark that has been added since."""
     gain: float | None = None
     """For `better`: the least gain, in percent or in the metric's own unit. `percent` is then 0."""
 

@@ -38,8 +38,12 @@ class Keys(BaseModel):
             return {}
         for key in data if isinstance(data, dict) else ():
             if key not in cls.model_fields:
-                raise BadKey(key, f"unknown key '{key}'. {suggest(str(key), cls.model_fields)}")
+                raise BadKey(key, cls.why_unknown(str(key)))
         return data
+
+    @classmethod
+    def why_unknown(cls, key: str) -> str:
+        return f"unknown key '{key}'. {suggest(key, cls.model_fields)}"
 
 
 def listed(value: Any) -> Any:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
@@ -66,6 +66,8 @@ class SloKeys(Keys):
     """Without a device, each case is one test on this machine, whichever devices are selected."""
     is_built: ClassVar[bool] = False
     """Whether git seldom has its files, so that a `baseline` may stand in for those of the merge base."""
+    max_pairs: ClassVar[int | None] = None
+    """Where an A/B ends, if its launches are too long for the usual number."""
     ab_keys: ClassVar[set[str]] = {"regression", "turns"}
     """The keys that an A/B depends on, besides the subject's. A history makes it again when one of them changes."""
 
@@ -168,6 +170,24 @@ class SloKeys(Keys):
         return self
 
     @classmethod
+    def kind_name(cls) -> str:
+        """Histories store it."""
+        return cls.main_key
+
+    @classmethod
+    def claims(cls, data: Mapping[str, Any]) -> bool:
+        """Whether a test with these keys, which have not been validated yet, is of this kind."""
+        return cls.main_key in data
+
+    @classmethod
+    def why_unknown(cls, key: str) -> str:
+        if owner := next((kind for kind in SloKeys.__subclasses__() if key in kind.model_fields), None):
+            return (
+                f"'{key}' is a key of a test with '{owner.example}', and this one is like '{cls.example}'. Remove it."
+            )
+        return super().why_unknown(key)
+
+    @classmethod
     def subject_keys(cls) -> Collection[str]:
         """Returns the keys that decide what runs. A change to any of them calls for an A/B."""
         return cls.model_fields.keys() - SloKeys.model_fields.keys()
@@ -177,6 +197,15 @@ class SloKeys(Keys):
         """Returns the keys of a test's `baseline`, given the test's own and those in which the baseline differs."""
         judging = ("baseline", "max", "min", "regression", "better")  # only the new side is judged
         return {key: value for key, value in data.items() if key not in judging} | changes
+
+    def among_other_subjects(self, data: dict[str, Any], origin: Origin) -> dict[str, Any]:
+        """Completes a setting of a race between several subjects, so that none wins by being wrong."""
+        return data
+
+    @property
+    def main_metric(self) -> str | None:
+        """The metric by which `tune` ranks, unless the user names one."""
+        return next((one.metric.name for one in self.thresholds()), None)
 
     @property
     def subject_name(self) -> str:
@@ -191,7 +220,7 @@ class SloKeys(Keys):
         return RuntimeKeys()
 
     def providers_on(self, device_kind: str) -> tuple[str, ...]:
-        """A case has one test for each. A kind that has no providers has only the empty name."""
+        """A case has one test for each. A kind without providers has the empty name, or none where it cannot run."""
         return ("",)
 
     def metric(self, name: str) -> Metric:

@@ -9,7 +9,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Generic, TypeVar
 
-from phonerack.spec.metrics import DEFAULT_THRESHOLD_PERCENT, DEFAULT_THRESHOLD_POINTS, METRICS
+from phonerack.spec.metrics import DEFAULT_THRESHOLD_PERCENT, DEFAULT_THRESHOLD_POINTS, Metric
 from phonerack.spec.policy import Threshold
 from phonerack.verdict.alternation import Alternation, Sample
 from phonerack.verdict.regression import GLARING_PERCENT, RegressionJudgement, worsening
@@ -45,28 +45,26 @@ class Launches(ABC, Generic[S]):
 class Goal:
     """The metric to make best."""
 
-    metric: str
+    metric: Metric
 
     @property
     def threshold(self) -> Threshold:
         """The smallest gap that is more than a tie."""
-        row = METRICS[self.metric]
-        gap = DEFAULT_THRESHOLD_POINTS if row.difference_unit else DEFAULT_THRESHOLD_PERCENT
-        return Threshold(row, 0 if row.is_exact else gap)
+        gap = DEFAULT_THRESHOLD_POINTS if self.metric.difference_unit else DEFAULT_THRESHOLD_PERCENT
+        return Threshold(self.metric, 0 if self.metric.is_exact else gap)
 
     def cost(self, value: float) -> float:
         """Returns a key by which to sort values, with the best first."""
-        return -value if METRICS[self.metric].higher_is_better else value
+        return -value if self.metric.higher_is_better else value
 
     def worsening(self, change: float) -> float:
         """Returns how much worse a change in the metric is, in the threshold's unit."""
-        row = METRICS[self.metric]
-        return worsening(change, row.higher_is_better, bool(row.difference_unit))
+        return worsening(change, self.metric.higher_is_better, bool(self.metric.difference_unit))
 
     def is_behind(self, values: Sequence[float], best: Sequence[float]) -> bool:
         """Whether a setting's launches are worse than those of the best, by more than a tie and more than noise."""
-        own, leading = (METRICS[self.metric].amount(statistics.median(side)) for side in (values, best))
-        if METRICS[self.metric].difference_unit:
+        own, leading = (self.metric.amount(statistics.median(side)) for side in (values, best))
+        if self.metric.difference_unit:
             gap = self.worsening(own - leading)
         else:
             gap = self.worsening(100 * ((own - leading) / max(leading, 1e-12)))
@@ -121,7 +119,7 @@ class Race(Generic[S]):
         """
         while (winner := self.run()) is not None:
             try:
-                if own is None or own == winner or own in self._dropped or METRICS[self._goal.metric].is_exact:
+                if own is None or own == winner or own in self._dropped or self._goal.metric.is_exact:
                     may_stay = own is not None and own in self._values and not self._is_beaten(own, winner)
                     return self._standings(own if own is not None and may_stay else winner)
                 return self._after_ab(own, winner, self._ab(own, winner))
@@ -131,7 +129,7 @@ class Race(Generic[S]):
 
     def _ab(self, new: S, old: S) -> RegressionJudgement:
         if (new, old) not in self._judged:
-            sides = self._launches.alternation(new, old, self._goal.metric)
+            sides = self._launches.alternation(new, old, self._goal.metric.name)
             _, self._judged[new, old] = next(sides.judge([self._goal.threshold], MAX_PAIRS))
         return self._judged[new, old]
 

@@ -6,7 +6,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import TypeVar
 
 from phonerack.report.terminal import render_table
-from phonerack.spec.metrics import METRICS
 from phonerack.support.json_type import Json
 from phonerack.tune.race import Goal, best_everywhere
 from phonerack.tune.settings import Setting
@@ -66,12 +65,12 @@ def _device_lines(tuned: Tuned, own: Setting, goal: Goal) -> Iterator[str]:
             "best" if setting is standings.best else "tie" if setting in standings.ties else "",
             f"{setting} (the file's own)" if setting is own else str(setting),
             number_text(standings.value(setting)),
-            "-" if METRICS[goal.metric].is_exact else str(len(values)),
+            "-" if goal.metric.is_exact else str(len(values)),
         ]
         for setting, values in standings.values.items()
     ]
     if rows:
-        yield render_table(("place", "setting"), (METRICS[goal.metric].label, "launches"), rows)
+        yield render_table(("place", "setting"), (goal.metric.label, "launches"), rows)
         yield _confirmation(tuned, own, goal)
     yield from left_out_lines(tuned)
     if standings.best:
@@ -115,5 +114,5 @@ def _confirmation(tuned: Tuned, own: Setting, goal: Goal) -> str:
     else:
         outcome = "The file's own setting is better, and stays."
     how = ", in turns" if judged.method == "turns" else ""
-    change = change_text(judged.change_percent, judged.interval_percent, METRICS[goal.metric].difference_unit)
+    change = change_text(judged.change_percent, judged.interval_percent, goal.metric.difference_unit)
     return f"A/B of {judged.pairs} pairs{how}: against {standings.challenger}, the file's own has {change}. {outcome}"

@@ -21,7 +21,7 @@ from phonerack.measure.energy import EnergyMeter
 from phonerack.measure.launcher import EarlyVerdict, FailedInTurns
 from phonerack.measure.series import Series
 from phonerack.measure.sides import TwoSides
-from phonerack.spec.metrics import METRICS, Sampling
+from phonerack.spec.metrics import Sampling
 from phonerack.support.progress import Progress, silent
 from phonerack.tune.race import Dropped, Goal, Launches, Race, Standings
 from phonerack.tune.settings import Setting
@@ -87,7 +87,7 @@ class _Tuner(Launches[Setting]):
         test = self._gate.test(setting.case.name, setting.case, kind_of(setting.case), setting.provider)
         has_vote = any(limit.metric.sampling is Sampling.PER_LAUNCH for limit in test.limits)
         effort = replace(test.effort, launches=test.effort.launches if has_vote else 1, wants_profile=False)
-        raced = replace(test, effort=effort, raced_metric=self._goal.metric)
+        raced = replace(test, effort=effort, raced_metric=self._goal.metric.name)
         attempt = Attempt(raced, self._gate.connection.lab).run(connect)
         decision, main = attempt.decision, attempt.main
         if main:
@@ -103,7 +103,7 @@ class _Tuner(Launches[Setting]):
 
     def _race(self, passed: list[Setting], own: Setting | None) -> Standings[Setting]:
         """The launches are made as those of an A/B are: over the link, and for one metric."""
-        metric = self._goal.metric
+        metric = self._goal.metric.name
         self._progress(f"racing for {metric}")
         for tested in self._tested.values():
             tested.leased.files.put_again()
@@ -120,13 +120,13 @@ class _Tuner(Launches[Setting]):
         return standings
 
     def value(self, setting: Setting) -> float:
-        series, metric = self._raced[setting], METRICS[self._goal.metric]
+        series, metric = self._raced[setting], self._goal.metric
         if metric.is_exact:
             return self._checked(setting, lambda: Sample(self._tested[setting].metrics())).alone[metric.name]
         return self._checked(setting, lambda: Sample(series.sample(series.counted, [metric]))).alone[metric.name]
 
     def alternation(self, new: Setting, old: Setting, metric: str) -> Alternation:
-        sides = TwoSides(self._raced[old], self._raced[new], [METRICS[metric]], new.case.keys.turns)
+        sides = TwoSides(self._raced[old], self._raced[new], [self._goal.metric], new.case.keys.turns)
 
         def launch(setting: Setting, other: Setting, wants_turns: bool) -> Sample:
             try:
@@ -142,7 +142,7 @@ class _Tuner(Launches[Setting]):
 
     def _checked(self, setting: Setting, launch: Callable[[], Sample]) -> Sample:
         """Drops the setting unless the launch runs, has the right outputs, and gives the goal's metric."""
-        series, metric = self._raced[setting], self._goal.metric
+        series, metric = self._raced[setting], self._goal.metric.name
         try:
             sample = launch()
         except EarlyVerdict as end:

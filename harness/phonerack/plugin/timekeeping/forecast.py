@@ -109,7 +109,8 @@ class Forecast:
         effort = case.keys.effort(target.kind, has_ab) if case else Effort()
         own = 1 if options.quick else effort.launches or USUAL_LAUNCHES
         own_most = 1 if options.quick else most_launches(effort, case.keys.limits() if case else ())
-        ab, ab_most = (0, 0) if not has_ab else (1, 1) if options.quick else (_USUAL_AB_LAUNCHES, 2 * MAX_PAIRS)
+        max_pairs = (case and case.keys.max_pairs) or MAX_PAIRS
+        ab, ab_most = (0, 0) if not has_ab else (1, 1) if options.quick else (_USUAL_AB_LAUNCHES, 2 * max_pairs)
         took = compared if has_ab else plain or (self._last_night(test_id) if asks_what_changed else None)
         known = took or plain or compared
         sustain_s = effort.sustain_s or 0

@@ -48,6 +48,23 @@ function launches(parent, detail) {
   chart(parent, "launches", "Median latency of each launch", [dots("p50", medians_ms, COLOURS[0])], layout(medians_ms.length, "ms"));
 }
 
+// A program may have fifty metrics, so one chart shows the one that is chosen.
+function samples(parent, detail) {
+  const names = Object.keys(detail.samples);
+  const choice = element("select", { ariaLabel: "Metric" }, ...names.map((name) => element("option", {}, name)));
+  const drawn = element("div");
+  parent.append(element("div", { id: "samples" }, element("h3", {}, "The samples of ", choice), drawn));
+  const suspect = [...detail.limits, ...detail.comparisons].find((one) => one.verdict === "fail" && names.includes(one.metric));
+  choice.value = suspect?.metric ?? names[0];
+  choice.onchange = () => {
+    const launches = detail.samples[choice.value];
+    const x = launches.flatMap((values, index) => values.map(() => index + 1));
+    const trace = { type: "box", name: choice.value, x, y: launches.flat(), boxpoints: "all", pointpos: 0, marker: { color: COLOURS[0] } };
+    chart(emptied(drawn), "samples-chart", null, [trace], { xaxis: axis("launch", { dtick: 1 }), yaxis: axis("") });
+  };
+  choice.onchange();
+}
+
 function deadlines(parent, paced, others) {
   const calls = paced.calls.map(([call, started_ms, ended_ms, dropped]) => ({ call, started_ms, ended_ms, dropped }));
   const dots = (name, own, key, colour, size) => ({

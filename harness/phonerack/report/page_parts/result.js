@@ -88,6 +88,7 @@ function showResult(section, index) {
   const charts = section.appendChild(element("div", { className: "charts" }));
   if (detail.histogram) distribution(charts, detail);
   if (detail.histogram || detail.votes.length) launches(charts, detail);
+  if (Object.keys(detail.samples).length) samples(charts, detail);
   for (const paced of detail.paced) deadlines(charts, paced, detail.alongside);
   if (detail.comparisons.length) comparisons(charts, detail);
   if (detail.old_sides.some((side) => side.old.length || side.new.length)) bothSides(charts, detail.old_sides);

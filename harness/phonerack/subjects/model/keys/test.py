@@ -143,6 +143,32 @@ class ModelKeys(SloKeys, OutputKeys, SubjectKeys):
             late_bound_percent=min((bound for bound in late_bounds if bound is not None), default=None),
         )
 
+    @property
+    def main_metric(self) -> str:
+        return "latency_p50_ms"
+
+    def among_other_subjects(self, data: dict[str, Any], origin: Origin) -> dict[str, Any]:
+        is_other = data["model"] != self.model
+        if is_other:
+            self._require_a_check(origin)
+        needs_original = bool(self.gates_on([DROP, AGREEMENT])) if self.dataset else is_other
+        return data | {"reference": self.model} if needs_original and not (self.expected or self.reference) else data
+
+    def _require_a_check(self, origin: Origin) -> None:
+        """Raises InputError if nothing could show that another model is wrong."""
+        has_accuracy_limit = bool({*self.max, *self.min} & set(metrics_needing("dataset")))
+        if has_accuracy_limit or (self.check_outputs and (self.expected or self.reference or not self.dataset)):
+            return
+        if self.dataset:
+            raise InputError(
+                f"{origin.where('dataset')}: with a dataset, another model is judged by the limits on its accuracy, and"
+                " there are none. Add a line such as 'min: {agreement_percent: 99}'."
+            )
+        raise InputError(
+            f"{origin.where('check_outputs')}: with 'check_outputs: false', nothing would show that another model is"
+            " wrong. Remove it, or add a 'dataset' with a limit on its accuracy."
+        )
+
     def loosened_since(self, old: Self) -> list[str]:
         if self.limits_the_split and not old.limits_the_split and self.providers:
             return ["a limit on the nodes or partitions was added, so the CPU may now do most of the work"]

@@ -17,7 +17,7 @@ import java.util.Random;
  */
 public final class Hardware {
   /** The phone has slept for this long, so CLOCK_BOOTTIME is that far ahead of System.nanoTime. */
-  public static final long SUSPENDED_NS = 3_600_000_000_000L;
+  public static final long SUSPENDED_NS = number("suspended_s") * 1_000_000_000L;
 
   private static final String BUSY_FILE = "/data/vphone/busy";
   private static final int DIE_POLL_MS = 50;
@@ -77,8 +77,13 @@ public final class Hardware {
 
   public static synchronized long current() {
     start();
+    return shown(shownMw);
+  }
+
+  /** The current that the gauge shows for this power. */
+  static long shown(double drawnMw) {
     int voltage = number("battery_mv"); // some phones give it in whole volts
-    double milliamps = shownMw / (voltage < 1000 ? voltage : voltage / 1000.0) / number("cells");
+    double milliamps = drawnMw / (voltage < 1000 ? voltage : voltage / 1000.0) / number("cells");
     return state("usb_powered").equals("true")
         ? 500_000
         : Math.round(milliamps * number("gauge_per_ma"));

@@ -10,7 +10,8 @@ import java.util.List;
  * Prints the trace that Perfetto's android.power source would have recorded of the scripted truth.
  * Arguments: the Unix times in seconds at which the trace began and ended, and battery_poll_ms.
  *
- * <p>The field numbers are those of Perfetto's trace_packet.proto and power_rails.proto.
+ * <p>The field numbers are those of Perfetto's trace_packet.proto, power_rails.proto and
+ * battery_counters.proto.
  */
 public final class PowerTrace {
   private static final int MONOTONIC = 3;
@@ -47,19 +48,30 @@ public final class PowerTrace {
       for (int i = 0; i < RAILS.size(); i++) {
         Rail rail = RAILS.get(i);
         long atNs = tickNs + (1 + rail.lagMs) * MS;
-        long busyNs = 0;
-        for (long[] span : busy) {
-          busyNs += Math.max(0, Math.min(span[1], atNs) - span[0]);
-        }
+        long busyNs = busyNs(busy, atNs);
         long energyUj = (long) ((rail.ofIdle * idleMw * atNs + rail.ofLoad * loadMw * busyNs) / MS);
         long atMs = (atNs + Hardware.SUSPENDED_NS) / MS;
         rails.add(2, new Message().add(1, i).add(2, atMs).add(3, energyUj));
       }
       Message packet = new Message().add(8, tickNs + Hardware.SUSPENDED_NS);
-      trace.add(1, packet.add(10, 2).add(13, 2).add(40, rails));
+      if (!System.getenv("rails").isEmpty()) {
+        trace.add(1, packet.add(10, 2).add(13, 2).add(40, rails));
+      }
+      if (System.getenv("has_current") != null) {
+        double share = (double) (busyNs(busy, tickNs) - busyNs(busy, tickNs - pollNs)) / pollNs;
+        long current = Hardware.shown(idleMw + loadMw * share + tickNs / pollNs % 3);
+        Message battery = new Message().add(3, current);
+        trace.add(1, new Message().add(8, tickNs + Hardware.SUSPENDED_NS).add(38, battery));
+      }
     }
     trace.bytes.writeTo(System.out);
     System.out.flush();
+  }
+
+  private static long busyNs(List<long[]> spans, long untilNs) {
+    return spans.stream()
+        .mapToLong(span -> Math.max(0, Math.min(span[1], untilNs) - span[0]))
+        .sum();
   }
 
   private static long monotonicNs(String unixSeconds) {

@@ -69,7 +69,7 @@ final class Installer {
       }
     }
     require(
-        !libraries.isEmpty(),
+        !libraries.isEmpty() || zip.stream().noneMatch(entry -> entry.getName().startsWith("lib/")),
         "INSTALL_FAILED_NO_MATCHING_ABIS: Failed to extract native libraries, res=-113");
 
     Path lib = Files.createDirectories(home.resolve("lib"));
