@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from phonerack.spec.slo import Case, read_slo_file
 from phonerack.spec.slo_keys import SloKeys
 from phonerack.subjects.command.keys import CommandKeys
+from phonerack.subjects.gguf.keys import GgufKeys
 from phonerack.subjects.instrument.keys import InstrumentKeys
 from phonerack.subjects.model.keys.test import ModelKeys
 from phonerack.subjects.package.keys import PackageKeys
@@ -24,6 +25,7 @@ def _loader(name: str) -> Callable[[], AnyKind]:
 
 _KINDS: dict[type[SloKeys], Callable[[], AnyKind]] = {
     ModelKeys: _loader("model.kind:ModelKind"),
+    GgufKeys: _loader("gguf.kind:GgufKind"),
     PackageKeys: _loader("package.kind:PackageKind"),
     CommandKeys: _loader("command.kind:CommandKind"),
     InstrumentKeys: _loader("instrument.kind:InstrumentKind"),

@@ -81,7 +81,7 @@ def nested(depth):
 @pytest.mark.parametrize(
     ("content", "said"),
     [
-        (b"GGUF\3\0\0\0", "is a GGUF file, not an ONNX model. Export"),
+        (b"GGUF\3\0\0\0", "is a GGUF file, not an ONNX model. To test it"),
         (b"\x10\0\0\0\0\0\0\0" + b'{"w":{"dtype":1}}', "is a safetensors file"),
         (b"\x20\0\0\0ET12\0\0", "is an ExecuTorch program"),
         (gzip.compress(models.unary("Relu").SerializeToString(), mtime=0), "Unpack it"),

@@ -136,7 +136,7 @@ def _parser() -> argparse.ArgumentParser:
 
     for taking_model in init, bench, inspect:
         taking_model.add_argument(
-            "model", metavar="MODEL", help="an .onnx, .ort or .tflite file, or hf://org/repo/path"
+            "model", metavar="MODEL", help="an .onnx, .ort, .tflite or .gguf file, or hf://org/repo/path"
         )
         taking_model.add_argument(
             "--signature", metavar="KEY", help="of a .tflite model. Default: its first subgraph's"

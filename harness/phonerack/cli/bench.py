@@ -15,24 +15,21 @@ from phonerack.errors import FreeDimensions, InputError
 from phonerack.gate.gate import Gate
 from phonerack.gate.lab import Lab
 from phonerack.interfaces.options import Options, allowed_problems
+from phonerack.kinds import all_keys, kind_of
 from phonerack.report.terminal import columns_for, metric_cells, render_table
-from phonerack.spec.metrics import METRICS
-from phonerack.spec.runtime import default_runtime
+from phonerack.spec.extends import claiming
+from phonerack.spec.runtime import Runtime, default_runtime
+from phonerack.spec.slo import Case, checked_case
 from phonerack.spec.yaml_file import Origin
-from phonerack.subjects.model.keys.test import ModelCase, make_case
-from phonerack.subjects.model.kind import ModelKind
-from phonerack.subjects.model.subject import prepare
 from phonerack.support.json_type import Json
 from phonerack.support.progress import Progress, progress_lines
 from phonerack.tune import summary
 from phonerack.tune.race import Goal
-from phonerack.tune.settings import Setting
+from phonerack.tune.settings import Setting, goal_of
 from phonerack.tune.tuner import Tuned, tune_on
 from phonerack.verdict.numbers import change_text
 from phonerack.verdict.regression import confirm
 from phonerack.verdict.result import Result
-
-_METRIC = "latency_p50_ms"
 
 
 @dataclass(frozen=True)
@@ -41,6 +38,7 @@ class Benched:
 
     results: list[Result]
     tuned: Tuned
+    goal: Goal
 
     @property
     def is_sound(self) -> bool:
@@ -53,11 +51,11 @@ class Benched:
         for setting, values in standings.values.items():
             best = standings.values[standings.best or setting]
             count = min(len(best), len(values))
-            judged = confirm(best[:count], values[:count], 0, METRICS[_METRIC])
+            judged = confirm(best[:count], values[:count], 0, self.goal.metric)
             is_best = setting is standings.best
             places[setting.provider] = {
                 "place": "best" if is_best else "tie" if setting in standings.ties else "behind",
-                _METRIC: standings.value(setting),
+                self.goal.metric.name: standings.value(setting),
                 "change_percent": 0 if is_best else judged.change_percent,
                 "interval_percent": None if is_best else judged.interval_percent,
                 "app_code": self.tuned.app_code if is_best else None,
@@ -66,9 +64,8 @@ class Benched:
 
 
 def run_bench(args: Namespace) -> int:
-    case = _case(args)
-    inventory = Inventory.open(args.devices_file)
     options = Options(default_runtime(), allowed=allowed_problems(args.allow, "--allow"), only_warns=True)
+    case, inventory = _case(args, options.runtime), Inventory.open(args.devices_file)
     lab = Lab(inventory)
     devices = at_once(
         chosen_targets(inventory, args.devices),
@@ -83,30 +80,31 @@ def run_bench(args: Namespace) -> int:
     return 0 if all(own.is_sound for own in devices) else 1
 
 
-def bench_on(lab: Lab, target: Target, case: ModelCase, options: Options, progress: Progress) -> Benched:
+def bench_on(lab: Lab, target: Target, case: Case, options: Options, progress: Progress) -> Benched:
+    providers, goal = case.keys.providers_to_race(target.kind), goal_of(case, None)
     with closing(Gate(lab, target, options, progress)) as gate:
-        results = [gate.run(case.name, case, ModelKind(), provider) for provider in case.providers(target.kind)]
+        results = [gate.run(case.name, case, kind_of(case), provider) for provider in providers]
     settings = [Setting({"providers": one.provider}, case, one.provider) for one in results if one.verdict == "pass"]
-    tuned = (
-        tune_on(lab, target, settings, Goal(METRICS[_METRIC]), options, progress) if settings else Tuned(target.name)
-    )
-    return Benched(results, tuned)
+    tuned = tune_on(lab, target, settings, goal, options, progress) if settings else Tuned(target.name)
+    return Benched(results, tuned, goal)
 
 
 def text(benched: Benched) -> str:
     results, places = {result.provider: result for result in benched.results}, benched.places()
     columns = columns_for(one.metrics for one in results.values())
-    columns.pop("latency_p90_ms")  # it would be of other launches than the median beside it
+    metric = benched.goal.metric
+    columns.pop("latency_p90_ms", None)  # it would be of other launches than the median beside it
     rows = [
         [
             place["place"],
             provider,
-            *metric_cells(results[provider].metrics | {_METRIC: place[_METRIC]}, columns),
+            *metric_cells(results[provider].metrics | {metric.name: place[metric.name]}, columns),
             change_text(place["change_percent"], place["interval_percent"]) if place["interval_percent"] else "-",
         ]
         for provider, place in places.items()
     ]
-    lines = [render_table(("place", "provider"), (*columns.values(), "p50 against the best"), rows)] if rows else []
+    headings = (*columns.values(), f"{metric.label.removesuffix(' ms')} against the best")
+    lines = [render_table(("place", "provider"), headings, rows)] if rows else []
     if tied := [provider for provider, place in places.items() if place["place"] == "tie"]:
         lines.append(f"It is a tie between {' and '.join([next(iter(places)), *tied])}, as far as this run can tell.")
     lines += [f"{one.provider}: {one.verdict}: {one.message}" for one in results.values() if one.verdict != "pass"]
@@ -115,12 +113,13 @@ def text(benched: Benched) -> str:
     return "\n".join([*lines, *summary.app_code_lines(benched.tuned)])
 
 
-def _case(args: Namespace) -> ModelCase:
+def _case(args: Namespace, runtime: Runtime) -> Case:
     keys = {"model": args.model, "shapes": parse_shapes(args.shape, "--shape"), "threads": args.threads}
     keys |= {"values": _values(args.value), "signature": args.signature}
-    case = make_case(Path(args.model).stem, keys, Origin("bench", Path.cwd()))
+    given = {key: value for key, value in keys.items() if value}
+    case = checked_case(claiming(all_keys(), given), Path(args.model).stem, given, Origin("bench", Path.cwd()))
     try:
-        prepare(case, say)
+        kind_of(case).prepare(case, "cpu", runtime, say)
     except FreeDimensions as error:
         raise InputError(f"{error}\nHere, give each as --shape NAME=SIZE.") from None
     return case

@@ -14,6 +14,9 @@ from phonerack.cli.schema import schema_text
 from phonerack.errors import InputError
 from phonerack.spec.declaration import HUB_PREFIX
 from phonerack.spec.file_names import SLO_SUFFIXES
+from phonerack.subjects.gguf import tools as gguf_tools
+from phonerack.subjects.gguf.keys import is_gguf
+from phonerack.subjects.gguf.models import find_gguf
 from phonerack.subjects.model.backends.models import find_model, with_signature
 from phonerack.subjects.model.files.facts import Facts
 from phonerack.subjects.model.files.source import Model
@@ -59,30 +62,16 @@ _WHISPERS_SIZES = {"feature_size": "80", "encoder_sequence_length": "3000"}
 
 
 def run_init(args: Namespace) -> int:
-    model = with_signature(find_model(args.model, "init", progress=say), args.signature, "--signature")
-    target = absolute(args.output or model.path.stem + SLO_SUFFIXES[0])
+    target = absolute(args.output or Path(args.model.replace("\\", "/")).stem + SLO_SUFFIXES[0])
     if not target.name.endswith(SLO_SUFFIXES):
         raise InputError(f"-o: pytest collects only files named *{SLO_SUFFIXES[0]}. Rename {shown(target)}.")
-    name = args.model if args.model.startswith(HUB_PREFIX) else _relative(model.path, target.parent)
-    facts = model.facts
-    outputs = {tensor: alias for alias, tensor in facts.output_aliases.items()}
-    lines = [f"input {facts.input_label(key)}: {kind}" for key, kind in facts.inputs.items()]
-    lines += [f"output {outputs.get(key, key)}: {kind}" for key, kind in facts.outputs.items()]
-    if is_decoder(model) and ENCODED in facts.inputs:
-        sizes = _with_encoder(name, target.parent)
-    elif is_decoder(model):
-        sizes = _GENERATE
+    name = args.model if args.model.startswith(HUB_PREFIX) else _relative(absolute(args.model), target.parent)
+    if is_gguf(args.model):
+        find_gguf(args.model, "init", progress=say)
+        text = gguf_tools.TEMPLATE.format(schema=_SCHEMA_NAME, model=_quoted(name))
     else:
-        sizes = _signature(model) + _shapes(facts) + _values(facts)
-    if unsupported := why_unsupported(model):
-        say(f"{model.name}: {unsupported}")
-        sizes = "".join(f"\n{_comment(line)}" for line in textwrap.wrap(unsupported, 110)) + f"\n{sizes}"
-    text = _TEMPLATE.format(
-        schema=_SCHEMA_NAME,
-        signature="\n".join(map(_comment, lines[:20])),
-        model=_quoted(name),
-        sizes=sizes,
-    )
+        model = with_signature(find_model(args.model, "init", progress=say), args.signature, "--signature")
+        text = _text_for(model, name, target.parent)
     if os.path.lexists(target):
         raise InputError(f"{shown(target)} exists, and was left as it is. Name another file with -o.")
     target.parent.mkdir(parents=True, exist_ok=True)
@@ -94,6 +83,28 @@ def run_init(args: Namespace) -> int:
     show(f"wrote {shown(target)}. It has no limits yet. Check its shapes, then measure it and set them:")
     show("  pytest --devices all --slo-results=slo-results/first\n  phonerack limits slo-results/first --write")
     return 0
+
+
+def _text_for(model: Model, name: str, folder: Path) -> str:
+    facts = model.facts
+    outputs = {tensor: alias for alias, tensor in facts.output_aliases.items()}
+    lines = [f"input {facts.input_label(key)}: {kind}" for key, kind in facts.inputs.items()]
+    lines += [f"output {outputs.get(key, key)}: {kind}" for key, kind in facts.outputs.items()]
+    if is_decoder(model) and ENCODED in facts.inputs:
+        sizes = _with_encoder(name, folder)
+    elif is_decoder(model):
+        sizes = _GENERATE
+    else:
+        sizes = _signature(model) + _shapes(facts) + _values(facts)
+    if unsupported := why_unsupported(model):
+        say(f"{model.name}: {unsupported}")
+        sizes = "".join(f"\n{_comment(line)}" for line in textwrap.wrap(unsupported, 110)) + f"\n{sizes}"
+    return _TEMPLATE.format(
+        schema=_SCHEMA_NAME,
+        signature="\n".join(map(_comment, lines[:20])),
+        model=_quoted(name),
+        sizes=sizes,
+    )
 
 
 def _write(path: Path, text: str) -> None:

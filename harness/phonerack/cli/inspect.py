@@ -11,6 +11,9 @@ from phonerack.report.terminal import render_table
 from phonerack.spec.backends import row_for_format
 from phonerack.spec.metrics import BYTES_PER_MB
 from phonerack.spec.runtime import default_runtime
+from phonerack.subjects.gguf import tools as gguf_tools
+from phonerack.subjects.gguf.keys import is_gguf
+from phonerack.subjects.gguf.models import find_gguf
 from phonerack.subjects.model.apk.libraries import survey
 from phonerack.subjects.model.backends.models import find_model, with_signature
 from phonerack.subjects.model.inspection import inspect_model
@@ -23,6 +26,9 @@ def run_inspect(args: Namespace) -> int:
     if args.model.lower().endswith((".aar", ".apk")):
         found = survey(absolute(args.model))
         text = archive_text(found)
+    elif is_gguf(args.model):
+        found = gguf_tools.inspected(find_gguf(args.model, "inspect", progress=say))
+        text = _page(_title(found), gguf_tools.sections(found))
     else:
         model = with_signature(find_model(args.model, "inspect", progress=say), args.signature, "--signature")
         runtime = default_runtime([] if args.aar is None else [f"aar={args.aar}"], "--aar")
@@ -60,8 +66,11 @@ def _model_text(found: Json, version_text: str) -> str:
         "problems": found["problems"],
         "advice": found["advice"],
     }
-    title = f"{found['name']}: {found['format']}, {_size(found['size_bytes'])}, {found['precision']} precision"
-    return _page(title, sections)
+    return _page(_title(found), sections)
+
+
+def _title(found: Json) -> str:
+    return f"{found['name']}: {found['format']}, {_size(found['size_bytes'])}, {found['precision']} precision"
 
 
 def archive_text(found: Json) -> str:

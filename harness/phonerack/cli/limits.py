@@ -20,7 +20,7 @@ from phonerack.report.standing import device_label, verdict_text, was_rerun
 from phonerack.report.terminal import render_table
 from phonerack.spec.devices import find_devices_file, load_devices_file
 from phonerack.spec.file_names import SLO_SUFFIXES
-from phonerack.spec.metrics import METRICS, PERCENTILES, Metric, Topic, metrics_needing, metrics_of
+from phonerack.spec.metrics import METRICS, PERCENTILES, PROMPT_RATE, Metric, Topic, metrics_needing, metrics_of
 from phonerack.spec.runtime import Runtime
 from phonerack.spec.slo import Case
 from phonerack.spec.slo_edit import limit_text, write_limits
@@ -95,6 +95,7 @@ class CaseResults:
             return [name for name in own if not name.endswith(("cpu_ms", ".cpu_time_ms")) or name in limited]
         latency = [name for name in _LATENCY if name in limited]
         tokens = [name for name in metrics_needing("generate") if any(name in one.values for one in self.usable)]
+        tokens = [name for name in tokens if name != PROMPT_RATE or name in limited]  # the first token's time says it
         memory = [name for name in _MEMORY if name in limited]
         # A stored result may have only the whole process's memory.
         has_own_memory = all("model_memory_mb" in one.values for one in self.usable)
@@ -218,7 +219,7 @@ def _write(cases: list[CaseResults], targets: list[Target], headroom_percent: fl
             continue
         if absent := _absent_devices(case, results, targets):
             lines.append(f"warning: {label} did not run on {', '.join(absent)}, where these limits will apply too")
-        for metric in results.metrics({*case.keys.max}):
+        for metric in results.metrics({*case.keys.max, *case.keys.min}):
             one = results.worst(metric, headroom_percent, results.devices)
             if one is None:
                 lines.append(f"no limit: {label}: {metric} was not measured on every device")

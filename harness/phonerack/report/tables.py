@@ -66,10 +66,8 @@ def tables(records: list[Record], names: dict[str, str]) -> list[Table]:
 
 
 def result_columns(records: list[Record]) -> list[Metric]:
-    """Returns the metrics of the table of results. Where no result is a model's, they are only those measured."""
+    """Returns the metrics of the table of results. They are those that some result has."""
     columns = [metric for metric in metrics_of(records).values() if metric.has_column and not metric.needs]
-    if any(record["provider"] for record in records):
-        return columns
     return [metric for metric in columns if any(metric.name in record["metrics"] for record in records)]
 
 

@@ -41,7 +41,7 @@ def columns_for(results_metrics: Iterable[Mapping[str, float]]) -> dict[str, str
     """Returns the label of each metric that a table of these results shows."""
     measured = {name for metrics in results_metrics for name in metrics}
     shown = (metric for metric in METRICS.values() if metric.has_column)
-    return {metric.name: metric.label for metric in shown if not metric.needs or metric.name in measured}
+    return {metric.name: metric.label for metric in shown if metric.name in measured}
 
 
 def metric_cells(metrics: Mapping[str, float], columns: Iterable[str]) -> list[str]:

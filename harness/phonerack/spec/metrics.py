@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 
 from phonerack.support.json_type import Json
@@ -12,10 +12,13 @@ DEFAULT_THRESHOLD_PERCENT = 3.0
 DEFAULT_THRESHOLD_POINTS = 1.0
 GROWTH_PERCENT, LEAST_SIZE_GROWTH_MB = 10.0, 1.0
 """The default threshold of a size."""
+LEAST_GROWTH_MB = {"model_size_mb": LEAST_SIZE_GROWTH_MB, "model_memory_mb": 5.0}
+"""A model's are gated by default, once they grow by this much too. A small model's 10 % matter to nobody."""
 BYTES_PER_MB = 1_000_000
 ACCURACY, DROP, AGREEMENT = "accuracy_percent", "accuracy_drop_points", "agreement_percent"
 LATE = "late_percent"
 CACHED_LOAD = "cached_load_ms"
+PROMPT_RATE, DIVERGENCE = "prompt_tokens_per_s", "kl_divergence"
 
 
 class Sampling(Enum):
@@ -205,6 +208,18 @@ _ROWS = (
     Metric("real_time_factor", "RTF", Topic.INFERENCE, needs="period_ms", why_missing="it needs 'period_ms'"),
     _tokens("first_token_ms", "first token ms"),
     _tokens("tokens_per_s", "tokens/s", higher_is_better=True),
+    replace(_tokens(PROMPT_RATE, "prompt tokens/s", higher_is_better=True), has_column=False),
+    Metric(
+        DIVERGENCE,
+        "KL",
+        Topic.ACCURACY,
+        Sampling.EXACT,
+        needs="reference",
+        why_missing="it needs a GGUF model and its 'reference'",
+        has_column=True,
+        is_always_compared=True,
+        difference_unit="nats",
+    ),
     _of_dataset(ACCURACY, "accuracy %", higher_is_better=True),
     _of_dataset(DROP, "drop", higher_is_better=False),
     _of_dataset(AGREEMENT, "agree %", higher_is_better=True),

@@ -15,6 +15,7 @@ from typing import Annotated, Any, Self
 from pydantic import model_validator
 
 from phonerack.errors import InputError
+from phonerack.spec.abis import paths_by_abi
 from phonerack.spec.backends import BACKENDS, BackendRow
 from phonerack.spec.declaration import Key, Names, is_path, is_version
 from phonerack.spec.schema import Keys, Text, ZeroOrMore, validated
@@ -39,23 +40,27 @@ class Runtime:
     benchmark_model: str | None = None
     packages: str | None = None
     """A folder with the wheel that a history kept, which takes the place of the interpreter's own."""
+    llama_cpp: tuple[tuple[str, str], ...] = ()
+    """Each ABI that has a build, with the build's path. The ABI is empty if the path has no `$ABI`."""
 
     @property
     def prebuilt_apk(self) -> str | None:
         return self.apk or next((name for name in self.litert if name.endswith(".apk")), None)
 
     def files(self) -> list[str]:
-        """Returns the path of each AAR and APK."""
-        return [name for name in (self.aar, self.apk, *self.plugins, *self.litert) if name and is_path(name)]
+        """Returns the path of each AAR, APK and build."""
+        named = (self.aar, self.apk, *self.plugins, *self.litert, *(path for _, path in self.llama_cpp))
+        return [name for name in named if name and is_path(name)]
 
     def with_files(self, change: Callable[[str], str]) -> Runtime:
-        """Returns a copy in which the path of each AAR and APK has been passed through `change`."""
+        """Returns a copy in which the path of each AAR, APK and build has been passed through `change`."""
         return replace(
             self,
             aar=change(self.aar) if self.aar and not is_version(self.aar) else self.aar,
             apk=self.apk and change(self.apk),
             plugins=tuple(change(name) if is_path(name) else name for name in self.plugins),
             litert=tuple(change(name) if is_path(name) else name for name in self.litert),
+            llama_cpp=tuple((abi, change(path)) for abi, path in self.llama_cpp),
         )
 
     def for_backend(self, row: BackendRow) -> Runtime:
@@ -64,8 +69,8 @@ class Runtime:
     def touches(self, device_kind: str) -> bool:
         """Whether it chooses anything for this kind of device."""
         if device_kind == "android":
-            return bool(self.aar or self.apk or self.plugins or self.litert)
-        return bool(self.python)
+            return bool(self.aar or self.apk or self.plugins or self.litert or self.llama_cpp)
+        return bool(self.python or self.llama_cpp)
 
     def over(self, default: Runtime) -> Runtime:
         """Returns a copy that takes from `default` whatever this one leaves open."""
@@ -76,6 +81,7 @@ class Runtime:
             litert=self.litert or default.litert,
             python=self.python or default.python,
             benchmark_model=self.benchmark_model or default.benchmark_model,
+            llama_cpp=self.llama_cpp or default.llama_cpp,
         )
 
 
@@ -99,6 +105,10 @@ class RuntimeKeys(Keys):
         Text | None,
         Key("The path of TensorFlow Lite's benchmark_model tool, which profiles a .tflite model.", Names.TOOL),
     ] = None
+    llama_cpp: Annotated[
+        Text | None,
+        Key("A folder or an archive with llama.cpp's programs. $ABI stands for the device's ABI.", Names.BUILT),
+    ] = None
 
     @model_validator(mode="after")
     def _one_for_phones(self) -> Self:
@@ -117,7 +127,11 @@ class RuntimeKeys(Keys):
             python = str(absolute(python, folder))
         benchmark_model = self.benchmark_model and str(absolute(self.benchmark_model, folder))
         runtime = Runtime(self.aar, self.apk, self.plugins, self.litert, python, benchmark_model)
-        return _with_apk_under_its_own_key(runtime.with_files(lambda name: str(locate(name))))
+        runtime = runtime.with_files(lambda name: str(locate(name)))
+        if self.llama_cpp:
+            builds = paths_by_abi(self.llama_cpp, locate) or {"": absolute(self.llama_cpp, folder)}
+            runtime = replace(runtime, llama_cpp=tuple((abi, str(path)) for abi, path in builds.items()))
+        return _with_apk_under_its_own_key(runtime)
 
 
 def _with_apk_under_its_own_key(runtime: Runtime) -> Runtime:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -11,7 +10,7 @@ from typing import Any, Generic
 
 from typing_extensions import TypeVar
 
-from phonerack.errors import InputError, NotFetched
+from phonerack.errors import InputError
 from phonerack.spec import abis
 from phonerack.spec.declaration import Key, Names, given_values
 from phonerack.spec.extends import Locate, Merged, overridden, read_with_bases
@@ -62,22 +61,12 @@ class Case(Generic[K]):
         path = absolute(text, self.origin.folder)
         return self.redirect(path) if self.redirect else path
 
-    def paths_by_abi(self, text: str) -> dict[str, Path]:
-        """Finds a file for each ABI that has it. A path without `$ABI` is under the empty name, even if it is wrong."""
-        if abis.VARIABLE not in text:
-            return {"": self.path(text)}
-        found = {}
-        for abi, spelling in abis.spellings(text).items():
-            with contextlib.suppress(NotFetched):  # git ignores that path, and nothing was built there
-                found[abi] = self.path(spelling)
-        return {abi: path for abi, path in found.items() if path.exists()}
-
     def files(self) -> list[NamedFile]:
         """Returns every file that its keys name. Its `baseline` is a case with files of its own."""
         found = []
         for place, key, text in given_values(self.keys):
             is_run = place[0] in self.keys.subject_keys()
-            if key.names is Names.BUILT and abis.VARIABLE in text and (built := self.paths_by_abi(text)):
+            if key.names is Names.BUILT and abis.VARIABLE in text and (built := abis.paths_by_abi(text, self.path)):
                 found += [NamedFile((*place, abi), key, key.names, text, path, is_run) for abi, path in built.items()]
             elif key.names:
                 path = key.names.path_in(text)

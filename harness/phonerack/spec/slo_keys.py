@@ -223,6 +223,10 @@ class SloKeys(Keys):
         """A case has one test for each. A kind without providers has the empty name, or none where it cannot run."""
         return ("",)
 
+    def providers_to_race(self, device_kind: str) -> tuple[str, ...]:
+        """Returns those that `phonerack bench` tries."""
+        return self.providers_on(device_kind)
+
     def metric(self, name: str) -> Metric:
         """Raises ValueError for a name that no subject of this kind can report."""
         if name not in METRICS:

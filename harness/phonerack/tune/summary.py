@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TypeVar
 
-from phonerack.report.terminal import render_table
+from phonerack.report.terminal import metric_cells, render_table
+from phonerack.spec.metrics import ACCURACY, AGREEMENT, DIVERGENCE, DROP, METRICS
 from phonerack.support.json_type import Json
 from phonerack.tune.race import Goal, best_everywhere
 from phonerack.tune.settings import Setting
@@ -15,6 +16,8 @@ from phonerack.verdict.numbers import change_text, number_text
 
 FORMAT = 1
 SIGNATURE = rb'\A\{\s*"format": \d+,\s*"devices": \{(?s:.*)"everywhere": '
+_BESIDE = ("model_memory_mb", "model_size_mb", ACCURACY, DROP, AGREEMENT, DIVERGENCE)
+"""What a setting may cost besides the goal."""
 K = TypeVar("K", bound=Setting | None)
 
 
@@ -26,6 +29,7 @@ def record(devices: Sequence[Tuned], goal: Goal) -> Json:
             "best": _keys(one.standings.best),
             "app_code": one.app_code,
             "ties": [setting.keys for setting in one.standings.ties],
+            "measured": [{"setting": key.keys, "metrics": _measured(one, key, goal)} for key in one.metrics],
             "rejected": _left_out(one.rejected),
             "errors": _left_out(one.errors),
         }
@@ -45,6 +49,14 @@ def text(devices: Sequence[Tuned], own: Setting, goal: Goal) -> str:
     return "\n\n".join(parts)
 
 
+def _measured(tuned: Tuned, setting: Setting, goal: Goal) -> dict[str, float]:
+    """Returns the goal's metric, from the race if the setting was in it, and then its memory, size and accuracy."""
+    own, name = tuned.metrics[setting], goal.metric.name
+    raced = {name: tuned.standings.value(setting)} if setting in tuned.standings.values else {}
+    beside = _BESIDE if "model_memory_mb" in own else ("peak_memory_mb", *_BESIDE)
+    return {one: own[one] for one in (name, *beside) if one in own} | raced
+
+
 def _keys(setting: Setting | None) -> Json | None:
     return dict(setting.keys) if setting else None
 
@@ -60,17 +72,22 @@ def _reason(decision: Decision) -> str:
 def _device_lines(tuned: Tuned, own: Setting, goal: Goal) -> Iterator[str]:
     standings = tuned.standings
     yield f"{tuned.device} ({tuned.soc})" if tuned.soc else tuned.device
+    places = dict.fromkeys(standings.values, "") | dict.fromkeys(standings.ties, "tie") | {standings.best: "best"}
+    places |= dict.fromkeys(tuned.rejected, "rejected")
+    measured = {one: _measured(tuned, one, goal) for one in places if one in tuned.metrics and one}
+    names = dict.fromkeys([goal.metric.name, *(name for metrics in measured.values() for name in metrics)])
     rows = [
         [
-            "best" if setting is standings.best else "tie" if setting in standings.ties else "",
+            places[setting],
             f"{setting} (the file's own)" if setting is own else str(setting),
-            number_text(standings.value(setting)),
-            "-" if goal.metric.is_exact else str(len(values)),
+            *metric_cells(metrics, names),
+            "-" if goal.metric.is_exact or setting in tuned.rejected else str(len(standings.values[setting])),
         ]
-        for setting, values in standings.values.items()
+        for setting, metrics in measured.items()
     ]
-    if rows:
-        yield render_table(("place", "setting"), (goal.metric.label, "launches"), rows)
+    if standings.values:
+        labels = [METRICS.get(name, goal.metric).label for name in names]
+        yield render_table(("place", "setting"), (*labels, "launches"), rows)
         yield _confirmation(tuned, own, goal)
     yield from left_out_lines(tuned)
     if standings.best:

@@ -40,6 +40,8 @@ class Tuned:
     errors: dict[Setting | None, Decision] = field(default_factory=dict)
     """Why nothing is known of a setting. Under None is an error that ended the device's whole race."""
     warnings: dict[Setting, Sequence[str]] = field(default_factory=dict)
+    metrics: dict[Setting, dict[str, float]] = field(default_factory=dict)
+    """What each setting's own test measured."""
     app_code: str | None = None
     """The Java with which an app gets the best setting."""
 
@@ -91,7 +93,7 @@ class _Tuner(Launches[Setting]):
         attempt = Attempt(raced, self._gate.connection.lab).run(connect)
         decision, main = attempt.decision, attempt.main
         if main:
-            self._tuned.soc = main.leased.device.info.soc
+            self._tuned.soc, self._tuned.metrics[setting] = main.leased.device.info.soc, main.metrics()
         if isinstance(attempt.fault, DeviceError | DeviceTimeout | NotReady):
             raise attempt.fault
         if decision.verdict != "pass":

@@ -14,7 +14,7 @@ from shlex import quote
 
 from phonerack.devices.base import StoredFile
 from phonerack.devices.remote.link import CALL_TIMEOUT_S, PROBE_TIMEOUT_S, Link
-from phonerack.errors import DeviceFault, HarnessError
+from phonerack.errors import DeviceError, DeviceFault, HarnessError
 from phonerack.spec.metrics import BYTES_PER_MB
 from phonerack.support.progress import Progress
 
@@ -156,7 +156,13 @@ class Storage:
         excess_mb = needed_mb + max(
             sum(sizes_mb.values()) - self._cap_mb, -needed_mb if free_mb is None else _SPARE_MB - free_mb
         )
-        self.evict(self._unused(sizes_mb), excess_mb)
+        unused = self._unused(sizes_mb)
+        if free_mb is not None and needed_mb > (room_mb := free_mb + sum(spare.size_mb for spare in unused)):
+            raise DeviceError(
+                f"{self._link.name} has room for {room_mb:.0f} MB, and the test's files need {needed_mb:.0f} MB, so"
+                " they were not pushed. Free some space on it, or narrow 'devices'."
+            )
+        self.evict(unused, excess_mb)
 
     def _survey(self) -> tuple[dict[str, float], float | None]:
         """Returns each entry's size, with the oldest first, and the free space."""

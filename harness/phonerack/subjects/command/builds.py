@@ -57,7 +57,7 @@ def tree_of(path: Path, where: str, name: str) -> dict[str, Path]:
 
 def found_for_abis(case: Case[Any], text: str, where: str) -> dict[str, Path]:
     """Raises InputError if `$ABI` is in the path, and there is no such file for any ABI."""
-    if not (paths := case.paths_by_abi(text)):
+    if not (paths := abis.paths_by_abi(text, case.path)):
         raise InputError(
             f"{where}: there is no {text} for any ABI. Build it first. $ABI stands for one of"
             f" {', '.join(abis.OF_PHONES + abis.OF_OTHERS)}."

@@ -49,6 +49,10 @@ def _in_one_sentence(value: Any, handler: Any) -> Any:
 Word = Annotated[str, Field(pattern=r"^[^\x00]*$"), BeforeValidator(_as_word)]
 Patterns = dict[str, str | dict[Literal["pattern", "better"], str]]
 """By metric: a regular expression, alone or with the direction that is better."""
+Environment = Annotated[
+    dict[Annotated[str, AfterValidator(_variable_name)], Word],
+    Key("The environment variables to add.", is_tunable=True),
+]
 InOneSentence = WrapValidator(_in_one_sentence)
 
 
@@ -103,10 +107,7 @@ class CommandKeys(SloKeys):
             always,
         ),
     ] = ()
-    env: Annotated[
-        dict[Annotated[str, AfterValidator(_variable_name)], Word],
-        Key("The environment variables to add.", is_tunable=True),
-    ] = Field(default_factory=dict)
+    env: Environment = Field(default_factory=dict)
     read: Annotated[
         Annotated[Literal["google-benchmark"] | Patterns, InOneSentence] | None,
         Key("How to read what the program reports: google-benchmark, or a regular expression for each metric."),

@@ -34,6 +34,14 @@ _SIGNALLED = 128
 _FATAL = ("SIGILL", "SIGABRT", "SIGBUS", "SIGFPE", "SIGKILL", "SIGSEGV")
 
 
+class ProgramFailed(EarlyVerdict):
+    """It ended with a status other than 0."""
+
+    def __init__(self, message: str, crash: Crash, output: str) -> None:
+        super().__init__(Finding("fail", "crash", message), crash)
+        self.output = output
+
+
 @dataclass
 class ByHand:
     """A launch that a person can repeat."""
@@ -83,7 +91,7 @@ class Programs:
             raise
         by_hand.log = run.tail
         try:
-            self._require_success(run, invocation.argv[0].rpartition("/")[2], deadline_s)
+            self._require_success(run, invocation.name or invocation.argv[0].rpartition("/")[2], deadline_s)
         except EarlyVerdict:
             self.launched.last_failed = by_hand
             raise
@@ -117,7 +125,7 @@ class Programs:
             raise InputError(f"{self.where}: {device} cannot time {name}. A board needs Python 3.8 for that. {said}")
         if run.status:
             crash = _crash(run, self.device.kind == "android")
-            raise EarlyVerdict(Finding("fail", "crash", f"{device}: {name} ended with {crash.summary}. {said}"), crash)
+            raise ProgramFailed(f"{device}: {name} ended with {crash.summary}. {said}", crash, run.output)
 
 
 def _timer(device: Device) -> list[str]:

@@ -36,10 +36,15 @@ class Invocation:
     entries: Sequence[Placed] = ()
     result_variable: str | None = None
     """The variable through which the program is told to write its results to a file."""
+    name: str | None = None
+    """What messages call it, if that is not its first word."""
+    links: Mapping[str, str] = field(default_factory=dict)
+    """Files of the device that a trusted program only reads, by the name that each gets in the folder."""
 
     @property
     def filling(self) -> str:
-        return " && ".join(["rm -rf run", "mkdir run", "cd run", *(entry.filling for entry in self.entries)])
+        links = [join(["ln", "-s", path, name]) for name, path in self.links.items()]
+        return " && ".join(["rm -rf run", "mkdir run", "cd run", *(entry.filling for entry in self.entries), *links])
 
     @property
     def exports(self) -> str:

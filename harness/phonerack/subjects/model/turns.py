@@ -15,7 +15,7 @@ from typing import Self
 
 from phonerack.measure.launch import Launch, Plan
 from phonerack.measure.launcher import EarlyVerdict, FailedInTurns, NoTurns, TakesTurns
-from phonerack.spec.metrics import BYTES_PER_MB, METRICS
+from phonerack.spec.metrics import BYTES_PER_MB, METRICS, PROMPT_RATE
 from phonerack.subjects.model.launch.failures import blaming
 from phonerack.subjects.model.launch.launcher import ModelLauncher
 from phonerack.subjects.model.launch.plan import first_plan
@@ -115,12 +115,14 @@ def values_in_turns(samples: Samples, first: Workload, second: Workload) -> tupl
     """Returns each side's metrics over its turns."""
     own_turns, others_turns = samples.turns["turns"]
     own, others = _metrics(own_turns, first), _metrics(others_turns, second)
-    shared = own.keys() & others.keys()
+    shared, first_token_ms = own.keys() & others.keys(), others.get("first_token_ms", 0)
     for name in shared & _PER_CALL.keys():
         ratio = _typical_ratio(list(map(_PER_CALL[name], own_turns)), list(map(_PER_CALL[name], others_turns)))
         if name == "tokens_per_s":  # the two may generate different numbers of tokens
             ratio = (second.run_size.steps - 1) / (first.run_size.steps - 1) / ratio
         others[name] = own[name] * ratio
+    if PROMPT_RATE in shared:
+        others[PROMPT_RATE] *= first_token_ms / others["first_token_ms"]
     return {name: own[name] for name in shared}, {name: others[name] for name in shared}
 
 

@@ -33,7 +33,6 @@ _PACKED_MODEL = re.compile(r"(?!__MACOSX/).*\.(tflite|onnx|ort|task)|TF_LITE_\w+
 _OTHERS = {
     _ZIP: "a zip archive, such as a PyTorch checkpoint",
     rb"\x80[\x02-\x05]": "a pickle",
-    rb"GGUF": "a GGUF file",
     rb"\x89HDF": "a Keras file",
     rb"(?s).{4}\x00{4}\{\"": "a safetensors file",
     rb"(?s)[^\x08].{3}ET\d\d": "an ExecuTorch program",
@@ -73,7 +72,8 @@ def model_warnings(model: Model) -> list[str]:
 def find_model(name: str, where: str, locate: Callable[[str], Path] = absolute, progress: Progress = silent) -> Model:
     """`name` is a path, which `locate` resolves, or a model on the hub. Error messages begin with `where`."""
     try:
-        path = from_hub(name, where, facts_of, progress) if name.startswith(HUB_PREFIX) else locate(name)
+        is_on_hub = name.startswith(HUB_PREFIX)
+        path = from_hub(name, where, lambda file: facts_of(file).side_files, progress) if is_on_hub else locate(name)
         with _reading(name, where):
             refuse_saved_model(path)
             check_file(path, f"{where}: the model", "Export or download it again.")
@@ -173,6 +173,8 @@ def _refuse_other_formats(path: Path, start: bytes) -> None:
             f"is a zip archive of models, such as a MediaPipe bundle, and holds {', '.join(names[:20])}",
             f"Unzip it, and name one as the model:\n  python -m zipfile -e {shlex.quote(shown(path))} unzipped",
         )
+    if start.startswith(b"GGUF"):
+        raise BrokenModel("is a GGUF file, not an ONNX model", "To test it with llama.cpp, end its name in .gguf.")
     for magic, what in _OTHERS.items():
         if re.match(magic, start):
             raise BrokenModel(f"is {what}, not an ONNX model", "Export the model to ONNX or to a .tflite file.")

@@ -5,11 +5,10 @@ from __future__ import annotations
 import functools
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path, PurePosixPath
 
 from phonerack.errors import InputError, NotFetched, refuse_if_full
-from phonerack.subjects.model.files.facts import Facts
 from phonerack.subjects.model.files.source import refuse_escape
 from phonerack.support.cache import cache_dir, digest, file_sha256, made_once
 from phonerack.support.files import check_file, link_or_copy
@@ -19,7 +18,7 @@ _TRIES = 2  # the client has retries of its own
 _ASK_TIMEOUT_S = 10
 
 
-def from_hub(name: str, where: str, read_facts: Callable[[Path], Facts], progress: Progress) -> Path:
+def from_hub(name: str, where: str, side_files: Callable[[Path], Iterable[str]], progress: Progress) -> Path:
     """Downloads a model and its external data, and returns the path of the model."""
     parts = re.fullmatch(r"hf://([^/@]+/[^/@]+)(?:@([^/]+))?/(.+)", name)
     if not parts or ".." in parts[3].split("/"):
@@ -36,7 +35,7 @@ def from_hub(name: str, where: str, read_facts: Callable[[Path], Facts], progres
     path = download(parts[3])
     check_file(path, f"{where}: the model", "Name another file.")
     files = {path.name: path}
-    for location in read_facts(path).side_files:
+    for location in side_files(path):
         refuse_escape(name, location, where)
         files[location] = download((PurePosixPath(parts[3]).parent / location).as_posix())
     if len(files) == 1:

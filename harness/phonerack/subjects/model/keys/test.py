@@ -20,7 +20,7 @@ from phonerack.spec.metrics import (
     DROP,
     GROWTH_PERCENT,
     LATE,
-    LEAST_SIZE_GROWTH_MB,
+    LEAST_GROWTH_MB,
     METRICS,
     Topic,
     metrics_needing,
@@ -38,8 +38,6 @@ _NEEDED_KEYS = {
     "period_ms": ("calls at a pace", "33.3"),
     "cache": ("a load from the compiled cache", "true"),
 }
-_LEAST_GROWTH_MB = {"model_size_mb": LEAST_SIZE_GROWTH_MB, "model_memory_mb": 5.0}
-"""These metrics are gated by default, once they grow by this much too. A small model's 10 % matter to nobody."""
 MAX_RUNS = 1_000_000  # their times must fit a phone's Java heap
 Runs = Annotated[Count, Field(le=MAX_RUNS)]
 
@@ -121,13 +119,13 @@ class ModelKeys(SloKeys, OutputKeys, SubjectKeys):
 
     def default_thresholds(self, measured: Collection[str] | None) -> list[Threshold]:
         found = super().default_thresholds(self.stored_default_thresholds())
-        found += [Threshold(METRICS[name], GROWTH_PERCENT, mb, True) for name, mb in _LEAST_GROWTH_MB.items()]
+        found += [Threshold(METRICS[name], GROWTH_PERCENT, mb, True) for name, mb in LEAST_GROWTH_MB.items()]
         if self.dataset and (measured is None or ACCURACY in measured):  # a dataset without scores has no accuracy
             found.append(Threshold(METRICS[ACCURACY], DEFAULT_THRESHOLD_POINTS, is_default=True))
         return found
 
     def stored_default_thresholds(self) -> dict[str, float]:
-        return dict.fromkeys(metrics_needing("generate") if self.generate else ["latency_p50_ms"], 3.0)
+        return dict.fromkeys(["first_token_ms", "tokens_per_s"] if self.generate else ["latency_p50_ms"], 3.0)
 
     def effort(self, device_kind: str, is_compared: bool) -> Effort:
         late_bounds = [self.max.get(LATE), self.min.get(LATE), self.regression.get(LATE) if is_compared else None]

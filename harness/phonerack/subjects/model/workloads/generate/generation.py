@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Self
 
 from phonerack.spec.doubts import Warn
+from phonerack.spec.metrics import PROMPT_RATE
 from phonerack.subjects.model.backends.models import find_model
 from phonerack.subjects.model.details import ModelDetails
 from phonerack.subjects.model.files.facts import Precision
@@ -115,7 +116,10 @@ class Generation(Workload):
         return replace(self, loop=self.loop | {"new_tokens": min(self.new_tokens, max_steps)})
 
     def metrics(self, samples: Samples) -> dict[str, float]:
-        return super().metrics(samples) | token_metrics(samples, self.new_tokens)
+        values = super().metrics(samples) | token_metrics(samples, self.new_tokens)
+        if not self.encoder:  # or the first token's time would include the encoder's
+            values[PROMPT_RATE] = 1000 * self.prompt_tokens / max(values["first_token_ms"], 1e-6)
+        return values
 
     def for_reference(self) -> Self:
         return replace(self, loop=self.loop | {"runners_up": True})
