@@ -12,6 +12,8 @@ from tests.rack import assets
 
 RELEASE = "llama.cpp=9222=cpu*"
 WIDTH = 64
+WITHOUT_BLAS = {"-ub": 16}
+"""Larger batches go to MKL, which is too large for the flat build."""
 
 
 @assets.asset()

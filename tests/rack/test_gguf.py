@@ -35,6 +35,7 @@ def test_it_is_gated_on_this_machine_and_on_a_phone(project, rack):
     llama.write_model(project.dir / "q, 8.gguf", noise=0.01)
     project.write("eval.txt", "The quick brown fox jumps over the lazy dog. " * 12)
     keys = "model: q, 8.gguf\nruntime: {llama_cpp: llama-$ABI}\nreference: m.gguf\ndataset: eval.txt\n"
+    keys += f"flags: {json.dumps(llama.WITHOUT_BLAS)}\n"
     project.write("m.slo.yaml", keys + BRIEF_YAML + "min: {tokens_per_s: 1, agreement_percent: 80}")
     run = project.pytest("--devices=host,a")
     assert run.verdicts() == {"m[host-cpu]": "pass", "m[a-cpu]": "pass"}, run

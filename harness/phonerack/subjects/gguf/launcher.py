@@ -126,9 +126,7 @@ class GgufLauncher(Launcher):
                     f"{subject.origin.where('flags')}: llama.cpp on {device} says: {said}\n{fix}"
                 ) from None
             if "error loading model" in said:
-                fix = " Use a newer build." if "architecture" in said else ""
-                message = f"{device}: this build of llama.cpp cannot load {subject.name}: {said}.{fix}"
-                raise EarlyVerdict(Finding("fail", "model", message), stage="load") from None
+                raise logs.unloadable(said, device, subject.name) from None
             raise
 
     def _bench(self, tests: Sequence[Lengths], runs: int) -> Invocation:

@@ -7,7 +7,9 @@ import math
 import re
 from dataclasses import dataclass
 
+from phonerack.measure.launcher import EarlyVerdict
 from phonerack.verdict.accuracy import Estimate
+from phonerack.verdict.evidence import Finding
 
 _Z_95 = 1.96
 _NUMBER = r"(-?[\d.]+|-?nan|-?inf)"
@@ -37,6 +39,17 @@ def first_error(output: str) -> str | None:
     return found[0][:300] if found else None
 
 
+def unloadable(said: str, device: str, model: str) -> EarlyVerdict:
+    fix = " Use a newer build." if "architecture" in said else ""
+    message = f"{device}: this build of llama.cpp cannot load {model}: {said}.{fix}"
+    return EarlyVerdict(Finding("fail", "model", message), stage="load")
+
+
+def has_ending(output: str) -> bool:
+    """Returns whether llama-perplexity's log has one of the lines that it can end with."""
+    return bool(re.search(r"Same top p:.*%|Final estimate.*\+/-|Unexpected negative|tokenizes to only \d+ ", output))
+
+
 @dataclass(frozen=True)
 class Closeness:
     """How close one model's predictions are to another's."""
@@ -56,9 +69,7 @@ def closeness(output: str) -> Closeness | None:
         if not (found := re.search(rf"{label}: +{_NUMBER} +\S+ +{_NUMBER}", output)):
             return None
         value, error = map(float, found.groups())
-        value, margin = (
-            max(value, 0),
-            _Z_95 * error if math.isfinite(error) else 0,
-        )  # rounding can give a little under 0
+        value = max(value, 0)  # rounding can give a little under 0
+        margin = _Z_95 * error if math.isfinite(error) else 0
         estimates.append(Estimate(value, max(value - margin, 0), min(value + margin, top)))
     return Closeness(*estimates)

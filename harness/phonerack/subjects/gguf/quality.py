@@ -20,6 +20,7 @@ from phonerack.measure.series import Series
 from phonerack.spec.metrics import AGREEMENT, BYTES_PER_MB, DIVERGENCE
 from phonerack.subjects.command.builds import Tree
 from phonerack.subjects.command.programs import ProgramFailed, Programs
+from phonerack.subjects.command.script import Invocation, ProgramRun
 from phonerack.subjects.gguf import builds, logs
 from phonerack.subjects.gguf.keys import MAX_DIVERGENCE, GgufKeys
 from phonerack.subjects.gguf.launcher import GgufLauncher
@@ -36,7 +37,7 @@ _OUR_TEXT = Path(__file__).with_name("text.txt")
 _CONTEXT = ["-c", "128", "-b", "128"]
 _SCORED_IN_CHUNK, _LEAST_CHUNKS = 63, 2
 _MAX_PREDICTIONS_MB, _MAX_TEXT_MB = 500, 20
-_TIMEOUT_S = 3600
+_TIMEOUT_S, _ATTEMPTS = 3600, 10
 _SHARED_FLAGS = (
     "-ctk", "--cache-type-k", "-ctv", "--cache-type-v", "-fa", "--flash-attn", "-ngl", "--n-gpu-layers", "-ot",
     "--override-tensor", "-ncmoe", "--n-cpu-moe", "-ub", "--ubatch-size",
@@ -75,9 +76,11 @@ class Oracle:
         arguments += [*_CONTEXT, "--chunks", str(self.chunks), "--kl-divergence-base", str(target)]
         try:
             programs = Programs(test.host, self.where, _TIMEOUT_S, LastLaunches())
-            output = programs.run(llama.invocation(builds.PERPLEXITY, arguments, links)).output
+            output = _run_to_the_end(programs, llama.invocation(builds.PERPLEXITY, arguments, links)).output
         except ProgramFailed as failure:
-            said = logs.first_error(failure.output) or failure
+            said = logs.first_error(failure.output) or str(failure)
+            if "error loading model" in said:
+                raise logs.unloadable(said, test.host.name, self.model.name) from None
             raise Unavailable(
                 f"{self.where}: llama.cpp on this machine cannot run {self.model.name}: {said}\nInstall a newer one."
             ) from None
@@ -207,7 +210,7 @@ class QualityCheck(ComparingCheck[GgufKeys, GgufLauncher], OutputsCheck[GgufKeys
             arguments += ["--kl-divergence-base", "predictions", "--kl-divergence"]
             programs = replace(launcher.programs, timeout_s=max(launcher.programs.timeout_s or 0, _TIMEOUT_S))
             with launcher.blaming():
-                run = programs.run(launcher.llama.invocation(builds.PERPLEXITY, arguments, links))
+                run = _run_to_the_end(programs, launcher.llama.invocation(builds.PERPLEXITY, arguments, links))
             device = launcher.leased.device.name
             if (found := logs.closeness(run.output)) is None:
                 raise Unavailable(f"{device}: {builds.PERPLEXITY} compared nothing. It ended:\n{run.tail}")
@@ -215,6 +218,14 @@ class QualityCheck(ComparingCheck[GgufKeys, GgufLauncher], OutputsCheck[GgufKeys
                 raise EarlyVerdict(Finding("fail", "output", f"{device}: {launcher.label} predicts NaN"), check=OUTPUTS)
             self._measured[key] = found
         return self._measured[key]
+
+
+def _run_to_the_end(programs: Programs, invocation: Invocation) -> ProgramRun:
+    """llama-perplexity logs from another thread, and can exit before that has written the result."""
+    for _ in range(_ATTEMPTS):
+        if logs.has_ending((run := programs.run(invocation)).output):
+            return run
+    raise Unavailable(f"{programs.device.name}: {builds.PERPLEXITY} gave no result. It ended:\n{run.tail}")
 
 
 def _values(found: logs.Closeness) -> dict[str, float]:
