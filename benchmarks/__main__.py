@@ -15,6 +15,7 @@ USUAL = [
     "regression",
     "tune",
     "history",
+    "history_page",
     "changed",
     "timed_loop",
     "pace",
@@ -31,7 +32,7 @@ USUAL = [
     "budget",
     "chaos",
 ]
-SLOW = ["onnx_nodes", "cached_load", "energy_ab", "choosing"]
+SLOW = ["onnx_nodes", "cached_load", "energy_ab", "choosing", "gguf"]
 
 
 def main(names: list[str]) -> int:

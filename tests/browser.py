@@ -22,5 +22,5 @@ def opened(browser, path, link=""):
     page.on("dialog", lambda dialog: (trouble.append(dialog.message), dialog.dismiss()))
     page.on("request", lambda request: request.url.partition("#")[0] != path.as_uri() and trouble.append(request.url))
     page.goto(path.as_uri() + link)
-    page.wait_for_selector("#result .main-svg, #all")
+    page.wait_for_selector("#result .main-svg, #all, #cells thead", state="attached")
     return page, trouble

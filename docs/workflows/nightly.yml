@@ -22,6 +22,7 @@ jobs:
     steps:
       - uses: actions/checkout@v4
         with:
+          fetch-depth: 0 # so that a regression can name its commits
           lfs: true
       - run: python3 -m venv .venv && .venv/bin/pip install -r requirements.txt
       - env:
@@ -29,6 +30,8 @@ jobs:
         run: .venv/bin/pytest --devices=all --slo-history="$HISTORY" --slo-results=results
       - if: ${{ !cancelled() }}
         run: .venv/bin/phonerack history prune "$HISTORY" --keep-days 400
+      - if: ${{ !cancelled() }}
+        run: .venv/bin/phonerack report "$HISTORY" -o results/nights.html
       - uses: actions/upload-artifact@v4
         if: ${{ !cancelled() }}
         with:

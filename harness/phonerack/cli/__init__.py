@@ -108,12 +108,18 @@ def _parser() -> argparse.ArgumentParser:
     for action in show, accept, export:
         action.add_argument("test", nargs="?", default="", metavar="TEST", help="a test's id, or a part of it")
     accept.add_argument("--reason", metavar="TEXT", help="why, for the history to keep")
-    show.add_argument("--metric", default="latency_p50_ms")
+    show.add_argument("--metric", help="default: the tests' main one, such as latency_p50_ms")
+    view = show.add_mutually_exclusive_group()
+    view.add_argument("--devices", action="store_true", help="each device's nights, errors, retries, waits and scatter")
+    view.add_argument("--steps", action="store_true", help="each lasting change of level")
+    show.add_argument("--json", action="store_true", help="print --devices or --steps as JSON")
     show.add_argument("--last", type=int, default=30, metavar="N", help="nights to show. Default: 30")
     prune.add_argument("--keep-days", type=int, required=True, metavar="N")
 
-    report = command("report", "make a run's summary.md, report.html and traces again")
-    report.add_argument("folder", metavar="DIR", help="the folder that has its results.jsonl")
+    report = command("report", "write one page over all the nights of a history, or a run's reports again")
+    report.add_argument("folder", metavar="DIR", help="the one given to --slo-history, or a run's folder")
+    report.add_argument("-o", "--output", metavar="FILE", help="for a history. Default: report.html in its folder")
+    report.add_argument("--since", metavar="DATE", help="for a history: leave out the nights before, as in 2026-12-01")
 
     limits = command("limits", "turn a run's results into limits for latency and memory")
     limits.add_argument("folder", metavar="DIR", help="the folder that has its results.jsonl")

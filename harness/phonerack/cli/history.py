@@ -4,21 +4,27 @@ from __future__ import annotations
 
 import json
 from argparse import Namespace
-from dataclasses import asdict
+from collections.abc import Collection
+from dataclasses import asdict, replace
 from datetime import UTC, datetime, timedelta
 
 from phonerack.cli.common import say, show
 from phonerack.errors import InputError, suggest
 from phonerack.history.store import FORMAT, Accepted, History, Night, acceptance_text
+from phonerack.report.history.health import HEADINGS, rack_health
+from phonerack.report.history.steps import LASTING_NIGHTS, Step, find_steps
+from phonerack.report.history.trends import main_metric, read_trends
 from phonerack.report.standing import verdict_text
 from phonerack.report.terminal import render_table
 from phonerack.spec.metrics import Metric, metrics_of
 from phonerack.support.paths import absolute
 from phonerack.verdict.numbers import number_text
 
+_JSON_FORMAT = 1
+
 
 def run_history(args: Namespace) -> int:
-    actions = {"show": _trend, "accept": _accept, "export": _export, "prune": _prune, "forget": _forget}
+    actions = {"show": _show, "accept": _accept, "export": _export, "prune": _prune, "forget": _forget}
     return actions[args.action](History(absolute(args.folder), progress=say), args)
 
 
@@ -30,13 +36,56 @@ def _matching(history: History, text: str) -> list[str]:
     return found
 
 
+def _show(history: History, args: Namespace) -> int:
+    if args.json and not (args.devices or args.steps):
+        raise InputError("--json goes with --devices or --steps. For the nights, use `phonerack history export`.")
+    return (_devices if args.devices else _steps if args.steps else _trend)(history, args)
+
+
+def _devices(history: History, args: Namespace) -> int:
+    found = rack_health(read_trends(history, _matching(history, args.test), say))
+    if args.json:
+        show(json.dumps({"format": _JSON_FORMAT, "devices": [asdict(one) for one in found]}, indent=2))
+    else:
+        show(render_table(("device",), HEADINGS, (one.cells() for one in found)))
+    return 0
+
+
+def _steps(history: History, args: Namespace) -> int:
+    tests = set(_matching(history, args.test))
+    trends = read_trends(history, history.tests(), say)  # the others say whether every device moved
+    if args.metric:
+        _require_known(args.metric, {name for trend in trends for name in trend.values})
+        trends = [replace(trend, watched=[args.metric]) for trend in trends if args.metric in trend.values]
+    steps = [step for step in find_steps(trends) if step.test in tests]
+    if args.json:
+        show(json.dumps({"format": _JSON_FORMAT, "steps": [step.record() for step in steps]}, indent=2))
+    elif steps:
+        headings = ("first night", "test", "metric", "came with", "on", "commits")
+        show(render_table(headings, ("step",), map(_step_row, steps)))
+    else:
+        show(f"no test shows a change of level that has lasted for {LASTING_NIGHTS} nights")
+    return 0
+
+
+def _step_row(step: Step) -> list[str]:
+    where = [str(step.first_night.date()), step.test, step.metric]
+    return [*where, step.cause_text, step.spread_text, step.commits_text, step.size_text]
+
+
+def _require_known(metric: str, known: Collection[str]) -> None:
+    if metric not in known:
+        raise InputError(f"--metric: unknown metric '{metric}'. {suggest(metric, known)}")
+
+
 def _trend(history: History, args: Namespace) -> int:
-    tests, headers = _matching(history, args.test), (args.metric, "level", "change")
+    tests = _matching(history, args.test)
     latest = [night for test in tests for night in history.nights(test, 1)]
     table = metrics_of(night.result for night in latest)
-    if args.metric not in table:
-        raise InputError(f"--metric: unknown metric '{args.metric}'. {suggest(args.metric, table)}")
-    metric = table[args.metric]
+    measured = (name for night in latest for name in night.result["metrics"] if name in table)
+    name = args.metric or main_metric(measured) or "latency_p50_ms"
+    _require_known(name, table)
+    metric, headers = table[name], (name, "level", "change")
     if len(tests) == 1:
         accepted = history.accepted(tests[0])
         nights = history.nights(tests[0], max(args.last, 1))

@@ -17,7 +17,7 @@ from phonerack.measure.power import MAY_LACK_RAILS, may_lack_rails
 from phonerack.measure.readiness import not_ready
 from phonerack.spec.metrics import METRICS, Metric
 from phonerack.support.progress import Routine
-from phonerack.verdict.result import Details
+from phonerack.verdict.result import CAPPED_BY_LOAD, Details
 
 MAX_TRIES = 4  # in a row, for one launch that counts
 LESSER_CPUSETS = ("/foreground", "/background", "/system-background", "/restricted")
@@ -201,7 +201,7 @@ def launch_notes(counted: Sequence[Launch], caps_from_load: Sequence[Cap]) -> It
     slowed = [percent for launch in counted if (percent := launch.reading.slowed_percent)]
     if cap := deepest(caps_from_load):
         yield (
-            f"the load made the phone cap its clocks in {len(caps_from_load)} launch(es), as it would in an app, so"
+            f"{CAPPED_BY_LOAD} in {len(caps_from_load)} launch(es), as it would in an app, so"
             f" that is part of the result. At worst {cap}"
         )
     elif len(slowed) > len(counted) / 2:

@@ -27,10 +27,11 @@ TRACES = "traces/*.trace.json"
 REPRODUCE = "reproduce"
 _ANY_STEM = "*-" + "[0-9a-f]" * 8
 # What shows that a file of a results folder is ours. These must match what every release wrote.
+PAGE_SIGNATURE = rb"\A<!doctype html>(?s:.{,1000})<title>phonerack: "
 _SIGNATURES = {
     FILE_NAME: rb'\A\{"format": ?\d+, ?"id": ?"(.*"case": ?"|.*\Z)',  # a killed run may leave half a line
     SUMMARY_NAME: rb"\A## phonerack: (\d|nothing)",
-    PAGE_NAME: rb"\A<!doctype html>(?s:.{,1000})<title>phonerack: ",
+    PAGE_NAME: PAGE_SIGNATURE,
     RUN_NAME: rb'\A\{"format": \d+, "other_problems": ',
     TRACES: rb'\A\{"displayTimeUnit": "ms", "traceEvents": \[\{"ph": "M", "pid": 1, "name": "process_name"',
     "repeat.sh": rb'\A# phonerack: |<"\$\(dirname "\$0"\)/request.json"\n\Z',

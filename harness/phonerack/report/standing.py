@@ -103,8 +103,13 @@ def short_name(record: Record) -> str:
     if not _file(record).endswith(".py"):
         call = re.search(r"#\d+$", record["id"])
         return str(record["case"]) + (call[0] if call else "")
-    device = re.escape(record["device"])
-    return re.sub(rf"\[{device}\]|(?<=\[){device}-|-{device}(?=[-\]])", "", record["id"].partition("::")[2], count=1)
+    return without_device(record["id"].partition("::")[2], record["device"])
+
+
+def without_device(test_id: str, device: str) -> str:
+    file, separator, name = test_id.partition("::") if "::" in test_id else ("", "", test_id)
+    device = re.escape(device)
+    return file + separator + re.sub(rf"\[{device}\]|(?<=\[){device}-|-{device}(?=[-\]])", "", name, count=1)
 
 
 def device_label(record: Record) -> str:

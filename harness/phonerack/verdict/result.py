@@ -15,6 +15,8 @@ from phonerack.verdict.evidence import Decision, Finding
 from phonerack.verdict.limits import JudgedLimit
 
 RESULTS_FORMAT = 1
+CAPPED_BY_LOAD = "the load made the phone cap its clocks"
+"""How one of a result's notes begins. The rack's health counts the stored nights that have it."""
 
 
 @dataclass(frozen=True)
