@@ -1,4 +1,8 @@
-"""Runs the named benchmarks, or all the usual ones. Exits 1 if a figure misses its bar."""
+"""Runs the named benchmarks, or all the usual ones. Exits 1 if a figure misses its bar.
+
+The usual ones take about two hours. Those in SLOW run only when they are named. The manual's figures were taken with
+Python 3.11, JDK 17 and the packages of requirements/pins.txt.
+"""
 
 import importlib
 import os

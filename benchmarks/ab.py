@@ -2,6 +2,10 @@
 
 Turns are simulated at their worst: they cancel nothing, so the two sides of a process scatter as two launches do.
 PHONERACK_NOISE names a JSON file whose `series` are lists of residuals of the log of a time.
+
+The manual's replay uses 78 series from the public results of Mozilla's rack of Galaxy A55 phones
+(mozilla/performance-data). That data states no licence, so it is not in this repository. Each test draws one series,
+and each launch one value from it. Its benchmark is JavaScript and spans 82 phones, so it is harsher than one phone.
 """
 
 import functools

@@ -1,4 +1,4 @@
-"""A whole pytest run with an A/B of an unchanged 1 ms CNN on `host`, against pytest-benchmark on both sides."""
+"""A whole pytest run with an A/B of an unchanged small CNN on `host`, against pytest-benchmark on both sides."""
 
 import json
 import statistics

@@ -1,4 +1,7 @@
-"""--slo-plan and --slo-budget, for 10 models on 4 virtual phones."""
+"""--slo-plan and --slo-budget, for 10 models on 4 virtual phones.
+
+The plan is taken after one run. Before any run it guesses far more, because it expects a real phone's launches.
+"""
 
 import os
 import re

@@ -1,4 +1,7 @@
-"""A load from an EP context against the first load, on QNN's HTP simulator, in both runners."""
+"""A load from an EP context against the first load, on QNN's HTP simulator, in both runners.
+
+It downloads QNN's 250 MB wheel. These are a simulator's times, and say nothing about an NPU's.
+"""
 
 import os
 from collections.abc import Iterator

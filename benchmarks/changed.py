@@ -1,4 +1,8 @@
-"""The time that `--slo-changed` takes to choose among 40 models, of which one has changed."""
+"""The time that `--slo-changed` takes to choose among 40 models, of which one has changed.
+
+With an empty cache each model is read once to find its external data, so larger models take longer. With a warm one,
+git's index answers for the files that were not touched.
+"""
 
 import os
 import statistics

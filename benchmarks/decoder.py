@@ -1,4 +1,8 @@
-"""distilgpt2's token loop in both runners, against a plain loop on the same release of ONNX Runtime."""
+"""distilgpt2's token loop in both runners, against a plain loop on the same release of ONNX Runtime.
+
+It runs on one thread, with a prompt of 16 tokens and 32 new ones, in 24 rounds of alternating order. A busy machine
+only ever slows a launch, so the speeds are each side's 80th percentile.
+"""
 
 import functools
 import json
@@ -33,7 +37,7 @@ print(json.dumps([tokens, statistics.median(speeds[1:])]))
 
 @assets.asset()
 def distilgpt2(folder: Path) -> None:
-    """The command of docs/decoders.md. Its tools take some 6 GB, and are removed again."""
+    """The command of docs/language-models.md. Its tools take some 6 GB, and are removed again."""
     assets.run(sys.executable, "-m", "venv", tools := folder / "tools")
     assets.run(tools / "bin/pip", "install", "-q", *EXPORTER)
     task = "--model", "distilbert/distilgpt2", "--task", "text-generation-with-past"

@@ -1,4 +1,7 @@
-"""Limits that `phonerack limits` takes from one night of a simulated phone, judged on the next."""
+"""Limits that `phonerack limits` takes from one night of a simulated phone, judged on the next.
+
+The limit is on the p90, with the default headroom.
+"""
 
 import random
 import statistics

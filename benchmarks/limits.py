@@ -1,4 +1,7 @@
-"""judge_limit on simulated phones, beside judging one launch."""
+"""judge_limit on simulated phones, beside judging one launch.
+
+A test is red if it fails, or is inconclusive and leans towards failing. `noise` describes the phones.
+"""
 
 import random
 from collections import Counter

@@ -1,6 +1,13 @@
 """A simulated phone: log latency = slowdown + night + bad + thermal + launch + little + iteration.
 
-docs/benchmarks.md says where the terms come from.
+The terms are assumptions about phones, and not measurements. Each test draws its own sizes for them.
+
+- night: normal, once a night, with an sd from 0.5 to 2 %.
+- bad: 3 % of nights are 5 to 15 % slower, and half of those stay so for a confirmation.
+- thermal: launch k gains D (1 - exp(-k/4)), with D from 0 to 4 %.
+- launch: normal, with an sd from 1 to 4 %.
+- little: a slow core costs a factor from 1.3 to 2, on 10 % of launches for a quarter of tests, and else on 1 %.
+- iteration: AR(1) with rho 0.5 and sd 2 %, a ramp of 1 %, and spikes of 15 % on average in 2 % of calls.
 """
 
 import math

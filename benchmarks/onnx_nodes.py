@@ -1,4 +1,8 @@
-"""All of ONNX's backend node tests through both runners, against the same ONNX Runtime alone."""
+"""All of ONNX's backend node tests through both runners, against the same ONNX Runtime alone.
+
+Each has its own inputs, outputs and tolerances. It takes about 20 minutes. The tests that fail are the runtime's own
+failures: opsets that are too new, missing kernels, and other results than ONNX's reference gives.
+"""
 
 import os
 import sys

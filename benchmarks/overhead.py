@@ -1,4 +1,8 @@
-"""What the plugin adds: to a warm test on `host`, and to a run that does not use it."""
+"""What the plugin adds: to a warm test on `host`, and to a run that does not use it.
+
+Each figure is a median of rounds that alternate with the peer, which is the test's launches as bare scripts. The test
+has a far limit, so it makes two short launches, beside which starting the plugin and writing the reports are large.
+"""
 
 import json
 import statistics

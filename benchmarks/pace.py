@@ -1,4 +1,7 @@
-"""Each runner's paced loop, against a bare paced loop in the same process."""
+"""Each runner's paced loop, against a bare paced loop in the same process.
+
+The peer sleeps until each call is due. The figures are medians of 450 calls, in rounds that alternate with the peer.
+"""
 
 import statistics
 import time

@@ -1,4 +1,7 @@
-"""What an operator profile costs, and that asking for one leaves the gated latency as it is."""
+"""What an operator profile costs, and that asking for one leaves the gated latency as it is.
+
+The figures are medians of 30 pairs of `host` tests, in alternating order.
+"""
 
 import statistics
 from collections.abc import Iterator

@@ -1,4 +1,8 @@
-"""judge_regression on simulated phones, beside pytest-benchmark's rule of 5 % over one stored run."""
+"""judge_regression on simulated phones, beside pytest-benchmark's rule of 5 % over one stored run.
+
+After 20 nights, it screens three launches against the history, and makes an A/B only for a suspect. On the real noise
+of `ab`, that screen lets 1.4 % of 10 % slowdowns pass. The gate therefore never screens a model that has changed.
+"""
 
 import random
 from collections.abc import Iterator

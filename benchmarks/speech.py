@@ -1,4 +1,7 @@
-"""whisper-tiny's encoder and token loop in both runners, against a plain loop on the same release of ONNX Runtime."""
+"""whisper-tiny's encoder and token loop in both runners, against a plain loop on the same release of ONNX Runtime.
+
+It has 30 s of seeded features, a prompt of 4 tokens and 24 new ones. The method is that of `decoder`.
+"""
 
 import functools
 import json

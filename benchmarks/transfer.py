@@ -1,4 +1,7 @@
-"""Large files to a virtual phone: speed beside `adb push -Z`, and this machine's memory for a 2 GB model."""
+"""Large files to a virtual phone: speed beside `adb push -Z`, and this machine's memory for a 2 GB model.
+
+The phone is behind a unix socket, so this shows our software and not USB.
+"""
 
 import os
 import statistics

@@ -1,4 +1,7 @@
-"""The race of `phonerack tune` on simulated phones, beside one launch of each setting."""
+"""The race of `phonerack tune` on simulated phones, beside one launch of each setting.
+
+The true latencies of the 12 settings are drawn evenly from a range of 15, 30 or 100 %.
+"""
 
 import random
 from collections.abc import Iterator

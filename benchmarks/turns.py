@@ -2,6 +2,10 @@
 
 It runs on this machine and on a virtual phone, each quiet and beside two busy processes. PHONERACK_TURNS picks some of
 the parts and settings, such as "scatter host quiet".
+
+The scatter is the root mean square of the change between a model and itself, over 20 processes. It is set against that
+of the launches which the two sides made alone. The verdicts are for a CNN of 40 equal layers on one thread, against
+one with 40, 41 or 42.
 """
 
 import contextlib
