@@ -1,15 +1,11 @@
 """The ini keys, and base files under real git."""
 
-import re
-from pathlib import Path
-
 import pytest
 
 from phonerack.compare.loosened import loosened
 from phonerack.compare.old_cases import changed_cases, old_case
 from phonerack.history.git import merge_base
 from phonerack.kinds import all_keys, load_cases
-from phonerack.plugin.flags import FLAGS
 from tests import models
 from tests.git import commit
 from tests.plugin.oldest import oldest_pytest
@@ -23,13 +19,6 @@ SHOW_OPTIONS = """
         option = session.config.option
         pytest.exit(f"{option.slo_runtime} {option.slo_allow} {option.slo_strict} {option.slo_error_exit}")
 """
-
-
-def test_the_manual_has_each_flags_key():
-    page = (Path(__file__).parents[2] / "docs/configuration.md").read_text(encoding="utf-8")
-    assert re.findall(r"^\| `(\w+)` \| `(--[\w-]+)`", page, re.MULTILINE) == [
-        (flag.key, flag.name) for flag in FLAGS if flag.has_key
-    ]
 
 
 @pytest.mark.parametrize("args", [(), pytest.param(("-n1",), marks=pytest.mark.thorough)], ids=str)

@@ -28,8 +28,6 @@ PAGES = [ROOT / "README.md", *sorted(DOCS.rglob("*.md"))]
 FENCE = re.compile(r"^(?P<indent> *)```(?P<language>\w*)\n(?P<text>.*?)^(?P=indent)```$", re.MULTILINE | re.DOTALL)
 FLAG = re.compile(r"(?<![\w-])--?[a-z][a-z-]*")
 
-each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix())
-
 
 def prose(page: Path) -> str:
     return FENCE.sub("", page.read_text(encoding="utf-8"))
@@ -47,6 +45,17 @@ def first_column(page: str, heading: str) -> list[str]:
         if first == heading:
             spans += code_spans(" ".join(cells))
     return spans
+
+
+def test_the_manual_stays_short():
+    assert len(PAGES) <= 22
+    assert sum(len(page.read_text(encoding="utf-8").split()) for page in PAGES) <= 35_000
+
+
+def test_the_readme_links_to_each_page():
+    assert set(re.findall(r"\]\(docs/([\w/-]+\.md)", prose(ROOT / "README.md"))) == {
+        page.relative_to(DOCS).as_posix() for page in DOCS.rglob("*.md")
+    }
 
 
 def test_the_table_of_slo_keys_has_each_key_once():
@@ -88,7 +97,7 @@ def test_the_table_of_flags_has_each_pytest_flag_once():
 
 
 def test_the_table_of_ini_keys_has_each_key_once():
-    assert sorted(first_column("configuration.md", "Key")) == sorted(plugin_options()._inidict)
+    assert sorted(first_column("running.md", "Key")) == sorted(plugin_options()._inidict)
 
 
 def subcommands(parser: argparse.ArgumentParser) -> dict[str, argparse.ArgumentParser]:
@@ -107,8 +116,8 @@ def flags_of(parser: argparse.ArgumentParser) -> set[str]:
     ("page", "heading", "words"),
     [
         ("running.md", "`phonerack ...`", ()),
-        ("regressions.md", "`phonerack history ...`", ("history",)),
-        ("inspecting.md", "Command, after `phonerack model`", ("model",)),
+        ("nightly.md", "`phonerack history ...`", ("history",)),
+        ("tools.md", "Command, after `phonerack model`", ("model",)),
     ],
     ids=["phonerack", "history", "model"],
 )
@@ -122,8 +131,8 @@ def test_a_table_of_commands_has_each_command_with_its_flags(page, heading, word
     assert documented == {name: flags_of(command) - shared for name, command in subcommands(parser).items()}
 
 
-def test_the_page_on_tuning_has_each_flag_of_tune():
-    assert set(FLAG.findall(" ".join(first_column("tuning.md", "Flag")))) == flags_of(subcommands(_parser())["tune"])
+def test_the_page_on_tools_has_each_flag_of_tune():
+    assert set(FLAG.findall(" ".join(first_column("tools.md", "Flag")))) == flags_of(subcommands(_parser())["tune"])
 
 
 def yaml_examples() -> list[object]:
@@ -195,7 +204,9 @@ def anchors(page: Path) -> set[str]:
     return found
 
 
-@each_page
+@pytest.mark.parametrize(
+    "page", [*PAGES, ROOT / "CHANGELOG.md", ROOT / "device_apps/PROTOCOL.md"], ids=lambda page: page.name
+)
 def test_each_relative_link_resolves(page):
     broken = []
     for link in re.findall(r"\]\(([^)\s]+)\)", re.sub(r"`[^`\n]+`", "", prose(page))):

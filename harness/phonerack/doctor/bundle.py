@@ -1,4 +1,4 @@
-"""The zip file for a bug report, with serials and account names taken out. docs/doctor.md describes its layout."""
+"""The zip file for a bug report, with serials and account names taken out. docs/devices.md describes its layout."""
 
 from __future__ import annotations
 

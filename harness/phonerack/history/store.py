@@ -1,4 +1,4 @@
-"""The history: each test's nights and accepts, in SQLite. docs/regressions.md describes the format."""
+"""The history: each test's nights and accepts, in SQLite. docs/nightly.md describes the format."""
 
 from __future__ import annotations
 

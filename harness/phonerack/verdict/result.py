@@ -29,7 +29,7 @@ class Retry:
 
 
 class Details(TypedDict, total=False):
-    """The fields of a record that describe any test, and decide nothing. docs/reading-results.md explains them."""
+    """The fields of a record that describe any test, and decide nothing. docs/formats.md explains them."""
 
     kind: str
     started: str

@@ -1,4 +1,4 @@
-"""The fields that a model's test adds to its record. docs/reading-results.md explains them."""
+"""The fields that a model's test adds to its record. docs/formats.md explains them."""
 
 from __future__ import annotations
 

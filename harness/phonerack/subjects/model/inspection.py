@@ -1,4 +1,4 @@
-"""What is in a model, what will go wrong with it on a phone, and what to try. docs/inspecting.md lists the fields."""
+"""What is in a model, what will go wrong with it on a phone, and what to try. docs/tools.md lists the fields."""
 
 from __future__ import annotations
 
