@@ -1,7 +1,16 @@
-"""The commit of a result, the line that bisects a regression, and `--slo-error-exit`."""
+"""The commit of a result, the commits behind a regression, the line that bisects them, and `--slo-error-exit`."""
+
+import re
+from contextlib import closing
 
 import pytest
 
+from phonerack.gate.gate import Gate
+from phonerack.gate.lab import Lab
+from phonerack.interfaces.options import Options
+from phonerack.kinds import kind_of, load_cases
+from phonerack.spec.runtime import Runtime
+from phonerack.support.printable import printable
 from phonerack.history.git_state import GitStates
 from phonerack.history.store import History
 from tests import models
@@ -47,6 +56,120 @@ def test_a_regression_names_both_commits(lab, project, model):
     message = lab.check(model).message
     assert f"accepted at {good[:10]}, now {head(project)[:10]}" in message
     assert ("Git does not track" in message) == (model == "ignored.onnx")
+
+
+SLO = "extends: base.yaml\nmodel: m.onnx\nproviders: [cpu]\n"
+
+
+def change(project, name, content, subject="change"):
+    """Commits one file, and returns the commit as a message names it."""
+    project.write(name, content)
+    git(project, "add", "-A")
+    git(project, "commit", "-qm", subject)
+    return head(project)[:10]
+
+
+def night(lab, **options):
+    """Runs the test against the history, as the plugin would with the command `pytest`, and returns its message."""
+    (case,), (target,) = load_cases(lab.folder / "m.slo.yaml"), lab.inventory.select("phone")
+    options = Options(Runtime(), history=History(lab.folder / "h", create=True), **options)
+    with closing(Gate(Lab(lab.inventory, lab.clock), target, options, command=lambda _: ["pytest"])) as gate:
+        result = gate.run("m.slo.yaml::m[phone-cpu]", case, kind_of(case), "cpu")
+        gate.keep(test_failed=False)
+    return result.message
+
+
+@pytest.fixture
+def accepted(lab, project):
+    """The commit at which the history accepted the test."""
+    lab.phone.noise = 0
+    project.write("base.yaml", "warmup: 1\n")
+    project.write("m.slo.yaml", SLO)
+    commit(project)
+    assert night(lab, accept=True) == ""
+    return head(project)[:10]
+
+
+def named(message):
+    return re.findall(r"^  ([0-9a-f]{10}) ", message, re.MULTILINE)
+
+
+def test_the_only_commit_since_the_last_good_night_is_named_and_needs_no_search(lab, project, accepted):
+    good = change(project, "m.slo.yaml", f"{SLO}# harmless\n")
+    assert night(lab) == ""
+    slow = change(project, "m.onnx", models.layers(4, 16), "Add two layers")
+    for number in range(2):  # a night that regressed is not a good one
+        now = change(project, "notes.txt", str(number))
+        message = night(lab)
+        assert f"accepted at {accepted}, last good at {good}, now {now}. One commit since then" in message
+        assert f"\n  {slow} Add two layers" in message
+        assert "bisect" not in message
+
+
+def test_several_commits_are_searched_from_the_last_good_night(lab, project, accepted):
+    good = change(project, "notes.txt", "1")
+    assert night(lab) == ""
+    commits = [change(project, "base.yaml", f"warmup: 1 # {number}\n") for number in range(6)]
+    commits.append(change(project, "m.onnx", models.layers(4, 16)))
+    message = night(lab)
+    assert named(message) == commits[:1:-1]
+    assert "7 commits since then" in message
+    assert "and 2 older" in message
+    assert f"\ngit bisect start {commits[-1]} {good} && git bisect run pytest --slo-against={accepted} " in message
+    project.write("notes.txt", "2")
+    assert "stash your changes" in night(lab)
+
+
+def test_a_night_that_passed_with_uncommitted_changes_does_not_clear_its_commit(lab, project, accepted):
+    slow = change(project, "m.onnx", models.layers(4, 16))
+    project.write("m.onnx", models.layers(2, 16))
+    assert night(lab) == ""
+    git(project, "restore", "m.onnx")
+    assert named(night(lab)) == [slow]
+
+
+def test_an_uncommitted_change_is_named_when_no_commit_touched_the_test(lab, project, accepted):
+    change(project, "notes.txt", "1")
+    project.write("notes.txt", "2")
+    project.write("m.onnx", models.layers(4, 16))
+    message = night(lab)
+    assert "No commit since then touched the test's files.\nUncommitted changes to m.onnx may be" in message
+    assert "bisect" not in message
+
+
+@pytest.mark.parametrize(
+    ("depth", "said"),
+    [(1, "The commits since then cannot be named."), (3, "A search for the commit needs the accepted one.")],
+)
+def test_a_shallow_clone_says_how_to_fetch_what_it_lacks(lab, project, accepted, depth, said):
+    change(project, "notes.txt", "1")
+    assert night(lab) == ""
+    change(project, "base.yaml", "warmup: 1 # harmless\n")
+    change(project, "m.onnx", models.layers(4, 16))
+    git(project, "clone", "-q", f"--depth={depth}", project.dir.as_uri(), "ignored")
+    (project.dir / ".git").rename(project.dir / "ignored.git")
+    (project.dir / "ignored/.git").rename(project.dir / ".git")
+    message = night(lab)
+    assert f"{said} This clone is shallow" in message
+    assert "git fetch --unshallow" in message
+    assert "bisect" not in message
+
+
+def test_a_good_commit_that_was_rewritten_names_no_commits(lab, project, accepted):
+    project.write("m.onnx", models.layers(4, 16))
+    git(project, "commit", "-qa", "--amend", "--no-edit")
+    assert f"Git does not find {accepted} among the ancestors" in night(lab)
+
+
+def test_a_hostile_subject_stays_one_line_of_text(lab, project, accepted):
+    change(project, "base.yaml", "warmup: 1 # harmless\n", "$(touch x) ``` " + "long " * 500)
+    change(project, "m.onnx", models.layers(4, 16), "\x1b[2J\r::error::a\u2028##[error]b\u202e")
+    message = night(lab)
+    assert len(named(message)) == 2
+    assert printable(message) == message
+    assert r"\x1b[2J ::error::a #\u0023[error]b\u202e" in message
+    assert message.count("touch") == 2  # once in our own sentence, and never in the command
+    assert message.count("long") < 12
 
 
 @pytest.mark.parametrize(

@@ -75,7 +75,7 @@ class Gate:
             raise
         result = replace(result, details=result.details | {"git": git})
         if side := _regressed_from(attempt, result):
-            lines = which_commit(side.accepted.night.result.get("git"), git, case, self._command)
+            lines = which_commit(side, git, case, kind, self._command)
             result = replace(result, explanation=[*lines, *result.explanation])
         history = self._options.history
         if history and not self._options.against:  # a pull request never writes to the history

@@ -1,7 +1,8 @@
-"""The commit that a run tests. Not knowing it is never an error."""
+"""The commit that a run tests, and those before it. Not knowing them is never an error."""
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -37,6 +38,54 @@ def is_tracked(root: Path, path: Path) -> bool:
     return bool(_output(root, "ls-files", "--", str(path.resolve())))
 
 
+@dataclass(frozen=True)
+class Commit:
+    sha: str
+    subject: str
+    """Anybody may have written it."""
+
+
+def is_shallow(root: Path) -> bool:
+    return _output(root, "rev-parse", "--is-shallow-repository") == ["true"]
+
+
+def is_ancestor(root: Path, older: str, newer: str) -> bool:
+    """It is false too if this clone lacks one of the two, or the commits between them."""
+    return _answer(root, "merge-base", "--is-ancestor", older, newer) is not None
+
+
+def commits_touching(root: Path, paths: Iterable[Path], older: str, newer: str) -> list[Commit] | None:
+    """Returns the commits after `older` that changed these files, the newest first, or None if git cannot tell."""
+    names = _names_in(root, paths)
+    if not is_ancestor(root, older, newer):
+        return None
+    if not names:
+        return []
+    options = "-z", "--no-show-signature", "--encoding=UTF-8", "--format=%H:%P:%s"
+    log = _answer(root, "log", *options, f"{older}..{newer}", "--", *names)
+    if log is None:
+        return None
+    entries = [entry.split(":", 2) for entry in log.split("\0")[:-1]]
+    # Where a shallow clone cuts off a merged branch, a commit has no parents and seems to add every file.
+    if any(not parents for _, parents, _ in entries) and is_shallow(root):
+        return None
+    return [Commit(sha, subject) for sha, _, subject in entries]
+
+
+def uncommitted(root: Path, paths: Iterable[Path]) -> list[str]:
+    """Returns the names of those tracked files that differ from the commit."""
+    options = "-z", "--porcelain", "--no-renames", "--untracked-files=no"
+    names = _names_in(root, paths)
+    status = _answer(root, "status", *options, "--", *names) if names else None
+    return [entry[len("XY ") :] for entry in (status or "").split("\0")[:-1]]
+
+
+def _names_in(root: Path, paths: Iterable[Path]) -> list[str]:
+    """A link counts together with the file that it leads to. Git refuses a path outside the work tree."""
+    places = {place for path in paths for place in (path.parent.resolve() / path.name, path.resolve())}
+    return sorted(str(place) for place in places if place.is_relative_to(root))
+
+
 def _state(root: Path) -> Json | None:
     # Untracked files do not count, because a run's own results and history may be among them.
     lines = _output(root, "status", "--porcelain=v2", "--branch", "--no-ahead-behind", "--untracked-files=no")
@@ -50,8 +99,13 @@ def _state(root: Path) -> Json | None:
 
 def _output(root: Path, *args: str) -> list[str]:
     """Returns no lines if git is missing or fails."""
+    return (_answer(root, *args) or "").splitlines()
+
+
+def _answer(root: Path, *args: str) -> str | None:
+    """Returns None if git is missing or fails."""
     try:
         done = run_process(["git", "--no-optional-locks", "--literal-pathspecs", "-C", root, *args], _TIMEOUT_S)
     except ProcessError:
-        return []
-    return done.stdout.splitlines() if done.status == 0 else []
+        return None
+    return done.stdout if done.status == 0 else None
