@@ -14,7 +14,7 @@ import numpy as np
 import phonerack
 from benchmarks import Figure
 from benchmarks.noise import SimulatedTest, iteration_terms
-from phonerack.cli.limits import Measured
+from phonerack.limits.suggestions import Measured
 from phonerack.spec.metrics import METRICS
 from phonerack.verdict.limits import DEFAULT_HEADROOM_PERCENT
 

@@ -7,12 +7,12 @@ import pytest
 
 from phonerack.gate.gate import Gate
 from phonerack.gate.lab import Lab
+from phonerack.history.git_state import GitStates
+from phonerack.history.store import History
 from phonerack.interfaces.options import Options
 from phonerack.kinds import kind_of, load_cases
 from phonerack.spec.runtime import Runtime
 from phonerack.support.printable import printable
-from phonerack.history.git_state import GitStates
-from phonerack.history.store import History
 from tests import models
 from tests.git import commit, git
 from tests.project import BRIEF_YAML

@@ -120,6 +120,22 @@ def test_every_night_of_a_releases_history_is_exported(history, capsys):
 
 
 @each_release
+def test_a_releases_nights_give_limits_together_with_todays(lab, history, release, capsys):
+    name = next(iter(scenes.SUBJECTS[release]))
+
+    def nights_in_table():
+        assert main(["limits", "released"]) == 0
+        said = capsys.readouterr()
+        assert "damaged" not in said.err
+        return int(next(line for line in said.out.splitlines() if f"::{name} " in line).split()[4])
+
+    stored = nights_in_table()
+    lab.new_run(history="released")
+    scenes.run_subjects(lab, release)
+    assert nights_in_table() == stored + 1
+
+
+@each_release
 def test_a_detached_job_has_the_name_that_a_release_gave_it(lab, release):
     stored = {title: job["name"] for title, job in json.loads((release / "jobs.json").read_text()).items()}
     assert {title: scenes.job_name(lab, title, keys) for title, keys in scenes.JOBS[release].items()} == stored

@@ -121,8 +121,8 @@ def _parser() -> argparse.ArgumentParser:
     report.add_argument("-o", "--output", metavar="FILE", help="for a history. Default: report.html in its folder")
     report.add_argument("--since", metavar="DATE", help="for a history: leave out the nights before, as in 2026-12-01")
 
-    limits = command("limits", "turn a run's results into limits for latency and memory")
-    limits.add_argument("folder", metavar="DIR", help="the folder that has its results.jsonl")
+    limits = command("limits", "turn a run or a history into limits for latency and memory")
+    limits.add_argument("folder", metavar="DIR", help="a run's folder, or the one given to --slo-history")
     limits.add_argument("--headroom", metavar="PERCENT", help="default: 20. It is raised to what the scatter needs")
     limits.add_argument("--write", action="store_true", help="tighten each case of the SLO files to its worst device")
 

@@ -41,7 +41,7 @@ _SCHEMA = (
 
 _LATEST = "SELECT max(id) FROM nights GROUP BY test"
 _ACCEPTED = "accepted"
-FORGOTTEN = "forgotten"
+_FORGOTTEN = "forgotten"
 
 
 def _field(name: str) -> str:
@@ -82,6 +82,10 @@ class Night:
         if night.side is not None and not all(isinstance(sha256, str) for sha256 in night.side["files"].values()):
             raise ValueError("a file has no digest")
         return night
+
+    @property
+    def is_forgotten(self) -> bool:
+        return _FORGOTTEN in self.result
 
 
 @dataclass(frozen=True)
@@ -201,14 +205,14 @@ class History:
         """Returns the latest night of each accepted test, unless its device has been forgotten since."""
         with self._database.transaction() as db:
             latest = self._nights(db, f"id IN ({_LATEST} HAVING test IN (SELECT test FROM tests))")
-        return [night for night in latest if FORGOTTEN not in night.result]
+        return [night for night in latest if not night.is_forgotten]
 
     def forget_device(self, name: str) -> int:
         """Stops expecting a device until it runs again, and returns how many tests it has. Its nights stay."""
         with self._database.transaction(write=True) as db:
             nights = self._nights(db, f"id IN ({_LATEST}) AND {_field('device')} = ?", name)
             for night in nights:
-                marked = json.dumps(night.result | {FORGOTTEN: acceptance(None)})
+                marked = json.dumps(night.result | {_FORGOTTEN: acceptance(None)})
                 db.execute("UPDATE nights SET result = ? WHERE id = ?", (marked, night.id))
         return len(nights)
 

@@ -22,7 +22,7 @@ from phonerack.support.paths import absolute, shown
 Locate = Callable[[Path], Path | None]
 """Returns the file to read in place of a path, such as its copy from an old commit, or None if there is none."""
 
-_MERGED_BY_METRIC = [name for name in SloKeys.model_fields if declared(SloKeys, name).entry]
+MERGED_BY_METRIC = [name for name in SloKeys.model_fields if declared(SloKeys, name).entry]
 
 
 K = TypeVar("K", bound=SloKeys)
@@ -64,7 +64,7 @@ class _File:
 
 def overridden(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
     """Each key of `changes` replaces the one of `base`, except that limits and thresholds merge metric by metric."""
-    limits = {key: Merged(base[key], changes[key]) for key in _MERGED_BY_METRIC if key in base and key in changes}
+    limits = {key: Merged(base[key], changes[key]) for key in MERGED_BY_METRIC if key in base and key in changes}
     return base | changes | limits
 
 
@@ -80,7 +80,7 @@ def read_with_bases(
     data, inherited = own.data, dict[tuple[str | int, ...], str]()
     for base in bases:
         for keys, line in base.origin.lines.items():
-            if keys[0] in _MERGED_BY_METRIC or keys[0] not in data:
+            if keys[0] in MERGED_BY_METRIC or keys[0] not in data:
                 inherited.setdefault(keys, f"{base.origin.name}:{line}")
         data = overridden(_with_paths_moved(kind, base.data, base.path.parent, path.parent), data)
     data.pop("extends", None)

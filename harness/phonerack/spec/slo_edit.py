@@ -1,93 +1,136 @@
-"""Writes limits into SLO files."""
+"""Writes values, such as limits and settings, into the cases of SLO files."""
 
 from __future__ import annotations
 
+import functools
 import os
 import shutil
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from decimal import Decimal
 from pathlib import Path
+from typing import Any
 
 import yaml
 
 from phonerack.errors import InputError, refuse_if_full
+from phonerack.spec.extends import MERGED_BY_METRIC
 from phonerack.spec.file_names import slo_stem
 from phonerack.spec.slo import read_slo_file
 from phonerack.spec.slo_keys import SloKeys
-from phonerack.spec.yaml_text import Node, YamlText
+from phonerack.spec.yaml_file import KeyPath, Origin
+from phonerack.spec.yaml_text import Node, Value, YamlText
 from phonerack.support.cache import replacing
 from phonerack.support.paths import shown
 
-Changes = Mapping[tuple[str, str], Mapping[str, float]]
-"""New limits by metric, for a case's name and `max` or `min`."""
-
-_BY_HAND = "No file was changed. Copy the limits from the table by hand."
+Changes = dict[str, dict[KeyPath, str | float]]
+"""By a case's name: new values by their place in it, such as `("max", "load_ms")` or `("threads",)`."""
 
 
-def limit_text(limit: float) -> str:
-    """Has no exponent, because not every reader of YAML takes 1e3 for a number."""
-    return f"{Decimal(repr(limit)).normalize():f}"
+class _Refused(Exception):
+    """Says where and why an edit cannot be made."""
 
 
-def write_limits(changes_by_file: Mapping[Path, Changes], kinds: Sequence[type[SloKeys]]) -> None:
-    """No file is replaced until the new text of each has been read back, and differs in just these limits."""
-    with ExitStack() as drafts:
-        for path, changes in changes_by_file.items():
-            if not os.access(path, os.W_OK):
-                raise InputError(f"{shown(path)} is read-only, so no file was changed. Make it writable.")
-            try:
-                draft = drafts.enter_context(replacing(path.resolve()))
-                draft.write_bytes(_edited(path, changes, kinds))
-                shutil.copymode(path, draft)
-            except OSError as error:
-                refuse_if_full(error, path.parent)
-                raise InputError(f"cannot write {shown(path)}: {error.strerror}. {_BY_HAND}") from None
-            except yaml.YAMLError:
-                raise InputError(f"{shown(path)}: limits cannot be added to YAML of this form. {_BY_HAND}") from None
-            _check(path, draft, changes, kinds)
+def value_text(value: str | float) -> str:
+    """A number has no exponent, because not every reader of YAML takes 1e3 for a number."""
+    return value if isinstance(value, str) else f"{Decimal(repr(value)).normalize():f}"
 
 
-def _edited(path: Path, changes: Changes, kinds: Sequence[type[SloKeys]]) -> bytes:
-    content = path.read_bytes()
-    encoding = str(yaml.reader.Reader(content).encoding)
-    document = YamlText(content.decode(encoding))
-    names = list(_cases(document, path))
-    if "cases" not in document.root.entries() and ("cases",) in read_slo_file(path, kinds)[0].origin.inherited:
-        names = []  # they are all in a base file
-    if inherited := sorted({name for name, _ in changes} - set(names)):
-        raise InputError(f"{shown(path)}: the case '{inherited[0]}' is not written in this file. {_BY_HAND}")
-    wanted = {(name, bound): _limits(document, path, name, bound) for name in names for bound in ("max", "min")}
-    for key, limits in changes.items():
-        wanted[key] |= {metric: limit_text(limit) for metric, limit in limits.items()}
-    # An anchor stands above its aliases. So in this order, a case that an edit reaches through one is put right later.
-    for (name, bound), texts in wanted.items():
-        _set_limits(document, path, name, bound, texts)
-    return document.text.encode(encoding)
+def with_value(data: dict[str, Any], place: KeyPath, value: object) -> dict[str, Any]:
+    """Returns a copy of nested keys that has this value at this place."""
+    name, *inner = map(str, place)
+    if not inner:
+        return data | {name: value}
+    return data | {name: with_value(data[name] if isinstance(data.get(name), dict) else {}, tuple(inner), value)}
 
 
-def _cases(document: YamlText, path: Path) -> dict[str, Node]:
-    cases = document.root.entries().get("cases")
-    return (cases.entries() if cases else {}) or {slo_stem(path): document.root}
+def write_values(changes_by_file: Mapping[Path, Changes], kinds: Sequence[type[SloKeys]], by_hand: str) -> None:
+    """No file is replaced until the new text of each has been read back, and differs in just these values.
+
+    Raises InputError. Its message ends with `by_hand`, which says what the user can do instead.
+    """
+    try:
+        with ExitStack() as drafts:
+            for path, changes in changes_by_file.items():
+                _check(path, _draft(path, changes, kinds, drafts), changes, kinds)
+    except _Refused as reason:
+        raise InputError(f"{reason} No file was changed. {by_hand}") from None
 
 
-def _limits(document: YamlText, path: Path, name: str, bound: str) -> dict[str, str]:
-    """Those that the case itself has, without the file's shared ones."""
-    node = _cases(document, path)[name].entries().get(bound)
-    return {metric: (value.target or value).text for metric, value in node.entries().items()} if node else {}
+def _draft(path: Path, changes: Changes, kinds: Sequence[type[SloKeys]], drafts: ExitStack) -> Path:
+    if not os.access(path, os.W_OK):
+        raise InputError(f"{shown(path)} is read-only, so no file was changed. Make it writable.")
+    try:
+        draft = drafts.enter_context(replacing(path.resolve()))
+        draft.write_bytes(_Editor(path, read_slo_file(path, kinds)[0].origin).edited(changes))
+        shutil.copymode(path, draft)
+    except OSError as error:
+        refuse_if_full(error, path.parent)
+        raise _Refused(f"cannot write {shown(path)}: {error.strerror}.") from None
+    except yaml.YAMLError:
+        raise _Refused(f"{shown(path)}: values cannot be written into YAML of this form.") from None
+    return draft
 
 
-def _set_limits(document: YamlText, path: Path, name: str, bound: str, wanted: dict[str, str]) -> None:
-    present = _limits(document, path, name, bound)
-    if present == wanted:
-        return
-    case = _cases(document, path)[name]
-    if bound not in case.own() or case.own()[bound].target:
-        document.put(case, bound, wanted)
-        return
-    for metric, text in wanted.items():
-        if _limits(document, path, name, bound).get(metric) != text:
-            document.put(_cases(document, path)[name].own()[bound], metric, text)
+class _Editor:
+    """Edits the text of one SLO file. A value goes into its own case, so that no other case changes."""
+
+    def __init__(self, path: Path, origin: Origin) -> None:
+        content = path.read_bytes()
+        self._path, self._inherited = path, origin.inherited
+        self._encoding = str(yaml.reader.Reader(content).encoding)
+        self._document = YamlText(content.decode(self._encoding))
+
+    def edited(self, changes: Changes) -> bytes:
+        if absent := sorted(changes.keys() - self._cases().keys()):
+            raise _Refused(f"{shown(self._path)}: the case '{absent[0]}' is not written in this file.")
+        keys = dict.fromkeys(str(place[0]) for values in changes.values() for place in values)
+        wanted = {name: self._own_values(name, list(keys)) for name in self._cases()}
+        for name, values in changes.items():
+            for place, value in values.items():
+                if (key := str(place[0])) not in wanted[name]:
+                    wanted[name][key] = self._shared_value(key)
+                wanted[name] = with_value(wanted[name], place, value_text(value))
+        # An anchor stands above its aliases, so a case that an edit reaches through one is put right later.
+        for name, own in wanted.items():
+            for key, text in own.items():
+                self._set(name, (key,), text)
+        return self._document.text.encode(self._encoding)
+
+    def _cases(self) -> dict[str, Node]:
+        root = self._document.root
+        if cases := root.entries().get("cases"):
+            return cases.entries() or {slo_stem(self._path): root}
+        return {} if ("cases",) in self._inherited else {slo_stem(self._path): root}
+
+    def _own_values(self, name: str, keys: Sequence[str]) -> dict[str, Value]:
+        """Returns what a case itself has for these keys. Limits merge with the shared ones, so they may be empty."""
+        own = self._cases()[name].entries()
+        no_limits: dict[str, Value] = {key: {} for key in keys if key in MERGED_BY_METRIC}
+        return no_limits | {key: own[key].value() for key in keys if key in own}
+
+    def _shared_value(self, key: str) -> Value:
+        """A case's key replaces the whole of the one at the top of the file, so it must begin as a copy of that."""
+        if node := self._document.root.entries().get(key):
+            return node.value()
+        if place := self._inherited.get((key,)):
+            raise _Refused(
+                f"{shown(self._path)}: '{key}' comes through 'extends' from {place}, which other files may share."
+            )
+        return {}
+
+    def _set(self, name: str, place: tuple[str, ...], wanted: Value) -> None:
+        """Changes a mapping that is written out entry by entry, so that the comments in it stay."""
+        *outer, key = place
+        mapping = functools.reduce(lambda node, inner: node.own()[inner], outer, self._cases()[name])
+        present, own = mapping.entries().get(key), mapping.own().get(key)
+        if (present.value() if present else {}) == wanted:
+            return
+        if own and own.is_mapping and isinstance(wanted, dict):
+            for inner, value in wanted.items():
+                self._set(name, (*place, inner), value)
+        else:
+            self._document.put(mapping, key, wanted)
 
 
 def _check(path: Path, draft: Path, changes: Changes, kinds: Sequence[type[SloKeys]]) -> None:
@@ -95,13 +138,14 @@ def _check(path: Path, draft: Path, changes: Changes, kinds: Sequence[type[SloKe
         written = read_slo_file(path, kinds, lambda file: draft if file == path else file)
     except InputError as error:
         reason = str(error).partition(": ")[2]
-        raise InputError(f"{shown(path)} would not be valid with its new limits ({reason}) {_BY_HAND}") from None
+        raise _Refused(f"{shown(path)} would not be valid with its new values ({reason})") from None
     for old, new in zip(read_slo_file(path, kinds), written, strict=True):
-        expected = old.keys.model_dump()
-        for bound in "max", "min":
-            expected[bound] |= changes.get((old.name, bound), {})
-        if new.keys.model_dump() != expected:
+        expected, found = old.keys.model_dump(), new.keys.model_dump()
+        for place, value in changes.get(old.name, {}).items():
+            is_list = isinstance(found[str(place[0])], tuple)  # a key that takes several values reads one as a list
+            expected = with_value(expected, place, (value,) if is_list else value)
+        if found != expected:
             raise InputError(
-                f"{old.origin.where()}: '{old.name}' shares an anchor with a limit, and would change with it. No file"
-                " was changed. Write its values out in place of the alias, and try again."
+                f"{old.origin.where()}: '{old.name}' shares an anchor with a new value, and would change with it. No"
+                " file was changed. Write its values out in place of the alias, and try again."
             )

@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import starmap
 from typing import Any
 
 import yaml
 
 from phonerack.spec.yaml_file import LOADER
 
-Values = Mapping[str, Any]
-"""Keys that need no quotes. Each value is text that needs none either, or more such values."""
+Value = str | list[Any] | dict[str, Any]
+"""Text, or a list or a mapping of more such values. It gets quotes in the file where it needs them."""
+
+_NEEDS_NO_QUOTES = re.compile(r"(?!(null|Null|NULL|-)\Z)[\w./+-]+", re.ASCII)
 
 
 @dataclass
@@ -44,6 +48,12 @@ class Node:
                 merged |= base.entries()
         return merged | own
 
+    def value(self) -> Value:
+        node = self.target or self
+        if node.is_mapping:
+            return {key: inner.value() for key, inner in node.entries().items()}
+        return [item.value() for item in node.children] if node.children or node.is_flow else node.text
+
 
 class YamlText:
     def __init__(self, text: str) -> None:
@@ -52,11 +62,11 @@ class YamlText:
         self._newline = found[0] if (found := re.search(r"\r\n|\r|\n", text)) else "\n"
         self.root = _parse(text)
 
-    def put(self, mapping: Node, key: str, value: str | Values) -> None:
+    def put(self, mapping: Node, key: str, value: Value) -> None:
         """Sets one key of a mapping, of an alias to one, or of an empty value. All nodes are out of date afterwards."""
         if mapping.target:
-            merge = {"<<": self.text[mapping.start : mapping.end]} if mapping.target.is_mapping else {}
-            self._replace(mapping.start, mapping.end, _flow(merge | {key: value}))
+            merge = f"<<: {self.text[mapping.start : mapping.end]}, " if mapping.target.is_mapping else ""
+            self._replace(mapping.start, mapping.end, f"{{{merge}{_entry(key, value)}}}")
         elif not mapping.is_mapping:
             self._set(mapping, {key: value})
         elif key in mapping.own():
@@ -64,18 +74,22 @@ class YamlText:
         elif not mapping.is_flow:
             self._add_lines(mapping, _block({key: value}, mapping.children[0].column))
         elif mapping.children:
-            self._replace(mapping.children[-1].end, mapping.children[-1].end, f", {key}: {_flow(value)}")
+            self._replace(mapping.children[-1].end, mapping.children[-1].end, f", {_entry(key, value)}")
         else:
-            self._replace(mapping.end - 1, mapping.end - 1, f"{key}: {_flow(value)}")
+            self._replace(mapping.end - 1, mapping.end - 1, _entry(key, value))
 
-    def _set(self, node: Node, value: str | Values) -> None:
-        if node.text:  # its anchor and its quotes stay
-            start = self.text.rfind(node.text, node.start, node.end)
-            self._replace(start, start + len(node.text), _flow(value))
-        elif node.target:
-            self._replace(node.start, node.end, _flow(value))
+    def _set(self, node: Node, value: Value) -> None:
+        """A value keeps its anchor. It keeps its quotes too, and a list of one its brackets, if the new one fits."""
+        new, written = _flow(value), self.text[node.start : node.end]
+        anchor = found[0] if (found := re.match(r"&\S+\s*", written)) else ""
+        old = written.removeprefix(anchor)
+        if isinstance(value, str) and len(node.children) == 1:
+            self._set(node.children[0], value)
+        elif not old:
+            self._replace(node.end, node.end, f" {new}")
         else:
-            self._replace(node.end, node.end, f" {_flow(value)}")
+            quote = old[0] if old[0] in "'\"" and new == value else ""
+            self._replace(node.start + len(anchor), node.end, f"{quote}{new}{quote}")
 
     def _add_lines(self, mapping: Node, lines: list[str]) -> None:
         last = len(self.text[: mapping.end].rstrip("\r\n"))  # a block of text ends after its line break
@@ -87,19 +101,27 @@ class YamlText:
         self.root = _parse(self.text)
 
 
-def _flow(value: str | Values) -> str:
-    if isinstance(value, str):
+def _flow(value: Value) -> str:
+    if isinstance(value, dict):
+        return "{" + ", ".join(starmap(_entry, value.items())) + "}"
+    if isinstance(value, list):
+        return "[" + ", ".join(map(_flow, value)) + "]"
+    if _NEEDS_NO_QUOTES.fullmatch(value):
         return value
-    return "{" + ", ".join(f"{key}: {_flow(inner)}" for key, inner in value.items()) + "}"
+    return yaml.safe_dump(value, default_style='"', allow_unicode=True, width=math.inf).strip()
 
 
-def _block(values: Values, indent: int) -> list[str]:
+def _entry(key: str, value: Value) -> str:
+    return f"{_flow(key)}: {_flow(value)}"
+
+
+def _block(values: dict[str, Value], indent: int) -> list[str]:
     lines = []
     for key, value in values.items():
-        if isinstance(value, str) or not value:
-            lines.append(f"{' ' * indent}{key}: {_flow(value)}")
+        if isinstance(value, dict) and value:
+            lines += [f"{' ' * indent}{_flow(key)}:", *_block(value, indent + 2)]
         else:
-            lines += [f"{' ' * indent}{key}:", *_block(value, indent + 2)]
+            lines.append(" " * indent + _entry(key, value))
     return lines
 
 

@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 import numpy as np
 from numpy.typing import NDArray
 
-from phonerack.history.store import FORGOTTEN, History, Night, acceptance_text
+from phonerack.history.store import History, Night, acceptance_text
 from phonerack.report.standing import without_device
 from phonerack.spec.metrics import Metric, metrics_of
 from phonerack.support.json_type import Json
@@ -123,7 +123,7 @@ def _trend(nights: list[Night], warn: Progress, since: datetime | None) -> Trend
     values = {name: np.array([measured.get(name, math.nan) for measured in results], float) for name in names}
     watched = [name for name in dict.fromkeys([main_metric(names), *gated]) if name in names and name]
     metrics = {name: defined.get(name) or Metric(name, name) for name in names}
-    return Trend(nights[-1].test, device, FORGOTTEN in nights[-1].result, points, values, metrics, watched)
+    return Trend(nights[-1].test, device, nights[-1].is_forgotten, points, values, metrics, watched)
 
 
 def _gated(result: Json) -> list[str]:

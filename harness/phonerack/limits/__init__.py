@@ -1,0 +1,1 @@
+"""`phonerack limits`: the limits that a run or a history suggests."""
