@@ -135,6 +135,23 @@ def test_with_a_dataset_the_limits_on_accuracy_decide(tune, project, limit):
     assert (found["best"], causes(found["rejected"])) == ({"model": "near.onnx"}, [({"model": "far.onnx"}, "slo")])
 
 
+def test_each_setting_shows_its_memory_size_and_accuracy_beside_its_speed(tune, project):
+    sizes = {
+        name: project.write(name, model).stat().st_size / 1e6
+        for name, model in {"slow.onnx": padded(classifier()), "far.onnx": classifier(blind_to=[1, 2, 3])}.items()
+    }
+    project.write("eval.npz", dataset(40))
+    found = tune("model: slow.onnx\ndataset: eval.npz\nmin: {accuracy_percent: 94}", "model=far.onnx")
+    measured = {one["setting"]["model"]: one["metrics"] for one in found["measured"]}
+    assert {name: metrics["model_size_mb"] for name, metrics in measured.items()} == pytest.approx(sizes)
+    assert measured["far.onnx"]["accuracy_percent"] < 94 < measured["slow.onnx"]["accuracy_percent"]
+    header = found["text"].splitlines()[1]
+    for name in "latency_p50_ms", "model_memory_mb", "model_size_mb", "accuracy_percent":
+        assert METRICS[name].label in header
+        assert all(metrics[name] > 0 for metrics in measured.values())
+    assert any(line.split()[:2] == ["rejected", "model=far.onnx"] for line in found["text"].splitlines())
+
+
 def test_a_fallback_and_a_broken_limit_are_rejected_with_their_reasons(tune):
     found = tune("model: m.onnx\nthreads: 1\nmax: {latency_p50_ms: 3.5}", "threads=1,2", "providers=cpu,xnnpack")
     assert found["best"] == {"threads": 2, "providers": "cpu"}

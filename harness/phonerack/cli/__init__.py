@@ -89,6 +89,7 @@ def _parser() -> argparse.ArgumentParser:
     tune.add_argument("--case", metavar="NAME", help="needed if the file has several")
     tune.add_argument("--for", dest="metric", help="default: latency_p50_ms for a model, and else its main metric")
     tune.add_argument("-o", "--output", metavar="FILE", help="write the choices as JSON")
+    tune.add_argument("--write", action="store_true", help="put the setting that wins on every device into SLO_FILE")
     for measuring in bench, tune:
         measuring.add_argument(
             "--allow", action="append", default=[], metavar="ID", help="waive a doubt or a readiness problem"

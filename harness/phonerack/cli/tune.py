@@ -22,10 +22,12 @@ from phonerack.support.progress import progress_lines
 from phonerack.tune import summary
 from phonerack.tune.settings import goal_of, settings_of
 from phonerack.tune.tuner import tune_on
+from phonerack.tune.winner import write_winner
 
 
 def run_tune(args: Namespace) -> int:
-    case = _tuned_case(absolute(args.file), args.case)
+    path = absolute(args.file)
+    case = _tuned_case(path, args.case)
     output = None if args.output is None else _writable(absolute(args.output))
     goal, settings = goal_of(case, args.metric), settings_of(case, args.tries)
     options = Options(default_runtime(), allowed=allowed_problems(args.allow, "--allow"))
@@ -44,9 +46,14 @@ def run_tune(args: Namespace) -> int:
         with replacing(output) as partial:
             partial.write_text(json.dumps(summary.record(devices, goal), indent=2) + "\n", encoding="utf-8")
         say(f"wrote {shown(output)}")
+    is_settled = all(one.standings.best and not one.errors for one in devices)
+    if args.write:
+        outcome = write_winner(path, case, settings[0], devices, goal)
+        show(f"\n{outcome.text}")
+        is_settled = outcome.is_settled
     if any("input" in error.causes for one in devices for error in one.errors.values()):
         return 2
-    return 0 if all(one.standings.best and not one.errors for one in devices) else 1
+    return 0 if is_settled else 1
 
 
 def _tuned_case(path: Path, name: str | None) -> Case:

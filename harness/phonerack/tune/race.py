@@ -90,6 +90,9 @@ class Standings(Generic[S]):
     def value(self, setting: S) -> float:
         return statistics.median(self.values[setting])
 
+    def wins_or_ties(self, setting: S) -> bool:
+        return setting == self.best or setting in self.ties
+
 
 class Race(Generic[S]):
     """Launches every setting a few times, and the finalists some more."""
@@ -178,7 +181,10 @@ class Race(Generic[S]):
 
 
 def best_everywhere(devices: Sequence[Standings[S]], goal: Goal) -> S | None:
-    """Of the settings that finished on every device, returns the one whose worst device is best."""
+    """Of the settings that finished on every device, returns the one whose worst device is best.
+
+    One that wins or ties on every device comes first, so that noise on the slowest device cannot decide against it.
+    """
 
     def costs(setting: S) -> tuple[float, int]:
         # A device's best may have been chosen by the A/B, which counts for more than its place in the race.
@@ -189,4 +195,5 @@ def best_everywhere(devices: Sequence[Standings[S]], goal: Goal) -> S | None:
         return worst, sum(setting != one.best for one in devices)
 
     finished = [setting for setting in devices[0].values if all(setting in one.values for one in devices)]
-    return min(finished, key=costs, default=None)
+    unbeaten = [setting for setting in finished if all(one.wins_or_ties(setting) for one in devices)]
+    return min(unbeaten or finished, key=costs, default=None)

@@ -13,6 +13,7 @@ from phonerack.kinds import kind_of
 from phonerack.spec.declaration import Names, declared, inner_keys
 from phonerack.spec.schema import Keys, validated
 from phonerack.spec.slo import Case, checked_case
+from phonerack.spec.slo_edit import with_value
 from phonerack.spec.slo_keys import SloKeys
 from phonerack.spec.yaml_file import KeyPath, Origin
 from phonerack.tune.race import Goal
@@ -98,7 +99,7 @@ def _read(text: str, case: Case) -> tuple[str, list[Value]]:
     place, origin, values = place_of(key, case.keys), Origin(f"--try {key}", case.origin.folder), []
     own = case.keys.model_dump(exclude_unset=True, include={str(place[0])})
     for word in words:
-        tried = replace(case, keys=validated(type(case.keys), _with(own, place, word), origin), origin=origin)
+        tried = replace(case, keys=validated(type(case.keys), with_value(own, place, word), origin), origin=origin)
         value = _value_in(tried.keys, key)
         for file in tried.files():
             if file.names is Names.MODEL:
@@ -122,11 +123,6 @@ def _value_in(keys: SloKeys, key: str) -> Value:
     return value  # type: ignore[no-any-return]
 
 
-def _with(data: dict[str, Any], place: KeyPath, value: Value) -> dict[str, Any]:
-    name, *inner = map(str, place)
-    return data | {name: _with(data.get(name) or {}, tuple(inner), value) if inner else value}
-
-
 def _case_with(case: Case, tried: dict[str, Value]) -> Case:
     keys = case.keys
     data = keys.model_dump(exclude_unset=True, exclude={"baseline", "regression", "better"})
@@ -136,7 +132,7 @@ def _case_with(case: Case, tried: dict[str, Value]) -> Case:
         if data["providers"] not in (keys.named_providers or ()):  # options belong to their provider
             data.pop("provider_options", None)
     for place, value in changes.items():
-        data = _with(data, place, value)
+        data = with_value(data, place, value)
     if (keys.main_key,) in changes:
         data = keys.among_other_subjects(data, case.origin)
     return checked_case(type(keys), case.name, data, case.origin, case.file)
