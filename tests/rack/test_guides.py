@@ -23,10 +23,10 @@ def follow(project, phone, monkeypatch):
 @pytest.mark.thorough
 def test_the_guide_on_the_battery(follow, phone):
     phone.set(rails=1)
-    follow("how-to/battery.md", "How to limit battery use")
+    follow("energy.md", "How to limit battery use")
 
 
 @pytest.mark.thorough
 def test_the_guide_on_choosing_a_provider(follow, phone):
     phone.set(takes=1, fault="slow-cpu", nnapi_devices="none")
-    follow("tuning.md", "Choosing a provider", PHONERACK_RUNTIME=f"aar={recording_aar()}")
+    follow("tools.md", "Choosing a provider", PHONERACK_RUNTIME=f"aar={recording_aar()}")
