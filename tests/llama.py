@@ -95,8 +95,12 @@ def write_model(path, layers=2, seed=0, noise=0.0, architecture="llama", words=(
     for index in range(layers):
         for name, (rows, columns) in (shapes | {"ffn_gate": (2, 1), "ffn_up": (2, 1), "ffn_down": (1, 2)}).items():
             matrix(f"blk.{index}.{name}", rows * width, columns * width)
+    finish(writer)
+    return path
+
+
+def finish(writer):
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
     writer.close()
-    return path

@@ -1,6 +1,5 @@
 """`phonerack tune --write`."""
 
-
 import pytest
 
 from phonerack.errors import InputError

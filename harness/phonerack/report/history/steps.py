@@ -115,7 +115,7 @@ def _steps(trend: Trend, name: str) -> Iterator[Step]:
     changes = {"test": trend.new_work(), "OS": trend.new_os()}
     for before, start, end in zip([0, *starts], starts, [*starts[1:], len(values)], strict=False):
         sides = slice(max(before, start - _LEVEL_NIGHTS), start), slice(start, min(end, start + _LEVEL_NIGHTS))
-        if abs(np.median(signal[sides[1]]) - np.median(signal[sides[0]])) < least:
+        if not _are_two_levels(signal[sides[0]], signal[sides[1]], least):
             continue
         # Noise can misplace a step by a night or two, so it goes to the nearest change, if there is one.
         first, last = nights[start - _NEAR_NIGHTS], nights[start + _NEAR_NIGHTS]
@@ -136,6 +136,14 @@ def _steps(trend: Trend, name: str) -> Iterator[Step]:
             commits=(trend.points[nights[nights < index][-1]].commit, trend.points[index].commit),
             came_with=tuple(what for what, found in near.items() if found),
         )
+
+
+def _are_two_levels(old: Values, new: Values, least: float) -> bool:
+    """Each must have lasted, which two bad nights at the very end of a history have not."""
+    low, high = sorted((old, new), key=lambda side: float(np.median(side)))
+    middle = (np.median(low) + np.median(high)) / 2
+    has_lasted = min((low < middle).sum(), (high > middle).sum()) >= LASTING_NIGHTS
+    return bool(has_lasted and np.median(high) - np.median(low) >= least)
 
 
 def _starts(signal: Values, least: float) -> list[int]:
