@@ -17,8 +17,9 @@ def test_it_is_collected_judged_and_reported(project):
     # The commands know the metrics from the results alone.
     (project.dir / "out/report.html").unlink()
     assert project.phonerack("report", "out").status == 0
-    assert '"higher_is_better":["tokens_per_s","accuracy_percent","agreement_percent","frames_per_s"]' in (
-        (project.dir / "out/report.html").read_text()
+    assert (
+        '"higher_is_better":["tokens_per_s","prompt_tokens_per_s","accuracy_percent","agreement_percent","frames_per_s"]'
+        in ((project.dir / "out/report.html").read_text())
     )
     suggested = project.phonerack("limits", "out").stdout.splitlines()
     assert [line.split()[-2] for line in suggested if "frame" in line] == ["max", "min"]

@@ -149,15 +149,19 @@ def test_bad_input_names_its_cause(project, check):
         assert (word(result), said in result.message) == (verdict, True), result.message
 
 
-def test_a_phone_needs_a_build_and_room(project, own_rack):
-    phone = own_rack.add(disk_mb=20)
+@pytest.mark.parametrize(
+    ("lack", "said"), [("disk_mb", "need 30 MB, so they were not pushed"), ("memory_mb", "fit in the 20 MB of memory")]
+)
+def test_a_phone_needs_a_build_and_room(project, own_rack, lack, said):
+    phone = own_rack.add(**{lack: 20})
     project.write("devices.yaml", "discover: true\nreadiness: {min_free_mb: 0}")
     with (project.dir / "m.gguf").open("ab") as file:
         file.truncate(30_000_000)
     with phonerack.Rack().open(phone.serial) as on_phone:
         assert "llama-bNNNN-bin-android-arm64" in verdict_of(on_phone.check, "m.gguf", **BRIEF).message
         result = verdict_of(on_phone.check, "m.gguf", **BRIEF, runtime=build_with(project, "small", ""))
-    assert "need 30 MB, so they were not pushed" in result.message
+    assert said in result.message
+    assert result.as_dict()["pushed_bytes"] < 10_000
 
 
 def test_the_tools_take_a_split_model(project):

@@ -74,8 +74,11 @@ def _vsock_ban():
 class VirtualPhone:
     """Once it is started, tests reach it only through adb."""
 
-    def __init__(self, rack, name, wireless=False, binds=(), disk_mb=None, kind=""):
-        """`binds` are folders of this machine that it may read. `disk_mb` is the size of its /data/local/tmp."""
+    def __init__(self, rack, name, wireless=False, binds=(), disk_mb=None, memory_mb=None, kind=""):
+        """`binds` are folders of this machine that it may read. `disk_mb` is the size of its /data/local/tmp.
+
+        `memory_mb` is only what its /proc/meminfo says.
+        """
         self.rack, self.name, self._binds, self._disk_mb = rack, name, binds, disk_mb
         self.kind = kind
         # A wireless one is handed a loopback socket, which any local user can reach, so only brief tests have one.
@@ -85,6 +88,9 @@ class VirtualPhone:
         for folder in "data/local/tmp", "data/app", "data/data", "data/media", "data/vphone", "run", "var":
             (self._dir / folder).mkdir(parents=True)
         (rack.dir / name).symlink_to(self._dir / "run/adbd")
+        self._meminfo = memory_mb and self._dir / "meminfo"
+        if self._meminfo:
+            self._meminfo.write_text(f"MemTotal:       {memory_mb * 10**6 // 1024} kB\n")
         self._process = None
 
     def start(self):
@@ -142,17 +148,9 @@ class VirtualPhone:
             *("--ro-bind", art_strings(), "/art", "--ro-bind", zram(), "/zram"),
             *("--symlink", "usr/lib", "/lib", "--symlink", "usr/lib64", "/lib64", "--symlink", "system/bin", "/bin"),
             *("--symlink", "data/media", "/sdcard"),
-            *(
-                "--proc",
-                "/proc",
-                "--dev",
-                "/dev",
-                "--dir",
-                "/tmp",
-                "--symlink",
-                "/data/vphone/cpu",
-                "/sys/devices/system/cpu",
-            ),
+            *("--proc", "/proc", "--dev", "/dev", "--dir", "/tmp"),
+            *(("--ro-bind", self._meminfo, "/proc/meminfo") if self._meminfo else ()),
+            *("--symlink", "/data/vphone/cpu", "/sys/devices/system/cpu"),
             *("--bind", self._dir / "data", "/data", "--bind", self._dir / "run", "/run"),
             *("--bind", self._dir / "var", "/var/tmp", "--bind", assets.converted(), "/data/dalvik-cache"),
             *(("--size", self._disk_mb * 10**6, "--tmpfs", "/data/local/tmp") if self._disk_mb else ()),

@@ -47,6 +47,7 @@ cases:
   model: {expected: @out.npz, baseline: {model: @old.onnx, runtime: {apk: @old.apk, litert: [@l.aar]}}}
   scored: {reference: @r.onnx, dataset: @samples, scorer: "@score.py:f"}
   speech: {values: {}, generate: {prompt_tokens: 1, new_tokens: 2, encoder: @e.onnx}}
+  gguf: {runtime: {llama_cpp: @llama}}
   no_paths: {model: "hf://org/repo/m.onnx", inputs: ~/in.npz, dataset: /d, scorer: top1, runtime: {python: python3}}
 """
 
