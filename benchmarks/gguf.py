@@ -121,10 +121,9 @@ def _quality(label: str, device: phonerack.OnDevice, keys: dict) -> Iterator[Fig
 
 def _beside_llama_bench(label: str, device: phonerack.OnDevice, keys: dict, bench) -> Iterator[Figure]:
     def by_hand() -> dict[str, float]:
-        usual, started = f"-t 1 -ub 16 -r {RUNS} -o jsonl", time.monotonic()
+        usual = f"-t 1 -ub 16 -r {RUNS} -o jsonl"
         tests = {"prompt_tokens_per_s": f"-p {TOKENS} -n 0", "tokens_per_s": f"-p 0 -n {TOKENS} -d {TOKENS}"}
-        rates = {metric: json.loads(bench(f"{usual} {flags}"))["avg_ts"] for metric, flags in tests.items()}
-        return rates | {"took_s": time.monotonic() - started}
+        return {metric: json.loads(bench(f"{usual} {flags}"))["avg_ts"] for metric, flags in tests.items()}
 
     def ours() -> dict[str, float]:
         return device.measure(smollm() / "Q8_0.gguf", **keys, launches=1, check_outputs=False).metrics
@@ -133,9 +132,8 @@ def _beside_llama_bench(label: str, device: phonerack.OnDevice, keys: dict, benc
     for metric in "prompt_tokens_per_s", "tokens_per_s":
         mine, theirs = (statistics.median(one[way][metric] for one in rounds) for way in (ours, by_hand))
         yield Figure(f"{label}, {metric} against {theirs:.3g}", mine / theirs, "times", at_most=1.03, at_least=0.97)
-    usual = keys | {"generate": {}, "launches": 5}
-    started, result = time.monotonic(), device.check(smollm() / "Q8_0.gguf", **usual)
+    started, result = time.monotonic(), device.check(smollm() / "Q8_0.gguf", **keys)
     took_s, started = time.monotonic() - started, time.monotonic()
     for _ in result.launches:
-        bench(f"-t 1 -ub 16 -r {RUNS} -p 128 -n 0"), bench(f"-t 1 -ub 16 -r {RUNS} -p 0 -n 32 -d 128")
+        by_hand()
     yield Figure(f"{label}, a warm test against its bare launches", took_s / (time.monotonic() - started), "times", 1.3)

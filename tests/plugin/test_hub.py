@@ -6,7 +6,7 @@ import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
-from tests import models
+from tests import llama, models
 
 COMMIT = "1" * 40
 
@@ -72,3 +72,12 @@ def test_a_sound_file_of_the_clients_shared_store_is_used_and_a_damaged_one_is_d
     with hub(files, downloads) as env:
         assert digest_of_model(env) == sound
     assert downloads == ["weights.bin"]
+
+
+def test_every_part_of_a_split_gguf_model_is_downloaded(project):
+    names = "m-00001-of-00002.gguf", "m-00002-of-00002.gguf"
+    files = {name: llama.write_model(project.dir / name, seed=seed).read_bytes() for seed, name in enumerate(names)}
+    with hub(files, downloads := []) as env:
+        env |= {"HF_HUB_CACHE": str(project.dir / "hf"), "HF_HOME": str(project.dir / "hf-home")}
+        run = project.phonerack("inspect", f"hf://acme/chat/{names[0]}", "--json", env=env)
+    assert (json.loads(run.stdout)["parts"], downloads) == (2, list(names))

@@ -195,3 +195,5 @@ filter.oninput = applyFilter;
 document.querySelectorAll("nav button").forEach((button) => (button.onclick = () => document.getElementById(button.dataset.to).focus()));
 let showing = showAddress();
 window.onhashchange = () => (showing = showing.then(showAddress));
+// A link to what is shown already changes no address.
+document.onclick = (event) => event.target.closest("a")?.hash === location.hash && nights.focus();
