@@ -1,6 +1,7 @@
 """Comparisons with a baseline, a merge base and a history, and the A/B behind them."""
 
 import json
+import re
 from dataclasses import replace
 
 import pytest
@@ -48,7 +49,7 @@ def test_a_slower_model_fails_after_four_pairs_in_turn(lab, compare):
     timed = [launch for launch in lab.phone.launches if launch.is_timed][1:]
     assert "".join("o" if one.model_bytes == OLD.SerializeToString() else "n" for one in timed) == "onno"
     assert len({json.dumps([one.request["warmup"], one.request["timed"]]) for one in timed}) == 1
-    assert "dense3 (MatMul) appeared" in result.message or "dense2 (MatMul) appeared" in result.message
+    assert re.search(r"operators: \d nodes appeared, at .* led by .*dense[23] \(MatMul\)", result.message)
 
 
 def test_a_faster_model_passes(compare):

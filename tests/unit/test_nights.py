@@ -80,6 +80,17 @@ def test_memory_is_gated_by_default_once_it_grows_by_five_megabytes_too(lab, pro
     assert word(run(lab, HEAD + "threads: 2", against=base)) == verdict
 
 
+def test_each_red_night_names_the_operators_that_the_first_one_found(lab, project):
+    night(lab, HEAD, accept=True)
+    project.write("m.onnx", RETRAINED)
+    first, *later = (night(lab).as_dict() for _ in range(3))
+    (line,) = (line for line in first["message"].splitlines() if "dense2 (MatMul) appeared" in line)
+    for record in later:
+        assert record["old_sides"] == []
+        assert f"on {record['reused_ab']['date']}, {line}" in record["message"].splitlines()
+        assert record["reused_ab"]["operators"] == first["old_sides"][0]["operators"]
+
+
 def test_accept_takes_one_change_in_its_pull_request_and_the_next_night_and_nothing_after_it(lab, project):
     night(lab, HEAD, accept=True)
     base = lab.commit()

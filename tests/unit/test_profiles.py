@@ -2,6 +2,7 @@
 
 import itertools
 import json
+from dataclasses import asdict
 
 import pytest
 from hypothesis import given
@@ -10,7 +11,7 @@ from hypothesis import strategies as st
 from phonerack.report.export import trace
 from phonerack.subjects.model.backends.onnxruntime.trace import read_trace
 from phonerack.subjects.model.backends.profile import Inference, NodeRun
-from phonerack.subjects.model.profile.check import slowest_text
+from phonerack.subjects.model.profile.check import changes_text, slowest_text
 from phonerack.subjects.model.profile.operators import operator_changes, summarise
 from tests.unit.test_provider_profiles import QNN
 
@@ -62,7 +63,38 @@ def test_a_node_that_left_its_provider_is_said_to_have_moved():
     old = profile(100, node("partition", 0, 90, "Nnapi"))
     new = profile(300, node("partition", 0, 90, "Nnapi"), node("selu", 100, 150), node("extra", 260, 10))
     changes = operator_changes(old, new, 0.1, 0.3, hidden={"selu"})
-    assert [(one.node, one.change) for one in changes] == [("selu", "moved"), ("extra", "appeared")]
+    assert [(one.node, one.change) for one in changes] == [("extra", "appeared"), ("selu", "moved")]
+
+
+def inferences(*times_ms):
+    """Each argument is one inference, as the time of each of its nodes."""
+    runs = [[NodeRun(name, "Conv", "cpu", time_ms) for name, time_ms in one.items()] for one in times_ms]
+    return summarise([Inference(sum(run.time_ms for run in nodes), nodes, []) for nodes in runs])
+
+
+def told(changes):
+    return changes_text([asdict(one) | {"phase": "inference"} for one in changes])
+
+
+def test_added_and_removed_nodes_are_named_first_and_an_unchanged_one_never_grew():
+    shared = {"conv1": 5, "conv2": 1, "conv3": 1}
+    old = inferences(shared | {"gone": 0.1, "fused": 0.1})
+    new = inferences(shared | {f"added{index}": 0.02 for index in range(28)})
+    changes = operator_changes(old, new, old.time_ms, 1.5 * new.time_ms, kept={"fused"})
+    assert told(changes) == (
+        "operators: 28 nodes appeared, at 0.84 ms in all, led by added0 (Conv), added1 (Conv), added2 (Conv);"
+        " gone (Conv) disappeared, saving 0.1 ms"
+    )
+
+
+@pytest.mark.parametrize(
+    ("times_ms", "has_grown"), [((8, 8.1, 7.9), True), ((5.5, 5.5, 5.5), False), ((8, 5, 11), False)]
+)
+def test_a_node_grew_only_if_that_is_beyond_the_noise_of_launches_and_of_inferences(times_ms, has_grown):
+    old = inferences({"conv1": 5, "conv2": 1})
+    new = inferences(*({"conv1": time_ms, "conv2": 1} for time_ms in times_ms))
+    text = told(operator_changes(old, new, old.time_ms, new.time_ms))
+    assert ("conv1 (Conv) grew from 5 to 8 ms" if has_grown else "no one operator stands out") in text
 
 
 @given(st.lists(st.tuples(st.sampled_from("abcd"), st.integers(0, 50), st.integers(1, 999)), min_size=1))

@@ -32,6 +32,10 @@ class RememberedAB:
     judged_metrics: list[str]
     """Those whose doubts count. An A/B that a release passed before there were doubts has none."""
     differences: dict[str, str]
+    explanation: Sequence[str] = ()
+    """The lines that said why it failed. An A/B that an earlier release stored has none."""
+    operators: Sequence[Json] = ()
+    """The nodes that changed."""
 
     def field(self, ab_key: str, settings: Json) -> Json:
         """Returns what a night's record needs, so that a later night finds this A/B.
@@ -47,6 +51,8 @@ class RememberedAB:
             "changed_outputs": self.outputs.names,
             "judged_metrics": self.judged_metrics,
             "differences": self.differences,
+            "explanation": list(self.explanation),
+            "operators": list(self.operators),
             "settings": settings,
         }
         return {"history_ab": {"key": ab_key, "at": self.date, "found": found, "checksum": digest(found)}}
@@ -95,7 +101,8 @@ class AcceptedSide:
             changes = [Change.read(record, thresholds, metric_of) for record in found["changes"]]
             outputs = OutputChanges({}, found["outputs"], found.get("changed_outputs", []))
             judged, differences = found.get("judged_metrics", []), found.get("differences", {})
-            return RememberedAB(remembered["at"], changes, outputs, judged, differences)
+            explanation, operators = found.get("explanation", []), found.get("operators", [])
+            return RememberedAB(remembered["at"], changes, outputs, judged, differences, explanation, operators)
         except (KeyError, TypeError, ValueError):  # it is damaged, so the A/B is made again
             return None
 

@@ -28,6 +28,7 @@ from phonerack.measure.voting import Voting
 from phonerack.spec.doubts import NEW_OUTPUTS, Warn
 from phonerack.spec.metrics import Metric
 from phonerack.spec.policy import OLD_SIDE_NAMES, Threshold
+from phonerack.support.json_type import Json
 from phonerack.verdict.accuracy import Estimate
 from phonerack.verdict.changes import Change
 from phonerack.verdict.evidence import CouldNotCheck, Finding, NotApplicable
@@ -51,6 +52,8 @@ class Comparison:
         """Nothing speaks against counting this night towards the accepted level."""
         self.has_lost_old_side = False
         """An old side was found, and did not run."""
+        self.ab_record: Json = {}
+        """The A/B's entry in `old_sides`. The checks add its explanation once all launches have been made."""
         self._in_job: ABInJob | None = None
         self.comparing = [check for check in checks if isinstance(check, ComparingCheck)]
         self._outputs = next((check for check in checks if isinstance(check, OutputsCheck)), None)
@@ -171,6 +174,7 @@ class Comparison:
         identity = {"source": self.source, "model": {"name": old.name, "sha256": old.sha256}}
         sides.record.update(ab.record() | identity, provider=old.provider or None, outputs=outputs.distances)
         self.draft.details.setdefault("old_sides", []).append(sides.record)
+        self.ab_record = sides.record
         for check in self.comparing:
             check.explain(sides, {change.metric.topic for change in changes if change.has_failed})
         return outputs

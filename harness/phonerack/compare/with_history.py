@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
@@ -33,7 +34,8 @@ _SEARCHED_NIGHTS = 30
 class WithHistory(Comparison):
     source = "history"
     accepted: AcceptedSide | None = None
-    _remembered: Json | None = None
+    _remembered: tuple[str, RememberedAB] | None = None
+    """The A/B's key, and the A/B."""
 
     def find(self, device_names: frozenset[str]) -> None:
         """`device_names` are those of all the lab's devices."""
@@ -62,7 +64,12 @@ class WithHistory(Comparison):
     @property
     def to_remember(self) -> Json:
         """What this night adds to its record in the history, so that later nights need not repeat its A/B."""
-        return self._remembered or {}
+        if self._remembered is None:
+            return {}
+        ab_key, ab = self._remembered
+        if "explanation" in self.ab_record:
+            ab = replace(ab, explanation=self.ab_record["explanation"], operators=self.ab_record.get("operators", ()))
+        return ab.field(ab_key, self._ab_settings())
 
     @property
     def launches_needed(self) -> int:
@@ -118,7 +125,7 @@ class WithHistory(Comparison):
                 self._judge_drift(side, main, {one.metric for one in remembered.changes if one.threshold})
         else:
             remembered = self._with_accepted_side(main, voting, side)
-        self._remembered = remembered.field(ab_key, self._ab_settings()) if remembered else None
+        self._remembered = (ab_key, remembered) if remembered else None
 
     def _judge_drift(self, side: AcceptedSide, main: Series, only: set[Metric] | None = None) -> list[Change]:
         """Returns tonight's changes from the level. Only one that has lasted fails, and only on a phone or a board."""
@@ -142,6 +149,9 @@ class WithHistory(Comparison):
         self.draft.compared_metrics |= set(remembered.judged_metrics)
         self.report(remembered.changes, remembered.differences)
         self.report_outputs(remembered.outputs)
+        self.draft.explanation += [f"on {remembered.date}, {line}" for line in remembered.explanation]
+        reused = {"source": self.source, "date": remembered.date, "operators": list(remembered.operators)}
+        self.draft.details["reused_ab"] = reused
 
     def _with_accepted_side(self, main: Series, voting: Voting, side: AcceptedSide) -> RememberedAB | None:
         self.require_metrics(main, self.thresholds(main))

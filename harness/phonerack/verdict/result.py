@@ -49,6 +49,7 @@ class Details(TypedDict, total=False):
     second_phone: Json
     kept_own_runtime: bool
     old_sides: list[Json]
+    reused_ab: Json
     differences: dict[str, dict[str, str]]
     changed_outputs: list[Warned]
     loosened: list[str]

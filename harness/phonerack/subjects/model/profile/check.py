@@ -21,7 +21,7 @@ from phonerack.subjects.model.launch.differences import MODEL, RUNTIME
 from phonerack.subjects.model.launch.launcher import ModelLauncher
 from phonerack.subjects.model.launch.plan import profile_plan
 from phonerack.subjects.model.launch.staged import StagedModel
-from phonerack.subjects.model.profile.operators import Profile, operator_changes, summarise
+from phonerack.subjects.model.profile.operators import CHANGES, Profile, operator_changes, summarise
 from phonerack.subjects.model.protocol.request import Session
 from phonerack.subjects.model.protocol.transcript import LaunchFailed, Transcript
 from phonerack.subjects.model.workloads.base import Workload
@@ -56,7 +56,8 @@ class ProfileCheck(ComparingCheck[ModelKeys, ModelLauncher]):
                 self._add_own(own, names_slowest=Topic.INFERENCE in broken)
                 for sides in self._slowdowns:
                     changes = sides.record["operators"] = _changes(sides, _profiles_of(sides.old), own)
-                    draft.explanation.append(f"against {sides.old_name}, {_changes_text(changes)}")
+                    lines = sides.record["explanation"] = [f"against {sides.old_name}, {changes_text(changes)}"]
+                    draft.explanation += lines
             except NoProfile as reason:
                 text = f"{main.leased.device.name} gave no operator profile: {reason}"
                 draft.warnings.append(Warn.NOT_SHOWN.of(text))
@@ -87,7 +88,7 @@ def _changes(sides: Sides[ModelLauncher], before: Profiles, after: Profiles) -> 
     phase = max(phases, key=lambda phase: _time_ms(new, phase) / _time_ms(old, phase))
     hidden = before.labels if old.launcher.staged.subject.provider != "cpu" else frozenset()
     times_ms = _time_ms(old, phase), _time_ms(new, phase)
-    found = operator_changes(before.phases[phase], after.phases[phase], *times_ms, hidden)
+    found = operator_changes(before.phases[phase], after.phases[phase], *times_ms, hidden, after.labels)
     return [asdict(change) | {"phase": phase} for change in found]
 
 
@@ -121,20 +122,30 @@ def _submission_notes(phases: dict[str, Profile]) -> list[str]:
     ]
 
 
-def _changes_text(records: list[Json]) -> str:
-    parts = []
-    for one in records[:_NAMED]:
-        old, new = number_text(one["old_ms"]), number_text(one["new_ms"])
-        words = {
-            "grew": f"grew from {old} to {new} ms",
-            "appeared": f"appeared, at {new} ms",
-            "moved": f"moved to the CPU, at {new} ms",
-        }
-        parts.append(f"{one['node']} ({one['op']}) {words[one['change']]}")
-    more = f"; and {len(records) - _NAMED} more" if len(records) > _NAMED else ""
-    if not parts:
+def changes_text(records: list[Json]) -> str:
+    """Each kind of change has its own place in the text, so that many of one kind never hide another."""
+    if not records:
         return "no one operator stands out: the time is spread over all"
-    return f"operators{_in(records[0]['phase'])}: {'; '.join(parts)}{more}"
+    parts = []
+    for change in CHANGES:
+        alike = [one for one in records if one["change"] == change]
+        names = [f"{one['node']} ({one['op']})" for one in alike]
+        if len(alike) > _NAMED:
+            parts.append(f"{len(alike)} nodes {_what_became_of(alike)} in all, led by {', '.join(names[:_NAMED])}")
+        else:
+            parts += [f"{name} {_what_became_of([one])}" for name, one in zip(names, alike, strict=True)]
+    return f"operators{_in(records[0]['phase'])}: {'; '.join(parts)}"
+
+
+def _what_became_of(alike: list[Json]) -> str:
+    old, new = (number_text(sum(one[side] for one in alike)) for side in ("old_ms", "new_ms"))
+    words = {
+        "appeared": f"appeared, at {new} ms",
+        "removed": f"disappeared, saving {old} ms",
+        "moved": f"moved to the CPU, at {new} ms",
+        "grew": f"grew from {old} to {new} ms",
+    }
+    return words[alike[0]["change"]]
 
 
 def _in(phase: str) -> str:

@@ -14,6 +14,10 @@ from phonerack.verdict.numbers import rounded_span
 _HAS_BODY = ("If", "Loop", "Scan", "SequenceMap", "IF", "WHILE", "CALL_ONCE")
 _MAX_SPANS = 100  # of one node, in the timeline
 _WORTH_NAMING = 0.1  # of all the time that was added
+_LEAST_GROWTH = 1.25  # an unchanged node's time can differ by nearly this factor between two launches
+_SCATTERS = 3
+CHANGES = ("appeared", "removed", "moved", "grew")
+"""What can become of a node, in the order in which it is told. `moved` means that it moved to the CPU."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,8 @@ class Operator:
     output_shapes: tuple[str, ...]
     spans_ms: list[tuple[float, float]]
     """The start and length of its calls in the inference of median length."""
+    scatter_ms: float
+    """How far its time typically is from `time_ms`, from one inference to the next."""
 
     def __str__(self) -> str:
         return f"{self.node} ({self.op or 'a kernel'} on {self.provider})"
@@ -78,6 +84,7 @@ def summarise(inferences: list[Inference]) -> Profile:
             first.input_shapes,
             first.output_shapes,
             [rounded_span(run.start_ms, run.time_ms, 4) for run in (first, *others)[:_MAX_SPANS]],
+            _scatter_ms([cost.get(key, 0) for cost in costs]),
         )
         for key, (first, *others) in calls.items()
     ]
@@ -88,6 +95,11 @@ def summarise(inferences: list[Inference]) -> Profile:
         round(statistics.median(inference.time_ms for inference in inferences), 6),
         round(max(statistics.median(outside_ms), 0), 6),
     )
+
+
+def _scatter_ms(times_ms: list[float]) -> float:
+    median_ms = statistics.median(times_ms)
+    return round(statistics.median(abs(time_ms - median_ms) for time_ms in times_ms), 6)
 
 
 def _placed(inference: Inference) -> list[NodeRun]:
@@ -134,16 +146,17 @@ class OperatorChange:
     op: str
     provider: str
     change: str
-    """`grew`, `appeared`, or `moved` if it moved to the CPU."""
+    """One of CHANGES."""
     old_ms: float
     new_ms: float
 
 
 def operator_changes(
-    old: Profile, new: Profile, old_ms: float, new_ms: float, hidden: Collection[str] = ()
+    old: Profile, new: Profile, old_ms: float, new_ms: float, hidden: Collection[str] = (), kept: Collection[str] = ()
 ) -> list[OperatorChange]:
-    """Returns the changes, largest first. `hidden` are old nodes that a provider may have fused out of its profile.
+    """Returns the changes in the order of CHANGES, with the largest of each kind first.
 
+    `hidden` are old nodes that a provider may have fused out of its profile, and `kept` are the new model's nodes.
     Two single launches differ in their overall speed, so each profile gives only the shares, of `old_ms` or `new_ms`.
     """
     old_scale, new_scale = old_ms / (old.time_ms or 1), new_ms / (new.time_ms or 1)
@@ -155,7 +168,25 @@ def operator_changes(
         change = "moved" if now.provider == "cpu" and was_elsewhere else "grew" if then else "appeared"
         times_ms = round(then.time_ms * old_scale if then else 0, 6), round(now.time_ms * new_scale, 6)
         changes.append(OperatorChange(now.node, now.op, now.provider, change, *times_ms))
-    changes.sort(key=lambda one: one.old_ms - one.new_ms)
+    after = {operator.node: operator for operator in new.operators}
+    changes += [
+        OperatorChange(then.node, then.op, then.provider, "removed", round(then.time_ms * old_scale, 6), 0)
+        for then in old.operators
+        if then.node not in after and then.node not in kept
+    ]
+    changes.sort(key=lambda one: (CHANGES.index(one.change), -abs(one.new_ms - one.old_ms)))
     least_ms = _WORTH_NAMING * sum(max(one.new_ms - one.old_ms, 0) for one in changes)
+
+    def has_grown(one: OperatorChange) -> bool:
+        noise_ms = _SCATTERS * (before[one.node].scatter_ms * old_scale + after[one.node].scatter_ms * new_scale)
+        return one.new_ms - one.old_ms > max(least_ms, noise_ms) and _stands_out(one, changes)
+
     # A node that is new or has moved can cost far more than its own time, in copies and lost fusions.
-    return [one for one in changes if one.change != "grew" or one.new_ms - one.old_ms > least_ms]
+    return [one for one in changes if one.change != "grew" or has_grown(one)]
+
+
+def _stands_out(node: OperatorChange, changes: list[OperatorChange]) -> bool:
+    """Whether it grew by more than the other nodes that both sides have, which show how the two launches differ."""
+    others = [one.new_ms / one.old_ms for one in changes if one is not node and one.change == "grew" and one.old_ms]
+    usual = statistics.median_low(others) if others else 1
+    return node.new_ms > node.old_ms * max(usual, 1) * _LEAST_GROWTH
