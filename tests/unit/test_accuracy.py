@@ -225,7 +225,7 @@ def test_changed_outputs_are_at_the_top_of_every_report_and_do_not_fail_against_
     result = lab.check("blind.onnx", inputs={"x": dataset()["x"][:8]}, baseline={"model": "right.onnx"}, **BY_SIZE)
     (changed,) = result.warnings
     assert (word(result), changed.startswith("against its baseline, output 'y' ")) == ("pass", True)
-    assert markdown.summary([result.as_dict()]).splitlines()[2].startswith("- changed outputs")
+    assert markdown.summary([result.as_dict()]).split("\n\n")[3].startswith("- changed outputs")  # under the gains
     assert sum(changed in line for line in terminal.summary([result.as_dict()], colour=False)) == 1
 
 

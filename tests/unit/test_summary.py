@@ -93,7 +93,7 @@ def test_a_large_green_run_is_short_and_keeps_the_tightest_limit():
     assert len(lines) < 40
     assert "c39 p4-cpu (worst of 5) latency_p90_ms pass 28.5 max 30 +5.3 % 0 of 10" in lines
     assert sum("max 30" in line for line in shown(records, is_verbose=True)) == 200
-    assert markdown.summary(records).count("max 30") == 200
+    assert markdown.summary(records).count("max 30") == 40
 
 
 def test_the_first_releases_results_show_old_and_new_values_in_about_100_columns():

@@ -1,11 +1,14 @@
-"""summary.md: a run as a pull-request comment. What needs attention comes first, and the rest is folded."""
+"""summary.md: a run as a pull-request comment. What was gained and lost comes first, and then what needs attention."""
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping, Sequence
 
+from phonerack.report.alike import said_alike, without_worst_element
+from phonerack.report.gains import HEADINGS, Gains, gains
+from phonerack.report.markdown_text import column_runs, escaped, fenced, folded, table_lines, wrapped
 from phonerack.report.notices import ProblemGroup, counts_text, notices, problems, waivers_first
+from phonerack.report.one_value import with_one_value, without_self_agreement
 from phonerack.report.results_file import Record
 from phonerack.report.serials import SerialHider, with_each_text
 from phonerack.report.standing import NEEDS_ATTENTION, short_names, standing, standing_message, was_rerun
@@ -16,58 +19,49 @@ from phonerack.verdict.evidence import WORST_FIRST
 
 MAX_BYTES = 60_000  # GitHub refuses a comment of over 65,536 characters
 _MAX_PLACES, _MAX_MESSAGE_CHARACTERS = 10, 1200
+_MOST_UNMERGED_ROWS, _MOST_LEADING = 6, 2
 
 
-def escaped(text: str) -> str:
-    """Makes text safe in a table cell. A zero-width space keeps a name from becoming a mention or a link."""
-    one_line = " ".join(printable(text).split()).replace("@", "@\u200b").replace("#", "#\u200b")
-    return re.sub(r"[\\`*_\[\]<>|&~$!]", r"\\\g<0>", one_line)
-
-
-def _fenced(text: str) -> str:
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-    return f"{fence}text\n{printable(text)}\n{fence}"
-
-
-def _heading(label: str) -> str:
-    """Capitalises a label that begins with a word, and leaves one such as `p50 ms` or `frame_ms` as it is."""
-    return escaped(label[0].upper() + label[1:] if label.partition(" ")[0].isalpha() else label)
-
-
-def _table(table: Table, room: int) -> tuple[str, int]:
-    """Returns as much of a table as fits, and how many rows were left out."""
-    headers = map(_heading, (*table.left, *table.figures))
-    lines = [
-        f"**{table.title}**\n",
-        f"| {' | '.join(headers)} |",
-        "|" + "---|" * len(table.left) + "--:|" * len(table.figures),
-    ]
-    for shown, row in enumerate(table.rows):
-        line = f"| {' | '.join(map(escaped, (*table.left_cells(row), *row.figures)))} |"
+def _table(table: Table, columns: slice, room: int) -> str:
+    """Returns as many of a table's rows as fit, with these of its figures."""
+    headings = (*table.left, *table.figures[columns])
+    rows = [(*table.left_cells(row), *row.figures[columns]) for row in table.rows]
+    headers, rule, *lines = table_lines(headings, rows, range(len(table.left), len(headings)))
+    text = f"**{table.title}**\n\n{headers}\n{rule}"
+    for shown, line in enumerate(lines):
         if (room := room - _size(line) - 1) < 0:
-            return "\n".join(lines), len(table.rows) - shown
-        lines.append(line)
-    return "\n".join(lines), 0
+            return "\n".join([text, *lines[:shown], f"\n{len(lines) - shown} more are in report.html."])
+    return "\n".join([text, *lines])
 
 
-def _tables(found: list[Table], room: int) -> list[str]:
-    """Renders the tables. Each has an equal share of the room, and what it leaves goes to those after it."""
+def _tables(records: list[Record], names: dict[str, str], room: int) -> list[str]:
+    """Renders the limits and the results. Each table has an equal share of the room, and leaves the rest to others."""
+    whole = tables(records, names, with_comparisons=False)
+    short = [merged(table, with_problems=True) if len(table.rows) > _MOST_UNMERGED_ROWS else table for table in whole]
+    found = [(one, columns) for one in short for columns in column_runs(one.figures, [row.figures for row in one.rows])]
     parts: list[str] = []
-    for index, table in enumerate(found):
-        share = (room - sum(map(_size, parts))) // (len(found) - index)
-        text, rows_left_out = _table(table, share)
-        if rows_left_out:
-            text, rows_left_out = _table(merged(table), share)
-        parts.append(f"{text}\n\n{rows_left_out} more are in results.jsonl." if rows_left_out else text)
+    for index, (table, columns) in enumerate(found):
+        parts.append(_table(table, columns, (room - sum(map(_size, parts))) // (len(found) - index)))
     return parts
+
+
+def _gains(one: Gains) -> str:
+    title = wrapped(f"**{escaped(one.test[:200])}: gained and lost against {one.old_side}**")
+    return "\n".join([f"{title}\n", *table_lines(HEADINGS, one.cells(), figures=range(2, 5))])
+
+
+def _leading_and_later(found: list[Gains]) -> tuple[list[str], list[str]]:
+    """Of many comparisons, only the first few that show a difference lead. The others are folded."""
+    if len(found) <= _MOST_LEADING:
+        return list(map(_gains, found)), []
+    leading = [one for one in found[:_MOST_LEADING] if one.has_news]
+    later = list(map(_gains, found[len(leading) :]))
+    title = f"Other comparisons ({len(later)})" if leading else f"Comparisons that show no difference ({len(later)})"
+    return list(map(_gains, leading)), [folded(title, _fitting(later, MAX_BYTES // 8, "\n\n"))]
 
 
 def _size(text: str) -> int:
     return len(text.encode(errors="replace"))
-
-
-def _folded(title: str, body: str) -> str:
-    return f"<details><summary>{title}</summary>\n\n{body}\n\n</details>"
 
 
 def _fitting(items: list[str], room: int, separator: str = "\n") -> str:
@@ -78,14 +72,18 @@ def _fitting(items: list[str], room: int, separator: str = "\n") -> str:
 
 
 def _bullets(lines: list[str], room: int) -> str:
-    return _fitting([f"- {escaped(line[:_MAX_MESSAGE_CHARACTERS])}" for line in lines], room)
+    return _fitting([wrapped(escaped(line[:_MAX_MESSAGE_CHARACTERS]), "- ") for line in lines], room)
 
 
 def _problem(problem: ProblemGroup) -> str:
-    lines = [f"- **{escaped(problem.heading)}.** {escaped(problem.reason)}".rstrip()]
-    return "\n".join([*lines, *(f"  - In {escaped(place)}" for place in problem.places[:_MAX_PLACES])]) + (
-        "\n  - In more tests, which report.html lists" if len(problem.places) > _MAX_PLACES else ""
-    )
+    """The advice begins a line, so that what it says to add is not broken in two."""
+    lines = [wrapped(f"**{escaped(problem.heading)}.** {escaped(problem.reason)}", "- ")]
+    if problem.advice:
+        lines.append(wrapped(escaped(problem.advice), "  "))
+    lines += [wrapped(f"In {escaped(place)}", "  - ") for place in problem.places[:_MAX_PLACES]]
+    if len(problem.places) > _MAX_PLACES:
+        lines.append("  - In more tests, which report.html lists")
+    return "\n".join(lines)
 
 
 def _messages(records: list[Record]) -> list[str]:
@@ -93,7 +91,7 @@ def _messages(records: list[Record]) -> list[str]:
     for record in filter(standing_message, records):
         by_message.setdefault(printable(standing_message(record))[:_MAX_MESSAGE_CHARACTERS], []).append(record["id"])
     return [
-        f"**{escaped(first[:200])}**{f' and {len(others)} more' if others else ''}\n\n{_fenced(message)}"
+        wrapped(f"**{escaped(first[:200])}**{f' and {len(others)} more' if others else ''}") + f"\n\n{fenced(message)}"
         for message, (first, *others) in by_message.items()
     ]
 
@@ -106,7 +104,9 @@ def summary(
 ) -> str:
     """Returns summary.md. `names_by_serial` has the phones that a message may name, though no result is theirs."""
     hider = SerialHider(records, names_by_serial or {})
-    records, run_remarks = with_each_text([records, list(run_remarks)], hider.hidden)
+    shown = [without_self_agreement(with_one_value(record)) for record in records]
+    shown, run_remarks = with_each_text([shown, run_remarks], lambda text: without_worst_element(hider.hidden(text)))
+    records = said_alike(sorted(shown, key=lambda record: record["id"]))
     counted = [record for record in records if not was_rerun(record)]
     ordered = sorted(counted, key=lambda record: (WORST_FIRST.index(standing(record)), record["id"]))
     names = short_names(ordered)
@@ -115,18 +115,21 @@ def summary(
     if waivers:
         parts.append(_bullets(waivers, MAX_BYTES // 12))
     if caveat:
-        parts.append(f"**{caveat}**")
+        parts.append(wrapped(f"**{caveat}**"))
+    leading, later = _leading_and_later(gains(ordered, names))
+    parts += [_fitting(leading, MAX_BYTES // 8, "\n\n")] if leading else []
     if found := problems(ordered):
         parts.append(_fitting([_problem(problem) for problem in found], MAX_BYTES // 8))
     if lines:
         parts.append(_bullets(lines, MAX_BYTES // (12 if waivers else 6)))
     attention = [record for record in ordered if standing(record) in NEEDS_ATTENTION]
-    parts += _tables(tables(attention, names), MAX_BYTES // 5)
+    parts += _tables(attention, names, MAX_BYTES // 8)
     if messages := _messages(attention):
-        parts.append(_folded("Full messages", _fitting(messages, MAX_BYTES // 4, "\n\n")))
+        parts.append(folded("Full messages", _fitting(messages, MAX_BYTES // 6, "\n\n")))
     remarks = notes(records, with_close_calls=False)
-    last = [_folded(f"Notes ({len(remarks)})", _bullets(remarks, MAX_BYTES // 10))] if remarks else []
+    if remarks:
+        later.append(folded(f"Notes ({len(remarks)})", _bullets(remarks, MAX_BYTES // 10)))
     if passed := [record for record in ordered if standing(record) == "pass"]:
-        body = "\n\n".join(_tables(tables(passed, names), MAX_BYTES - sum(map(_size, parts + last))))
-        parts.append(_folded(f"{len(passed)} passed", body) if attention or len(passed) > 10 else body)
-    return "\n\n".join(parts + last) + "\n"
+        body = "\n\n".join(_tables(passed, names, MAX_BYTES - sum(map(_size, parts + later))))
+        parts.append(folded(f"{len(passed)} passed", body) if attention or len(passed) > 10 else body)
+    return "\n\n".join(parts + later) + "\n"

@@ -101,6 +101,8 @@ class ProblemGroup:
     heading: str
     """Its verdict, and whose fault it is."""
     reason: str
+    advice: str
+    """The lines that would let the tests go on, in a sentence. It may be empty."""
     places: list[str]
     """Lines such as `kws on a15-cpu, pixel8-cpu`."""
 
@@ -113,12 +115,12 @@ def counts_text(records: list[Record]) -> str:
 def problems(records: list[Record]) -> list[ProblemGroup]:
     """Returns the run's problems, with the worst first, and expected failures last."""
     names = short_names(records)
-    found: dict[tuple[str, str, str], dict[str, list[str]]] = {}
+    found: dict[tuple[str, str, str, str], dict[str, list[str]]] = {}
     for record in sorted(records, key=_order):
         if standing(record) in NEEDS_ATTENTION:
             fault = whose_fault(record)
             heading = standing_text(record) + (f". At fault: {fault}" if fault else "")
-            tests = found.setdefault((standing(record), heading, _reason(record)), {})
+            tests = found.setdefault((standing(record), heading, _reason(record), _advice(record)), {})
             tests.setdefault(names[record["id"]], []).append(device_label(record))
     return [ProblemGroup(*key, _places(tests)) for key, tests in found.items()]
 
@@ -146,8 +148,12 @@ def _reason(record: Record) -> str:
     else:
         line = standing_message(record).partition("\n")[0].removeprefix(f"{record['device']}: ")
         reason = line if len(line) <= _MOST_REASON_CHARACTERS else f"{line[:_MOST_REASON_CHARACTERS]}..."
+    return f"{reason.rstrip('.')}." if _advice(record) else reason
+
+
+def _advice(record: Record) -> str:
     lines = " or ".join(f"'{line}'" for line in record.get("lines_to_add", ()))
-    return f"{reason.rstrip('.')}. If that is intended, add {lines}" if lines else reason
+    return f"If that is intended, add {lines}" if lines else ""
 
 
 def _broken_bounds(record: Record) -> list[str]:

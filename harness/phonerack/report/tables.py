@@ -6,13 +6,19 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+from phonerack.report.one_value import old_text
 from phonerack.report.results_file import Record
 from phonerack.report.standing import device_label, standing, standing_text
-from phonerack.spec.metrics import METRICS, Metric, Sampling, Topic, metrics_of
+from phonerack.spec.metrics import ACCURACY, DIVERGENCE, METRICS, Metric, Sampling, Topic, metrics_of
 from phonerack.spec.policy import OLD_SIDE_NAMES
 from phonerack.verdict.evidence import WORST_FIRST
 from phonerack.verdict.numbers import beside, change_text, number_text, plus_minus
 from phonerack.verdict.regression import worsening
+
+GAINED, LOST = "gained", "lost"
+_NO_CHANGE = 1e-6
+_ALWAYS_COMPARED = "latency_p50_ms", "peak_memory_mb", "model_size_mb", ACCURACY, DIVERGENCE
+"""Time, memory, size and accuracy. Their changes are shown whether or not anything gates them."""
 
 
 @dataclass(frozen=True)
@@ -27,6 +33,8 @@ class TableRow:
     margin: tuple[float, float]
     """Lower is closer to failing. The second part orders rows that nothing judged, with the worst value first."""
     bound: str = ""
+    effect: str = ""
+    """For a comparison: `gained`, `lost`, `same`, or `unclear` if noise could explain the change."""
 
     @property
     def is_problem(self) -> bool:
@@ -50,19 +58,31 @@ class Table:
         return (row.test, row.device, row.label, row.verdict or "-")[: len(self.left)]
 
 
-def tables(records: list[Record], names: dict[str, str]) -> list[Table]:
+def tables(records: list[Record], names: dict[str, str], with_comparisons: bool = True) -> list[Table]:
     """Returns the tables that have rows, each with its problems first."""
-    measured = [(names[one["id"]], one) for one in records if one["verdict"] != "skip"]
-    measured.sort(key=lambda pair: (pair[0], device_label(pair[1])))
+    measured = _measured(records, names)
     limits = [row for name, record in measured for row in _metric_rows(name, record)]
     found = [Table("Limits and requested metrics", "metric", ("value", "limit", "headroom", "launches over"), limits)]
-    for source, old_side in OLD_SIDE_NAMES.items():
-        rows = [row for name, record in measured for row in _comparison_rows(name, record, source)]
-        found.append(Table(f"Compared with {old_side}", "metric", ("old", "new", "change", "could miss"), rows))
+    if with_comparisons:
+        found += comparison_tables(records, names).values()
     columns = result_columns(records)
     results = [_result_row(name, record, columns) for name, record in measured]
     found.append(Table("Results", "verdict", tuple(metric.label for metric in columns), results))
     return [replace(table, rows=sorted(table.rows, key=_problems_first)) for table in found if table.rows]
+
+
+def comparison_tables(records: list[Record], names: dict[str, str]) -> dict[str, Table]:
+    """Returns a table for each old side, by what messages call that."""
+    measured, found = _measured(records, names), {}
+    for source, old_side in OLD_SIDE_NAMES.items():
+        rows = [row for name, record in measured for row in _comparison_rows(name, record, source)]
+        found[old_side] = Table(f"Compared with {old_side}", "metric", ("old", "new", "change", "could miss"), rows)
+    return found
+
+
+def _measured(records: list[Record], names: dict[str, str]) -> list[tuple[str, Record]]:
+    measured = [(names[one["id"]], one) for one in records if one["verdict"] != "skip"]
+    return sorted(measured, key=lambda pair: (pair[0], device_label(pair[1])))
 
 
 def result_columns(records: list[Record]) -> list[Metric]:
@@ -83,13 +103,18 @@ def shortened(table: Table, most_rows: int) -> tuple[Table, int]:
     return replace(table, rows=[row for row in table.rows if row.is_problem] + kept), len(calm) - len(kept)
 
 
-def merged(table: Table) -> Table:
-    """Returns the table with one row, the worst, for all the devices on which a test had no problem."""
-    alike: dict[tuple[str, str, str, str], list[TableRow]] = {}
+def merged(table: Table, with_problems: bool = False) -> Table:
+    """Returns the table with one row, the worst, for all the devices on which a test had the same verdict.
+
+    Unless `with_problems`, each problem keeps its own row.
+    """
+    apart, alike = [], dict[tuple[str, str, str, str], list[TableRow]]()
     for row in table.rows:
-        if not row.is_problem:
+        if row.is_problem and not with_problems:
+            apart.append(row)
+        else:
             alike.setdefault((row.test, row.label, row.bound, row.verdict), []).append(row)
-    return replace(table, rows=[*(row for row in table.rows if row.is_problem), *map(_worst_of, alike.values())])
+    return replace(table, rows=[*apart, *map(_worst_of, alike.values())])
 
 
 def _worst_of(rows: list[TableRow]) -> TableRow:
@@ -148,14 +173,12 @@ def headroom_of(metric: Metric | None, value: float, limit: float, is_minimum: b
         sign = "+" if high > low else ""
         return f"{sign}{number_text(high - low)} {unit or ''}".rstrip(), (high - low) / (abs(limit) or 1)
     share = high / low - 1
-    if share >= 9:
-        return f"{number_text(high / low)}x", share
     return f"{100 * share:+.{1 if abs(share) < 0.1 else 0}f} %", share
 
 
 def _comparison_rows(name: str, record: Record, source: str) -> Iterator[TableRow]:
     table = metrics_of([record])
-    asked = {"latency_p50_ms", *_requested(record), *(limit["metric"] for limit in record.get("limits", ()))}
+    asked = {*_ALWAYS_COMPARED, *_requested(record), *(limit["metric"] for limit in record.get("limits", ()))}
     for one in record.get("comparisons", ()):
         if one["source"] != source or not (one["verdict"] or one["metric"] in asked):
             continue
@@ -164,10 +187,26 @@ def _comparison_rows(name: str, record: Record, source: str) -> Iterator[TableRo
             could_miss = "-"
         else:
             could_miss = "any" if missable is None else f"{missable:.1f} {one.get('unit', '%')}"
-        change_cell = change_text(change, one["interval_percent"], one.get("unit"))
-        figures = (number_text(one["old"]), number_text(one["new"]), change_cell, could_miss)
+        figures = (old_text(one), number_text(one["new"]), dated_change(one), could_miss)
         metric = table.get(one["metric"])
         worse = worsening(change, metric.higher_is_better, bool(metric.difference_unit)) if metric else change
         margin = (0 if one["verdict"] else math.inf, -worse)
+        effect = _effect(one, worse, is_exact=metric is not None and metric.is_exact)
         label = " against ".join(filter(None, (one["metric"], one.get("old_provider"))))
-        yield TableRow(name, device_label(record), label, figures, one["verdict"] or "", margin)
+        yield TableRow(name, device_label(record), label, figures, one["verdict"] or "", margin, effect=effect)
+
+
+def dated_change(comparison: Record) -> str:
+    """The change, with the date of its A/B if an earlier night made that."""
+    text = change_text(comparison["change_percent"], comparison.get("interval_percent"), comparison.get("unit"))
+    return f"{text} on {comparison['measured_on']}" if "measured_on" in comparison else text
+
+
+def _effect(comparison: Record, worse: float, is_exact: bool) -> str:
+    interval = comparison["interval_percent"]
+    is_clear = interval[0] * interval[1] > 0 if interval else is_exact
+    if abs(worse) < _NO_CHANGE and (is_exact or interval is None or not any(interval)):
+        return "same"
+    if not is_clear and comparison["verdict"] != "fail":
+        return "unclear"
+    return LOST if worse > 0 else GAINED

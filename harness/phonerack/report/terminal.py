@@ -10,13 +10,14 @@ from itertools import starmap
 from rich.cells import cell_len
 
 from phonerack.report.notices import ProblemGroup, counts_text, notices, problems, slow_phones, some, waivers_first
+from phonerack.report.one_value import with_one_value, without_self_agreement
 from phonerack.report.results_file import Record
 from phonerack.report.standing import short_name, short_names, verdict_text, was_rerun
-from phonerack.report.tables import Table, shortened, tables
+from phonerack.report.tables import Table, dated_change, shortened, tables
 from phonerack.spec.metrics import METRICS
 from phonerack.support.printable import printable
 from phonerack.verdict.evidence import WORST_FIRST
-from phonerack.verdict.numbers import change_text, number_text
+from phonerack.verdict.numbers import number_text
 
 _WIDTH, _MOST_PASSING_ROWS = 100, 12
 _COLOURS = {"pass": 32, "fail": 31, "error": 31, "inconclusive": 33}
@@ -53,7 +54,7 @@ def change_cell(record: Record) -> str:
     worst = _main_comparison(record)
     if worst is None:
         return "-"
-    change = change_text(worst["change_percent"], worst["interval_percent"], worst.get("unit"))
+    change = dated_change(worst)
     return change if worst["metric"] == "latency_p50_ms" else f"{change} {worst['metric']}"
 
 
@@ -73,7 +74,8 @@ def _main_comparison(record: Record) -> Record | None:
 
 def summary(records: list[Record], colour: bool, is_verbose: bool = False) -> list[str]:
     """Returns the lines that end a run. Unless `is_verbose`, a long table shows only some of its passing rows."""
-    ordered = sorted(records, key=lambda record: (record["id"].partition("[")[0], record["device"]))
+    shown = (without_self_agreement(with_one_value(record)) for record in records)
+    ordered = sorted(shown, key=lambda record: (record["id"].partition("[")[0], record["device"]))
     counted = [record for record in ordered if not was_rerun(record)]
     blocks = [[counts_text(counted)] if counted else []]
     waivers, others = waivers_first([printable(line) for line in notices(ordered)])
@@ -90,7 +92,7 @@ def _problem_lines(problem: ProblemGroup, colour: bool) -> list[str]:
     wrapper = textwrap.TextWrapper(
         _WIDTH, initial_indent="  ", subsequent_indent="    ", break_long_words=False, break_on_hyphens=False
     )
-    texts = (problem.reason, *(f"in {place}" for place in problem.places))
+    texts = (problem.reason, problem.advice, *(f"in {place}" for place in problem.places))
     return [heading, *(printable(line) for text in texts for line in wrapper.wrap(text))]
 
 
@@ -99,7 +101,7 @@ def _table_lines(whole: Table, colour: bool, is_verbose: bool) -> list[str]:
     rows = [[*table.left_cells(row), *row.figures] for row in table.rows]
     lines = [f"{table.title}:", *render_table(table.left, table.figures, rows, colour).splitlines()]
     if left_out:
-        lines.append(f"and {left_out} more without a problem. Run with -v, or read summary.md, to see them.")
+        lines.append(f"and {left_out} more without a problem. Run with -v, or read report.html, to see them.")
     return lines
 
 
