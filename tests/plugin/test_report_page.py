@@ -3,6 +3,7 @@
 import json
 import re
 import statistics
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -11,12 +12,16 @@ from playwright.sync_api import expect
 
 import tests.toy_kind  # noqa: F401 - it registers itself
 from phonerack.cli import main
+from phonerack.devices.state import Thermal
 from tests import models
 from tests.browser import chromium, opened
 from tests.classifiers import classifier, dataset
 from tests.decoders import decoder
+from tests.project import verdict_of
 from tests.scripted import faults
+from tests.scripted.device import RESTED
 from tests.scripted.faults import on_launch
+from tests.unit.test_comment import on_eight_phones
 
 HOSTILE = "<script>alert(1)<%{x}<img src=x onerror=alert(2)>"
 RELEASE = Path(__file__).parents[1] / "golden/release-0.1"
@@ -268,7 +273,7 @@ def test_a_comparison_shows_both_values_and_what_it_could_miss(lab, project, sho
     (compared,) = (one for one in record["comparisons"] if one["metric"] == "latency_p50_ms")
     (row,) = (row for row in cells(page, "compared") if row[0] == "latency_p50_ms")
     assert [float(text) for text in row[3:5]] == pytest.approx([compared["old"], compared["new"]], rel=0.005)
-    assert row[-1] == cells(page, "all")[0][-1] == f"{compared['could_miss_percent']:.1f} %"
+    assert row[-1] == cells(page, "all")[0][6] == f"{compared['could_miss_percent']:.1f} %"
 
 
 def test_a_decoder_shows_its_tokens_its_votes_and_both_phases(lab, project, show):
@@ -330,6 +335,8 @@ def test_paced_calls_the_models_alongside_and_memory_are_drawn(lab, project, sho
     assert float(paced[3]) == pytest.approx(result.as_dict()["alongside"][1]["metrics"]["latency_p50_ms"], rel=0.01)
     memory_mb = [value for value in heights(page, "sustained")["resident memory"] if value]
     assert len(memory_mb) == 11
+    assert "peak_memory_mb are of the short timed launches" in page.inner_text("#sustained")
+    assert "late_percent also counts the dropped calls" in page.inner_text("#deadlines")
     assert memory_mb[-1] - memory_mb[5] == pytest.approx(result.memory_growth_mb)
     assert page.locator("img").count() == 0
 
@@ -344,9 +351,107 @@ def test_a_result_that_is_no_models_shows_its_own_metrics_and_no_empty_chart(lab
     charts = page.locator("#result .charts > div").evaluate_all("charts => charts.map((chart) => chart.id)")
     assert charts == ["votes-frame_ms", "comparisons"]
     headings = page.locator("#all th").all_inner_texts()
-    assert headings == ["Test", "Subject", "Device", "Verdict", "frame_ms", "frames_per_s", "Change", "Could miss"]
+    assert headings == ["Test", "Subject", "Device", "Verdict", "Change", "Could miss", "frame_ms", "frames_per_s"]
     assert not re.search("None|null|undefined|NaN|latency", page.inner_text("body"))
 
     beside_a_model = show([result.as_dict(), lab.check().as_dict()])
     assert "frame_ms 10 · pass" in beside_a_model.inner_text("#grid")
     assert not re.search("None|null|undefined|NaN", beside_a_model.inner_text("body"))
+
+
+def test_the_second_red_night_names_the_operators_and_dates_the_ab_that_it_reuses(lab, project, show):
+    lab.new_run(history="history", accept=True)
+    lab.check()
+    project.write("m.onnx", models.layers(3, 16))
+    pages = []
+    for slowdown in 1, 3:
+        lab.new_run(history="history")
+        lab.phone.slowdown = slowdown
+        record = lab.check().as_dict()
+        pages.append(show([record]))
+    first, second = pages
+    date, p50_ms = record["reused_ab"]["date"], record["metrics"]["latency_p50_ms"]
+    assert [row[:-1] for row in cells(second, "changes")] == [row[:-1] for row in cells(first, "changes")]
+    assert {row[-1] for row in cells(second, "changes")} == {f"history, on {date}"}
+    assert all("dense2 (MatMul) appeared" in page.inner_text(".words") for page in pages)
+    assert date not in first.inner_text("#compared")
+    _, _, _, old, new, change, *_ = cells(second, "compared")[0]
+    assert change.endswith(f" on {date}")
+    assert float(new) == pytest.approx(p50_ms, rel=0.005)
+    assert float(new) / float(old) == pytest.approx(1 + float(change.split()[0]) / 100, rel=0.01)
+    assert f"{old} to {new}, threshold" in second.inner_text(".words")
+    assert heights(second, "trend-0")["latency_p50_ms"][-1] == p50_ms
+
+
+def test_temperature_charge_and_power_are_drawn_as_they_change_over_the_run(lab, show):
+    records, began = [], datetime.now(UTC)
+    for step, load_mw in enumerate((1000, 2000, 3000)):
+        battery = replace(RESTED.battery, level_percent=80 - step, temperature_c=28 + step)
+        state = replace(RESTED, battery=battery, thermal=Thermal(0, 30 + 2 * step))
+        lab.phone.state_at, lab.phone.gauge.load_mw = lambda now_s, state=state: state, load_mw
+        records.append(lab.check(test=f"step{step}", energy=True, launches=1).as_dict())
+        for launch in records[-1]["launches"]:
+            launch["ended"] = (began + timedelta(minutes=step)).isoformat()
+    page = show(records[::-1])
+    panels = [list(dict.fromkeys(trace["y"])) for trace in plot(page, "readings").evaluate("plot => plot.data")]
+    assert panels[:3] == [[28, 29, 30], [30, 32, 34], [80, 79, 78]]
+    assert panels[3] == pytest.approx([1000, 2000, 3000], rel=0.05)
+    assert page.locator("#readings .scatterlayer .trace").count() == 4
+
+
+def test_a_programs_samples_are_drawn_for_the_metric_that_failed_and_for_the_one_that_is_chosen(host, show):
+    script = "for ms in 9 10 30; do echo parse $ms; echo render 1$ms; done"
+    read = {"parse_ms": r"parse (\d+)", "render_ms": r"render (\d+)"}
+    result = verdict_of(host.check, command=["sh", "-c", script], read=read, launches=2, max={"render_ms": 50})
+    page = show([result.as_dict()])
+    assert heights(page, "samples-chart") == {"render_ms": [19, 110, 130] * 2}
+    page.select_option("#samples select", "parse_ms")
+    assert heights(page, "samples-chart") == {"parse_ms": [9, 10, 30] * 2}
+    assert series(page, "samples-chart")["parse_ms"]["x"] == [1, 1, 1, 2, 2, 2]
+
+
+def hidden_px(page, selector):
+    """How much of a box's content lies beyond its right edge and its lower one."""
+    return page.locator(selector).evaluate(
+        "box => [box.scrollWidth - box.clientWidth, box.scrollHeight - box.clientHeight]"
+    )
+
+
+def test_eight_phones_hide_nothing_of_the_grid_and_neither_accuracy_nor_the_change(project, show):
+    records = on_eight_phones(project, is_quantised=True)
+    page = show([record | {"id": f"models/text/sentence_encoders/{record['id']}"} for record in records])
+    for heading in "Change", "accuracy %":
+        box = page.locator("#all th", has_text=heading).bounding_box()
+        assert box["x"] + box["width"] <= 1280 - 36, heading
+    assert "agree" not in page.inner_text("#all")
+    assert hidden_px(page, "#grid .scrolls") == [0, 0]
+    page.set_viewport_size({"width": 375, "height": 667})
+    page.wait_for_function("() => document.documentElement.scrollWidth <= 375")
+    assert hidden_px(page, "#grid .scrolls") == [0, 0]
+
+
+def test_numbers_in_names_sort_as_numbers(lab, project, show):
+    project.write("m.onnx", classifier(blind_to=[3]))
+    project.write("old.onnx", classifier())
+    project.write("eval.npz", dataset())
+    page = show([lab.check(dataset="eval.npz", reference="old.onnx").as_dict()])
+    page.click("#samples-reference th:has-text('Sample') button")
+    assert [row[0] for row in cells(page, "samples-reference")] == [f"sample {at}" for at in range(3, 200, 20)]
+
+
+def test_the_first_tab_stop_leads_to_the_results_and_its_ring_shows_in_the_dark(lab, show):
+    page = show([lab.check(**TOO_SLOW).as_dict()])
+    page.emulate_media(color_scheme="dark")
+    page.keyboard.press("Tab")
+    expect(page.locator(":focus")).to_have_css("outline-style", "solid")
+    expect(page.locator(":focus")).to_have_css("outline-color", "rgb(138, 180, 255)")
+    for key in "Enter", "Tab":
+        page.keyboard.press(key)
+    expect(page.locator("#all input")).to_be_focused()
+    expect(page.locator("#all input")).to_be_in_viewport()
+
+    page.get_by_text("Skip the charts").focus()
+    for key in "Enter", "Tab":
+        page.keyboard.press(key)
+    assert page.locator(".charts :focus").count() == 0
+    assert page.locator("#result :focus").count() == 1

@@ -115,10 +115,10 @@ def test_the_python_runner_collects_garbage_before_it_reads_once_in_each_step():
     assert ([reading["runs"] for reading in memory.readings], garbage()) == ([2, 4], None)
 
 
-def test_thinning_the_calls_of_a_chart_keeps_the_one_that_was_late():
-    count = 3 * MAX_DRAWN_CALLS
+def test_thinning_the_calls_of_a_chart_keeps_every_one_that_was_late():
+    count = 3 * MAX_DRAWN_CALLS + 3
     launch = {"lags_ns": [0] * count, "latencies_ns": [10**6] * count}
-    launch["latencies_ns"][1000] = 25 * 10**6
+    launch["latencies_ns"][999:1002] = [25 * 10**6] * 3
     (entry,) = paced_calls({"period_ms": 10, "launches": [launch, launch | {"left_out": "it was throttled"}]})
-    assert (entry["made"], len(entry["calls"])) == (count, MAX_DRAWN_CALLS)
-    assert [call for call in entry["calls"] if call[-1]] == [[1001, 0, 25, 2]]
+    assert (entry["made"], len(entry["calls"])) == (count, MAX_DRAWN_CALLS + 3)
+    assert [call for call in entry["calls"] if call[-1]] == [[number, 0, 25, 2] for number in (1000, 1001, 1002)]

@@ -17,7 +17,7 @@ from phonerack.errors import Unavailable
 from phonerack.report.grid import Row, grid
 from phonerack.report.standing import NEEDS_ATTENTION
 from phonerack.report.views import View
-from phonerack.spec.metrics import METRICS, Metric
+from phonerack.spec.metrics import METRICS, Metric, Topic
 from phonerack.spec.policy import OLD_SIDE_NAMES
 from phonerack.verdict.evidence import WORST_FIRST
 from phonerack.verdict.numbers import number_text
@@ -83,7 +83,9 @@ def _links(views: list[View]) -> list[str]:
 
 
 def _columns(rows: list[Row], table: dict[str, Metric]) -> dict[str, str]:
-    shown = (metric for metric in table.values() if metric.has_column)
+    """The first metric and accuracy lead, so that a wide table never has them beyond the screen's edge."""
+    first, *others = (metric for metric in table.values() if metric.has_column)
+    shown = first, *sorted(others, key=lambda metric: metric.topic is not Topic.ACCURACY)
     return {metric.name: metric.label for metric in shown if any(row.get(metric.name) is not None for row in rows)}
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from phonerack.report import markdown
 from phonerack.report.export import trace, trace_name
 from phonerack.report.notices import notices, waivers_first
+from phonerack.report.one_value import with_one_value
 from phonerack.report.results_file import (
     PAGE_NAME,
     RUN_NAME,
@@ -89,7 +90,8 @@ class Reports:
 
         self.write_summary(folder)
         waivers, others = waivers_first(self.remarks + notices(self.records))
-        _write(folder / PAGE_NAME, page(self._views, notes(self.records), self._caveat(), waivers + others))
+        remarks = notes(list(map(with_one_value, self.records)))
+        _write(folder / PAGE_NAME, page(self._views, remarks, self._caveat(), waivers + others))
 
     def _caveat(self) -> str | None:
         if self.other_problems is None:

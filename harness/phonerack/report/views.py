@@ -13,13 +13,14 @@ from typing import Any
 from phonerack.report.export import timed_entries, trace, trace_name
 from phonerack.report.grid import SettingTexts, settings_of, work_of
 from phonerack.report.launch_votes import counted, launch_votes
+from phonerack.report.one_value import bound_of, with_one_value, without_self_agreement
 from phonerack.report.results_file import Record
 from phonerack.report.standing import standing, standing_message, standing_text, whose_fault
-from phonerack.report.tables import headroom_of, result_columns
+from phonerack.report.tables import dated_change, headroom_of, result_columns
 from phonerack.report.terminal import change_cell, could_miss_cell
 from phonerack.spec.metrics import Metric, metrics_of
 from phonerack.subjects.model.protocol.metrics import dropped_after, period_ns
-from phonerack.verdict.numbers import beside, change_text, number_text, plus_minus
+from phonerack.verdict.numbers import beside, number_text, plus_minus
 from phonerack.verdict.ranks import percentile
 
 MAX_DRAWN_CALLS = 2000
@@ -28,7 +29,7 @@ _TAIL_SPREADS = 10
 _SHORT_PROFILE = 20
 _AS_THEY_ARE = (
     "warnings", "notes", "metrics", "trend", "sustained", "profile_totals", "accuracy",
-    "changed_samples", "alongside",
+    "changed_samples", "alongside", "reused_ab",
 )  # fmt: skip
 
 
@@ -51,7 +52,9 @@ class View:
     """For each launch: when it ended, the battery's and the skin's temperature, the charge, and the test's power."""
 
 
-def view_of(record: Record) -> View:
+def view_of(measured: Record) -> View:
+    record = with_one_value(measured)
+    headline_metrics = without_self_agreement(record)["metrics"]
     launches, entries = record.get("launches") or [], timed_entries(record)
     table = metrics_of([record])
     calls_ns = _sorted_calls_ns(launches)
@@ -65,7 +68,7 @@ def view_of(record: Record) -> View:
         "change": change_cell(record),
         "could_miss": could_miss_cell(record),
         "started": record.get("started"),
-        **{name: record["metrics"].get(name) for name, metric in table.items() if metric.has_column},
+        **{name: headline_metrics.get(name) for name, metric in table.items() if metric.has_column},
     }
     if not record["provider"]:
         summary["headline"] = _headline(record)
@@ -78,7 +81,7 @@ def view_of(record: Record) -> View:
         "histogram": _histogram(calls_ns),
         "limits": [_limit(limit, table.get(limit["metric"])) for limit in record.get("limits") or ()],
         "comparisons": list(map(_comparison, record.get("comparisons") or ())),
-        "votes": launch_votes(record),
+        "votes": launch_votes(measured),
         "launch_medians_ms": [_median_ms(one) for one in calls_ns],
         "samples": _samples(launches),
         "paced": paced_calls(record),
@@ -115,13 +118,13 @@ def _operators(entries: list[Record]) -> list[Record]:
 
 
 def _limit(limit: Record, metric: Metric | None) -> Record:
-    bound = limit["min"] if "min" in limit else limit["max"]
+    bound = bound_of(limit)
     text, share = headroom_of(metric, limit["value"], bound, "min" in limit)
     return limit | {"bound": bound, "value_text": beside(limit["value"], bound), "headroom": text, "share": share}
 
 
 def _comparison(one: Record) -> Record:
-    return one | {"change": change_text(one["change_percent"], one.get("interval_percent"), one.get("unit"))}
+    return one | {"change": dated_change(one)}
 
 
 def _commit(record: Record) -> str | None:
@@ -214,20 +217,22 @@ def paced_calls(record: Record) -> list[Record]:
 
 
 def _paced_entry(other: int | None, period_ms: float | None, launches: list[Record]) -> Record | None:
-    """Returns one model's calls. Of too many, each group's last to end is kept, so that no lateness is lost."""
+    """Returns one model's calls. Every late one is kept. Of too many others, each group's last to end is."""
     paced = (launch for launch in launches if launch.get("lags_ns"))
     calls = [call for launch in paced for call in zip(launch["lags_ns"], launch["latencies_ns"], strict=True)]
     if not (period_ms and calls):
         return None
     dropped = [dropped_after(*call, period_ns(period_ms)) for call in calls]
-    group = math.ceil(len(calls) / MAX_DRAWN_CALLS)
-    groups = (range(first, min(first + group, len(calls))) for first in range(0, len(calls), group))
-    drawn = [max(indexes, key=lambda index: sum(calls[index])) for indexes in groups]
+    late = [index for index, count in enumerate(dropped) if count]
+    in_time = [index for index, count in enumerate(dropped) if not count]
+    group = max(math.ceil(len(in_time) / MAX_DRAWN_CALLS), 1)
+    groups = (in_time[first : first + group] for first in range(0, len(in_time), group))
+    drawn = sorted([*late, *(max(indexes, key=lambda index: sum(calls[index])) for indexes in groups)])
     return {
         "other": other,
         "period_ms": period_ms,
         "made": len(calls),
-        "late": sum(map(bool, dropped)),
+        "late": len(late),
         "dropped": sum(dropped),
         "group": group,
         "calls": [

@@ -24,7 +24,8 @@ function distribution(parent, detail) {
     );
   }
   const layout = { xaxis: axis("ms"), yaxis: axis("calls"), barmode: "stack" };
-  chart(parent, "distribution", "Latency of every call", traces, layout, offChart(traces));
+  const covers = "The bars pool the timed calls of all launches. A latency metric is the median of each launch's own figure.";
+  chart(parent, "distribution", "Latency of every call", traces, layout, `${covers} ${offChart(traces)}`);
 }
 
 function launches(parent, detail) {
@@ -41,7 +42,9 @@ function launches(parent, detail) {
       dashed(boundName(vote), [0.5, vote.launches + 0.5], [bound, bound], themed("ink")),
     ];
     const title = `Each launch's vote on ${vote.metric}: ${vote.over} of ${vote.launches} ${"min" in vote ? "under" : "over"}`;
-    chart(parent, `votes-${vote.metric}`, title, traces, layout(vote.launches, ""));
+    const isEarly = vote.launches < detail.launch_medians_ms.length;
+    const caption = isEarly ? `The first ${vote.launches} launches decided this limit. Its value is the median of all ${detail.launch_medians_ms.length}.` : "";
+    chart(parent, `votes-${vote.metric}`, title, traces, layout(vote.launches, ""), caption);
   }
   if (detail.votes.length) return;
   const medians_ms = detail.launch_medians_ms;
@@ -56,11 +59,12 @@ function samples(parent, detail) {
   parent.append(element("div", { id: "samples" }, element("h3", {}, "The samples of ", choice), drawn));
   const suspect = [...detail.limits, ...detail.comparisons].find((one) => one.verdict === "fail" && names.includes(one.metric));
   choice.value = suspect?.metric ?? names[0];
+  const caption = "A box has the samples that the program printed in one launch. Of very many, an evenly spaced part is kept.";
   choice.onchange = () => {
     const launches = detail.samples[choice.value];
     const x = launches.flatMap((values, index) => values.map(() => index + 1));
     const trace = { type: "box", name: choice.value, x, y: launches.flat(), boxpoints: "all", pointpos: 0, marker: { color: COLOURS[0] } };
-    chart(emptied(drawn), "samples-chart", null, [trace], { xaxis: axis("launch", { dtick: 1 }), yaxis: axis("") });
+    chart(emptied(drawn), "samples-chart", null, [trace], { xaxis: axis("launch", { dtick: 1 }), yaxis: axis("") }, caption);
   };
   choice.onchange();
 }
@@ -78,9 +82,10 @@ function deadlines(parent, paced, others) {
   ];
   const whose = paced.other == null ? "Calls" : `Calls of ${others[paced.other].model.name}`;
   const title = `${whose}: ${paced.late} of ${paced.made} ended late, and ${paced.dropped} more were dropped`;
-  const thinned = paced.group > 1 ? `. Of every ${paced.group}, the latest to end is shown` : "";
-  const layout = { xaxis: axis(`call, over all launches${thinned}`), yaxis: axis("ms after it fell due", { rangemode: "tozero" }) };
-  chart(parent, paced.other == null ? "deadlines" : `deadlines-${paced.other}`, title, traces, layout);
+  const thinned = `Every late call is drawn, but only the slowest of each ${paced.group} that ended in time, so late calls look more common than they were. `;
+  const counts = "These are the timed calls. late_percent also counts the dropped calls, which were never made, and those of an energy window or a sustained load.";
+  const layout = { xaxis: axis("call, over all launches"), yaxis: axis("ms after it fell due", { rangemode: "tozero" }) };
+  chart(parent, paced.other == null ? "deadlines" : `deadlines-${paced.other}`, title, traces, layout, (paced.group > 1 ? thinned : "") + counts);
 }
 
 function comparisons(parent, detail) {
@@ -98,7 +103,8 @@ function comparisons(parent, detail) {
     { name: "threshold", x: shown.map(worse), y, mode: "markers", marker: { symbol: "line-ns-open", size: 14, color: TONES.fail } },
   ];
   const layout = { xaxis: axis("percent", { zeroline: true }), yaxis: axis("", { autorange: "reversed" }) };
-  chart(parent, "comparisons", "Against the old side", traces, { ...layout, height: Math.max(220, 22 * y.length + 70) });
+  const caption = detail.reused_ab && `The A/B with ${data.old_side_names[detail.reused_ab.source]} was made on ${detail.reused_ab.date}.`;
+  chart(parent, "comparisons", "Against the old side", traces, { ...layout, height: Math.max(220, 22 * y.length + 70) }, caption);
 }
 
 function bothSides(parent, sides) {
@@ -107,7 +113,8 @@ function bothSides(parent, sides) {
     x: sides.flatMap((side) => side[name].map(() => plain(side.source))),
     y: sides.flatMap((side) => side[name]),
   }));
-  chart(parent, "sides", "The launches of each A/B", traces, { boxmode: "group", xaxis: axis(""), yaxis: axis("p50 ms") });
+  const caption = "These launches gave the change. The tables apply it to the result's own value, which may lie at another level.";
+  chart(parent, "sides", "The launches of each A/B", traces, { boxmode: "group", xaxis: axis(""), yaxis: axis("p50 ms") }, caption);
 }
 
 // The span of a trend's values, without the few old ones that would flatten all the others. The last is always in it.
@@ -142,7 +149,7 @@ function trends(parent, detail, row) {
 }
 
 // Panels over one time axis. Each is a title and its traces, and is left out if none of them has a value.
-function overTime(parent, id, title, timeTitle, panels) {
+function overTime(parent, id, title, timeTitle, panels, caption) {
   const hasValues = (trace) => trace.y.some((value) => value != null);
   const kept = panels.map(([unit, traces]) => [unit, traces.filter(hasValues)]).filter(([, traces]) => traces.length);
   const grid = { rows: kept.length, columns: 1, pattern: "coupled", ygap: 0.15 };
@@ -153,7 +160,7 @@ function overTime(parent, id, title, timeTitle, panels) {
     const line = { color: COLOURS[index % COLOURS.length] };
     return own.map((trace) => ({ mode: "lines+markers", marker: { size: 3 }, line, connectgaps: true, yaxis: `y${suffix}`, ...trace }));
   });
-  chart(parent, id, title, traces, layout);
+  chart(parent, id, title, traces, layout, caption);
 }
 
 function sustained(parent, points) {
@@ -166,7 +173,7 @@ function sustained(parent, points) {
     panel("%", "charge", "level_percent"),
     panel("mW", "the whole phone's power", "total_power_mw"),
     panel("mW", "the sum of the power rails", "rails_power_mw"),
-  ]);
+  ], "This is one long launch of its own. The latency metrics and peak_memory_mb are of the short timed launches, so they may lie under these lines.");
 }
 
 function devices(parent, readings) {
@@ -178,5 +185,5 @@ function devices(parent, readings) {
     })),
   ];
   const panels = [panel("battery °C", 1), panel("skin or CPU °C", 2), panel("charge %", 3), panel("added mW", 4)];
-  overTime(parent, "readings", null, "UTC", panels);
+  overTime(parent, "readings", null, "UTC", panels, "Temperature and charge are read after each launch. Power is a test's power_mw, drawn at each of its launches.");
 }

@@ -32,8 +32,7 @@ function drawChosen() {
 function openChosen() {
   drawChosen();
   if (!location.hash) return;
-  resultSection.querySelector("h2").focus({ preventScroll: true });
-  resultSection.scrollIntoView();
+  focusOn(resultSection.querySelector("h2"));
 }
 
 function drawReadings() {
@@ -55,8 +54,8 @@ function showAllResults() {
     field(hasModels ? "Model" : "Subject", "model"), field("Device", "device"),
     ...(hasModels ? [field("Provider", "provider")] : []),
     { ...field("Verdict", "verdict"), cell: (row) => badge(row.standing, row.verdict) },
-    ...Object.entries(data.columns).map(([name, label]) => field(label, name)),
     ...(isCompared ? [figure("Change", "change"), figure("Could miss", "could_miss")] : []),
+    ...Object.entries(data.columns).map(([name, label]) => field(label, name)),
   ];
   document.getElementById("results").append(sortingTable("all", columns, data.rows));
 }
@@ -64,6 +63,8 @@ function showAllResults() {
 showAllResults();
 drawReadings();
 openChosen();
+// These are buttons, because the hash of the address names the chosen result.
+for (const button of document.querySelectorAll("nav .skip-to")) button.onclick = () => focusOn(document.getElementById(button.value));
 window.onhashchange = openChosen;
 // A link to the result that is shown already changes no hash.
 document.addEventListener("click", (event) => {

@@ -81,8 +81,9 @@ function showOperators(section, detail, profile) {
   }
 }
 
-function showOperatorChanges(section, sides) {
-  const changes = sides.flatMap((side) => side.operators.map((one) => ({ ...one, source: side.source })));
+function showOperatorChanges(section, detail) {
+  const sides = [...detail.old_sides, ...(detail.reused_ab ? [detail.reused_ab] : [])];
+  const changes = sides.flatMap((side) => side.operators.map((one) => ({ ...one, source: side.date ? `${side.source}, on ${side.date}` : side.source })));
   const columns = [
     field("Node", "node"), field("Operator", "op"), field("Provider", "provider"), field("Change", "change"),
     field("Old ms", "old_ms"), field("New ms", "new_ms"), field("Against", "source"),

@@ -53,10 +53,15 @@ function showAlongside(section, others) {
 function showAccuracy(section, detail) {
   const { samples, scorer, reference, intervals } = detail.accuracy;
   const range = ([low, high]) => `${low.toFixed(2)} to ${high.toFixed(2)}`;
-  const rows = Object.entries(intervals).map(([metric, ends]) => ({ metric, value: detail.metrics[metric], interval: range(ends) }));
-  const columns = [field("Metric", "metric"), { ...field("Value", "value"), text: (row) => row.value.toFixed(2) }, field("95 % interval", "interval")];
+  const rows = Object.entries(intervals).map(([metric, ends]) => ({ metric, value: detail.metrics[metric], ends }));
+  const columns = [
+    field("Metric", "metric"), { ...field("Value", "value"), text: (row) => row.value.toFixed(2) },
+    { title: "95 % interval", value: (row) => row.ends[0], text: (row) => range(row.ends) },
+  ];
+  const itself = "No reference was named, so the drop and the agreement compare the model with itself on this machine's CPU.";
   const title = `Accuracy on ${samples} samples${scorer ? `, scored by ${scorer}` : ""}`;
   if (rows.length) section.append(element("h3", {}, title), sortingTable("accuracy", columns, rows, SHORT));
+  if (!reference && "agreement_percent" in intervals) section.append(element("p", { className: "faint" }, itself));
   showChangedSamples(section, "reference", reference ?? "this machine's CPU", detail.changed_samples);
   for (const side of detail.old_sides) showChangedSamples(section, side.source, data.old_side_names[side.source], side.changed_samples);
 }
@@ -85,6 +90,7 @@ function showResult(section, index) {
   );
   if (detail.limits.length) showLimits(section, detail.limits);
   if (detail.comparisons.length) showComparisons(section, detail.comparisons);
+  const skip = section.appendChild(element("button", { className: "skip-to" }, "Skip the charts"));
   const charts = section.appendChild(element("div", { className: "charts" }));
   if (detail.histogram) distribution(charts, detail);
   if (detail.histogram || detail.votes.length) launches(charts, detail);
@@ -97,6 +103,7 @@ function showResult(section, index) {
   if (metrics.length) section.append(element("h3", {}, "All metrics"), element("dl", { className: "metrics" }, ...metrics));
   if (detail.alongside) showAlongside(section, detail.alongside);
   if (detail.accuracy) showAccuracy(section, detail);
-  showOperatorChanges(section, detail.old_sides);
+  showOperatorChanges(section, detail);
   showOperators(section, detail, data.profiles[index]);
+  skip.onclick = () => focusOn(charts.nextElementSibling ?? document.getElementById("results"));
 }

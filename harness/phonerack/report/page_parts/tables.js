@@ -19,6 +19,21 @@ function textOf(column, row) {
   return typeof value === "number" ? number(value) : (value ?? "");
 }
 
+const collator = new Intl.Collator("en", { numeric: true });
+
+// Numbers sort as numbers, even in a text such as "sample 9".
+function ascending(a, b) {
+  const areNumbers = [a, b].every((value) => value !== "" && !Number.isNaN(Number(value)));
+  return areNumbers ? Math.sign(a - b) || 0 : collator.compare(a, b);
+}
+
+// The next tab stop is then the first one in it, or after it.
+function focusOn(target) {
+  target.tabIndex = -1;
+  target.focus({ preventScroll: true });
+  target.scrollIntoView();
+}
+
 // What is missing sorts last either way. A table that is always short needs no filter.
 function sortingTable(id, columns, rows, { hasFilter = true } = {}) {
   const filter = element("input", { type: "search", placeholder: "Filter", ariaLabel: "Filter" });
@@ -55,7 +70,7 @@ function sortingTable(id, columns, rows, { hasFilter = true } = {}) {
     order.sort((...pair) => {
       const [a, b] = pair.map(columns[at].value);
       if (a == null || b == null) return (a == null) - (b == null);
-      return (isAscending ? 1 : -1) * (a < b ? -1 : a > b ? 1 : 0);
+      return (isAscending ? 1 : -1) * ascending(a, b);
     });
     draw();
   }
