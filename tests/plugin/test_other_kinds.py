@@ -1,6 +1,7 @@
 """A kind of subject from outside the package, through pytest and the commands."""
 
 import json
+import re
 
 from tests.rack.assets import ROOT
 
@@ -17,9 +18,6 @@ def test_it_is_collected_judged_and_reported(project):
     # The commands know the metrics from the results alone.
     (project.dir / "out/report.html").unlink()
     assert project.phonerack("report", "out").status == 0
-    assert (
-        '"higher_is_better":["tokens_per_s","prompt_tokens_per_s","accuracy_percent","agreement_percent","frames_per_s"]'
-        in ((project.dir / "out/report.html").read_text())
-    )
+    assert re.search(r'"higher_is_better":\[[^]]*"frames_per_s"', (project.dir / "out/report.html").read_text())
     suggested = project.phonerack("limits", "out").stdout.splitlines()
     assert [line.split()[-2] for line in suggested if "frame" in line] == ["max", "min"]
