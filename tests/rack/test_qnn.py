@@ -41,7 +41,7 @@ def test_qnn_passes_with_a_real_profile_and_is_labelled_as_a_simulator(project, 
     assert '"npu"' not in json.dumps(record)
     said = "HTP simulator, not on an NPU"
     assert f"qnn on {name} ran on QNN's {said}" in run.stdout
-    assert said in (project.dir / "out/summary.md").read_text()
+    assert said in " ".join((project.dir / "out/summary.md").read_text().split())
 
 
 @RUNNERS
