@@ -161,9 +161,9 @@ def test_only_the_changed_model_runs_and_none_is_a_success(project, count, worke
     run = project.run(*PYTEST, *flags)
     (summary,) = project.dir.glob("slo-results/*/summary.md")
     assert run.status == 0, run
-    assert all(
-        f"left out {count} test(s)" in text and "none is left" in text for text in (run.stdout, summary.read_text())
-    )
+    for text in run.stdout, " ".join(summary.read_text().split()):
+        assert f"left out {count} test(s)" in text
+        assert "none is left" in text
     project.write("m1.onnx", models.layers(2, 16, seed=99))
     run = project.pytest(*flags)
     assert (run.status, run.verdicts()) == (0, {"m1[host-cpu]": "pass"}), run
