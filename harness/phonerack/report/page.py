@@ -2,27 +2,19 @@
 
 from __future__ import annotations
 
-import base64
-import hashlib
-import importlib.util
 import json
 from collections import Counter
-from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-import jinja2
-
-from phonerack.errors import Unavailable
 from phonerack.report.grid import Row, grid
+from phonerack.report.html import PARTS, document
 from phonerack.report.standing import NEEDS_ATTENTION
 from phonerack.report.views import View
 from phonerack.spec.metrics import METRICS, Metric, Topic
 from phonerack.spec.policy import OLD_SIDE_NAMES
 from phonerack.verdict.evidence import WORST_FIRST
-from phonerack.verdict.numbers import number_text
 
-_PARTS = Path(__file__).parent / "page_parts"
 _PROFILE_BUDGET_BYTES = 30_000_000  # past it, a result shows only its slowest operators
 _MAX_READINGS = 1000  # of one device
 _SCRIPTS = "tables.js", "plots.js", "charts.js", "operators.js", "result.js", "main.js"
@@ -39,12 +31,13 @@ def page(views: list[View], remarks: list[str], caveat: str | None, notices: lis
         "columns": _columns(rows, table),
         "higher_is_better": [name for name, metric in table.items() if metric.higher_is_better],
         "old_side_names": OLD_SIDE_NAMES,
+        "readings": _readings(views),
     }
-    scripts = [_chart_library(), "\n".join(_part(name) for name in _SCRIPTS).encode()]
-    hashes = (base64.b64encode(hashlib.sha256(script).digest()).decode() for script in scripts)
-    environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True, optimized=False)
-    environment.filters["number"] = number_text
-    markup = environment.from_string(_part("page.html")).render(
+    return document(
+        PARTS / "page.html",
+        [PARTS / "page.css"],
+        [PARTS / name for name in _SCRIPTS],
+        data,
         counts=Counter(row["standing"] for row in rows),
         started=min(filter(None, (row["started"] for row in rows)), default=None),
         caveat=caveat,
@@ -56,14 +49,7 @@ def page(views: list[View], remarks: list[str], caveat: str | None, notices: lis
         devices=sorted({row["device"] for row in rows}),
         has_models=not rows or any(row["provider"] for row in rows),
         grid=grid(rows, [view.work for view in views], [view.settings for view in views]),
-        style=_part("page.css"),
-        # Without a "<", nothing in it can end its element.
-        data=json.dumps(data | {"readings": _readings(views)}, separators=(",", ":")).replace("<", "\\u003c"),
-        allowed_scripts=" ".join(f"'sha256-{digest}'" for digest in hashes),
     )
-    # The scripts stay out of the template: passing their 5 MB through it takes longer than all the rest.
-    tags = (b"<script>%b</script>" % script for script in scripts)
-    return b"\n".join([markup.encode(errors="replace"), *tags, b"</body>\n</html>"])
 
 
 def _urgency(row: Row) -> tuple[bool, bool, int, str]:
@@ -102,17 +88,6 @@ def _heading(row: Row) -> str:
     if row["is_expected"]:
         return "Expected to fail"
     return f"Fault of {row['fault']}" if row["fault"] else "Too close to call"
-
-
-def _part(name: str) -> str:
-    return (_PARTS / name).read_text(encoding="utf-8")
-
-
-def _chart_library() -> bytes:
-    package = importlib.util.find_spec("plotly")  # not imported: only its script is wanted
-    if package is None or package.origin is None:
-        raise Unavailable("report.html needs the package plotly. Install it with pip.")
-    return (Path(package.origin).parent / "package_data" / "plotly.min.js").read_bytes()
 
 
 def _profiles(views: list[View]) -> list[Row]:

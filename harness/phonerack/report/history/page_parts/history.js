@@ -80,10 +80,9 @@ async function cell(test, device, chosen) {
 }
 
 async function showGrid(metric) {
-  const inOrder = new Intl.Collator("en", { numeric: true }).compare;
-  const devices = [...new Set(DATA.tests.map((test) => test.device))].sort(inOrder);
+  const devices = [...new Set(DATA.tests.map((test) => test.device))].sort(collator.compare);
   const rows = [];
-  for (const [name, tests] of [...Map.groupBy(DATA.tests, (test) => test.row)].sort(([one], [other]) => inOrder(one, other))) {
+  for (const [name, tests] of [...Map.groupBy(DATA.tests, (test) => test.row)].sort(([one], [other]) => collator.compare(one, other))) {
     const own = await Promise.all(devices.map((device) => cell(tests.find((test) => test.device === device), device, metric)));
     const unit = metric ? null : element("div", { className: "faint" }, tests[0].main);
     rows.push(element("tr", {}, element("th", { scope: "row" }, name, unit), ...own));
@@ -178,8 +177,7 @@ async function showNights(id, chosen) {
   } else {
     nights.append(element("p", {}, "This page has no such test. It may have been renamed, or have had no night in these dates."));
   }
-  nights.focus({ preventScroll: true });
-  nights.scrollIntoView();
+  focusOn(nights);
 }
 
 async function showAddress() {
@@ -192,8 +190,8 @@ async function showAddress() {
 metricChoice.append(new Option("each test's main one", ""), ...[...PACKED.keys()].map((name) => new Option(name, name)));
 metricChoice.onchange = () => (location.hash = linkTo(null, metricChoice.value));
 filter.oninput = applyFilter;
-document.querySelectorAll("nav button").forEach((button) => (button.onclick = () => document.getElementById(button.dataset.to).focus()));
+document.querySelectorAll("nav button").forEach((button) => (button.onclick = () => focusOn(document.getElementById(button.dataset.to))));
 let showing = showAddress();
 window.onhashchange = () => (showing = showing.then(showAddress));
 // A link to what is shown already changes no address.
-document.onclick = (event) => event.target.closest("a")?.hash === location.hash && nights.focus();
+document.onclick = (event) => event.target.closest("a")?.hash === location.hash && focusOn(nights);
