@@ -6,6 +6,7 @@ sentence before it names. A command must exit 0, unless the next one is `echo $?
 
 import re
 import shlex
+import textwrap
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -27,17 +28,21 @@ def read_steps():
     return [step for number, text in sections for step in _steps_in(text, int(number))]
 
 
-def read_guide(page, heading):
-    """A guide is all that stands under one heading of a page."""
-    marks, text = re.search(rf"^(#+) {re.escape(heading)}\n(.*)", (DOCS / page).read_text(), re.M | re.S).groups()
-    steps = _steps_in(re.split(rf"\n\n#{{1,{len(marks)}}} ", text)[0])
+def read_guide(page, heading, instead=None):
+    """A guide runs from its heading to the next. `instead` maps its examples, such as a serial, to the reader's own."""
+    (text,) = re.findall(rf"^#+ {re.escape(heading)}(\n.*?)(?=\n\n#+ |\Z)", (DOCS / page).read_text(), re.M | re.S)
+    for example, own in (instead or {}).items():
+        assert example in text, f"'{heading}' does not have '{example}'"
+        text = text.replace(example, own)
+    steps = _steps_in(text)
     assert steps, f"'{heading}' has nothing to do"
     return steps
 
 
 def _steps_in(text, section=0):
     steps = []
-    for sentence, language, block in re.findall(r"([^\n]*)\n\n```(\w+)\n(.*?)^```$", text, re.M | re.S):
+    for sentence, _, language, indented in re.findall(r"([^\n]*)\n\n( *)```(\w+)\n(.*?)^\2```$", text, re.M | re.S):
+        block = textwrap.dedent(indented)
         if language == "console":
             for part in re.split(r"^\$ ", block, flags=re.M)[1:]:
                 command, _, shown = part.partition("\n")
