@@ -89,5 +89,5 @@ def _stable(line):
     line = re.sub(r" \(\d+:\d\d:\d\d\)", "", line)  # pytest adds this to a time of over a minute
     line = re.sub(r"\bconv\d+", "conv", line)  # the layers are alike, so any may be the slowest
     line = re.sub(r"[-+]?(?<![\w.])\d+([.,]\d+)*", "N", line)
-    line = re.sub(r"\bN(x| %)", "N", line)  # a large headroom is a factor, and a small one a percentage
+    line = re.sub(r"\bN %", "N", line)
     return re.sub(r"([-=_])\1+", r"\1", " ".join(line.split()))
