@@ -124,4 +124,4 @@ def test_storage_has_a_cap_and_clean_removes_everything(project, own_rack):
     assert pushed == [True, True, False, True, False, True]
     assert len(phone.shell("ls /data/local/tmp/phonerack/installed").split()) == 6
     assert project.phonerack("devices", "--clean").status == 0
-    assert phone.shell("pm list packages; ls -A /data/local/tmp") == ""
+    assert phone.shell("pm list packages; ls -A /data/local/tmp") == "package:android\n"

@@ -37,9 +37,9 @@ _FATAL = ("SIGILL", "SIGABRT", "SIGBUS", "SIGFPE", "SIGKILL", "SIGSEGV")
 class ProgramFailed(EarlyVerdict):
     """It ended with a status other than 0."""
 
-    def __init__(self, message: str, crash: Crash, output: str) -> None:
+    def __init__(self, message: str, crash: Crash, run: ProgramRun) -> None:
         super().__init__(Finding("fail", "crash", message), crash)
-        self.output = output
+        self.status, self.output = run.status, run.output
 
 
 @dataclass
@@ -125,7 +125,7 @@ class Programs:
             raise InputError(f"{self.where}: {device} cannot time {name}. A board needs Python 3.8 for that. {said}")
         if run.status:
             crash = _crash(run, self.device.kind == "android")
-            raise ProgramFailed(f"{device}: {name} ended with {crash.summary}. {said}", crash, run.output)
+            raise ProgramFailed(f"{device}: {name} ended with {crash.summary}. {said}", crash, run)
 
 
 def _timer(device: Device) -> list[str]:

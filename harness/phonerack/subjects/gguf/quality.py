@@ -221,11 +221,24 @@ class QualityCheck(ComparingCheck[GgufKeys, GgufLauncher], OutputsCheck[GgufKeys
 
 
 def _run_to_the_end(programs: Programs, invocation: Invocation) -> ProgramRun:
-    """llama-perplexity logs from another thread, and can exit before that has written the result."""
+    """llama-perplexity logs from another thread, and can exit before that has written its result or its error.
+
+    A run that failed is repeated only to learn why, so it stays a failure.
+    """
+    failure: ProgramFailed | None = None
     for _ in range(_ATTEMPTS):
-        if logs.has_ending((run := programs.run(invocation)).output):
-            return run
-    raise Unavailable(f"{programs.device.name}: {builds.PERPLEXITY} gave no result. It ended:\n{run.tail}")
+        try:
+            run = programs.run(invocation)
+        except ProgramFailed as error:
+            failure = error
+            if error.status != 1 or logs.first_error(error.output):
+                break
+        else:
+            if failure:
+                break
+            if logs.has_ending(run.output):
+                return run
+    raise failure or Unavailable(f"{programs.device.name}: {builds.PERPLEXITY} gave no result. It ended:\n{run.tail}")
 
 
 def _values(found: logs.Closeness) -> dict[str, float]:

@@ -194,4 +194,4 @@ document.querySelectorAll("nav button").forEach((button) => (button.onclick = ()
 let showing = showAddress();
 window.onhashchange = () => (showing = showing.then(showAddress));
 // A link to what is shown already changes no address.
-document.onclick = (event) => event.target.closest("a")?.hash === location.hash && focusOn(nights);
+document.addEventListener("click", (event) => event.target.closest("a")?.hash === location.hash && focusOn(nights));
