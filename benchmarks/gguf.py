@@ -101,6 +101,7 @@ def run(folder: Path) -> Iterator[Figure]:
             with phonerack.Rack().open(name) as device:
                 yield from _quality(label, device, own_keys)
                 yield from _beside_llama_bench(label, device, own_keys, bench)
+                yield from _warm_test(label, device, own_keys, bench)
         llama.write_model(folder / "large.gguf", layers=24, width=2048)
         brief = keys | {"generate": {"prompt_tokens": 1, "new_tokens": 1}, "runs": 1, "launches": 1, "threads": 2}
         ran = Project(folder).run(sys.executable, "-c", TWICE, phone.serial, json.dumps(brief))
@@ -132,8 +133,15 @@ def _beside_llama_bench(label: str, device: phonerack.OnDevice, keys: dict, benc
     for metric in "prompt_tokens_per_s", "tokens_per_s":
         mine, theirs = (statistics.median(one[way][metric] for one in rounds) for way in (ours, by_hand))
         yield Figure(f"{label}, {metric} against {theirs:.3g}", mine / theirs, "times", at_most=1.03, at_least=0.97)
-    started, result = time.monotonic(), device.check(smollm() / "Q8_0.gguf", **keys)
-    took_s, started = time.monotonic() - started, time.monotonic()
-    for _ in result.launches:
-        by_hand()
-    yield Figure(f"{label}, a warm test against its bare launches", took_s / (time.monotonic() - started), "times", 1.3)
+
+
+def _warm_test(label: str, device: phonerack.OnDevice, keys: dict, bench) -> Iterator[Figure]:
+    """The bar is for the default lengths. The check of the outputs reads 256 tokens, which outweighs a short test."""
+    for prompt, new, bar in (128, 32, 1.3), (TOKENS, TOKENS, None):
+        lengths, started = {"generate": {"prompt_tokens": prompt, "new_tokens": new}}, time.monotonic()
+        result = device.check(smollm() / "Q8_0.gguf", **keys | lengths)
+        took_s, started = time.monotonic() - started, time.monotonic()
+        for flags in [f"-p {prompt} -n 0", f"-p 0 -n {new} -d {prompt}"] * len(result.launches):
+            bench(f"-t 1 -ub 16 -r {RUNS} {flags}")
+        what = f"{label}, a warm test of {prompt} + {new} tokens against {len(result.launches)} bare launches"
+        yield Figure(what, took_s / (time.monotonic() - started), "times", at_most=bar)
