@@ -258,8 +258,12 @@ class History:
             except (ValueError, KeyError, TypeError, AttributeError):
                 if row[0] not in self._damaged:
                     self._damaged.add(row[0])
-                    self._progress(f"warning: night {row[0]} of {row[1]} is damaged in the history, and is left out")
+                    self._progress(damage_warning(row[0], row[1]))
         return nights
+
+
+def damage_warning(night_id: int, test: str) -> str:
+    return f"warning: night {night_id} of {test} is damaged in the history, and is left out"
 
 
 def _accept(db: sqlite3.Connection, test: str, night: int | None, result: Json, reason: str | None) -> None:

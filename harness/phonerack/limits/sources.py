@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from phonerack.errors import InputError
-from phonerack.history.store import DamagedHistory, History, Night
+from phonerack.history.store import DamagedHistory, History, Night, damage_warning
 from phonerack.limits.suggestions import CaseResults, Measured, is_wrong, measured_in
 from phonerack.report.results_file import Record, read_records, refusing_damage
 from phonerack.report.standing import verdict_text, was_rerun
@@ -128,7 +128,7 @@ def _recent_nights(history: History, test: str, progress: Progress) -> list[_Rea
             with refusing_damage(test):
                 nights.append(_ReadNight.of(night))
         except InputError:
-            progress(f"warning: night {night.id} of {test} is damaged in the history, and is left out")
+            progress(damage_warning(night.id, test))
     return nights
 
 

@@ -10,7 +10,9 @@ from datetime import UTC, datetime
 import numpy as np
 from numpy.typing import NDArray
 
-from phonerack.history.store import History, Night, acceptance_text
+from phonerack.errors import InputError
+from phonerack.history.store import History, Night, acceptance_text, damage_warning
+from phonerack.report.results_file import refusing_damage
 from phonerack.report.standing import without_device
 from phonerack.spec.metrics import Metric, metrics_of
 from phonerack.support.json_type import Json
@@ -21,7 +23,6 @@ from phonerack.verdict.result import CAPPED_BY_LOAD
 _LAB_CAUSES = {"device", "timeout", "not-ready"}
 _MAIN_METRICS = ("latency_p50_ms", "tokens_per_s", "wall_ms")
 _MESSAGE_CHARACTERS = 200
-_DAMAGE = (AttributeError, KeyError, OverflowError, TypeError, ValueError)
 
 
 @dataclass(frozen=True, slots=True)
@@ -107,12 +108,13 @@ def _trend(nights: list[Night], warn: Progress, since: datetime | None) -> Trend
     gated: list[str] = []
     for night in nights:
         try:
-            point, result, device = Point.of(night), night.result, str(night.result["device"])
-            if result.get("metric_definitions", {}).keys() - defined.keys():
-                defined |= metrics_of([result])
-            gated = _gated(result) or gated
-        except _DAMAGE:
-            warn(f"warning: night {night.id} of {night.test} is damaged in the history, and is left out")
+            with refusing_damage(night.test):
+                point, result, device = Point.of(night), night.result, str(night.result["device"])
+                if result.get("metric_definitions", {}).keys() - defined.keys():
+                    defined |= metrics_of([result])
+                gated = _gated(result) or gated
+        except InputError:
+            warn(damage_warning(night.id, night.test))
             continue
         if since is None or point.at >= since:
             points.append(point)
